@@ -1,0 +1,105 @@
+"""The workloads of asv, pytest-benchmark, the gate, the peers' race and the GPU run.
+
+They use the public interface alone, because they run against older commits too.
+"""
+
+import itertools
+import os
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+import tsallis_sparse as ts
+
+# Raise this when a workload changes, so that asv starts a new history.
+VERSION = "1"
+
+SIZES = [600, 10_000, 100_000, 1_000_000]
+BACKENDS = ["segment", "gather", "native"]
+METHODS = ["shannon", "learned-q", "fixed-q"]
+COMPARED = ["shannon", "learned-q"]
+ETAS = [0.0, 0.2, 0.4]
+LABELS = {"25%": None, "150": 150}
+SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 1_000_000: 3}
+TIMED_ETA = 0.4
+
+
+def device() -> str:
+    """Named by the asv config or the command, so that no run is filed under another device."""
+    return os.environ.get("TSALLIS_BENCH_DEVICE", "cpu")
+
+
+def skip_unless_available(backend: str) -> None:
+    """Raises asv's signal to skip. A missing device is an error, and never a skip."""
+    tiny = ts.sbm(16)
+    ts.prepare(tiny, backend="segment", device=device())
+    try:
+        ts.prepare(tiny, backend=backend, device=device())
+    except ValueError as error:
+        raise NotImplementedError(str(error)) from error
+
+
+@lru_cache(maxsize=1)
+def _clean_graph(nodes: int, labels: str, seed: int, model: tuple[tuple[str, Any], ...]) -> Any:
+    return ts.sbm(nodes, seed=seed, train_count=LABELS[labels], **dict(model))
+
+
+def noisy_graph(
+    nodes: int, eta: float = TIMED_ETA, labels: str = "25%", seed: int = 0, **model: Any
+) -> ts.Dataset:
+    return ts.corrupt(_clean_graph(nodes, labels, seed, tuple(model.items())), eta, seed=seed)
+
+
+def steps_a_scan(nodes: int) -> int:
+    """Enough to hide the cost of the call."""
+    work = 10_000_000 if device() == "gpu" else 1_000_000
+    return int(np.clip(4 * work // nodes, 2, 100))
+
+
+@dataclass
+class Steps:
+    """A compiled scan of a step, which is how `fit` runs it. Calling it waits for the result."""
+
+    training: Any  # Has the state, operands and step of a `ts.Training`.
+    count: int
+    compiled: Any = field(init=False)
+
+    def __post_init__(self) -> None:
+        def scan(state: Any, operands: Any) -> Any:
+            step = self.training.step
+            return jax.lax.scan(lambda now, _: step(now, operands), state, length=self.count)
+
+        self.compiled = jax.jit(scan).lower(self.training.state, self.training.operands).compile()
+
+    def __call__(self) -> None:
+        jax.block_until_ready(self.compiled(self.training.state, self.training.operands))
+
+    @property
+    def temporary_bytes(self) -> int:
+        return self.compiled.memory_analysis().temp_size_in_bytes
+
+
+def prepare(data: ts.Dataset, backend: str = "auto", method: str = "learned-q", **more: Any) -> Any:
+    return ts.prepare(data, method=method, backend=backend, device=device(), **more)
+
+
+def fit_once(nodes: int, labels: str, eta: float, method: str, seed: int) -> tuple[float, float]:
+    """The test error and the final q."""
+    result = ts.fit(noisy_graph(nodes, eta, labels, seed), method, seed=seed, device=device())
+    return 1 - result.test_accuracy, float(result.q_history[-1])
+
+
+def labels_at(nodes: int) -> list[str]:
+    """At 600 nodes the two budgets are the same."""
+    return ["25%"] if nodes == 4 * 150 else list(LABELS)
+
+
+def fit_grid(nodes: int, labels: str) -> dict[tuple[float, str], list[tuple[float, float]]]:
+    """`fit_once` for each η and method, over the size's seeds, building each graph once."""
+    outcomes: dict[tuple[float, str], list[tuple[float, float]]] = {}
+    for seed, eta, method in itertools.product(range(SEEDS_BY_SIZE[nodes]), ETAS, COMPARED):
+        outcomes.setdefault((eta, method), []).append(fit_once(nodes, labels, eta, method, seed))
+    return outcomes

@@ -1,0 +1,5 @@
+import sys
+
+from tsallis_sparse.cli import main
+
+sys.exit(main())

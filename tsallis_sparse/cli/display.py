@@ -1,0 +1,55 @@
+"""Progress on standard error, and aligned text on standard output."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+_QUIET_SECONDS = 1.0  # A run shorter than this shows no bar.
+_LOG_SECONDS = 10.0
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    """Yields `show(share done, text)`. Without a terminal it prints a line now and then."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=console, transient=True, speed_estimate_period=3600)
+    task = bar.add_task("", total=1)
+    start = logged = time.monotonic()
+
+    def show(share: float, text: str) -> None:
+        nonlocal logged
+        now = time.monotonic()
+        bar.update(task, completed=share, description=text)
+        if console.is_terminal and now - start > _QUIET_SECONDS:
+            bar.start()
+        elif now - logged > _LOG_SECONDS and 0 < share < 1:
+            logged = now
+            print(f"{text}, about {(now - start) * (1 / share - 1):.0f} s left", file=sys.stderr)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def print_rows(rows: Iterable[tuple[str, object]]) -> None:
+    rows = list(rows)
+    width = max(len(name) for name, _ in rows)
+    for name, value in rows:
+        print(f"{name:<{width}}  {value}".rstrip())
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} us"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"

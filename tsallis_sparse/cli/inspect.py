@@ -1,0 +1,65 @@
+"""Show a graph's counts, degrees, homophily and classes, and what was cleaned."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import numpy as np
+
+from tsallis_sparse.cli.display import print_rows
+from tsallis_sparse.cli.options import add_graph_arguments, sources
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset
+from tsallis_sparse.devices import find_devices
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--device", help="cpu or gpu: only checks that there is one")
+    add_graph_arguments(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    if arguments.device is not None:
+        find_devices(arguments.device)
+    facts = _facts(sources(arguments)[0].build(arguments.seed))
+    if arguments.json:
+        print(json.dumps(facts))
+    else:
+        print_rows((name.replace("_", " "), _text(value)) for name, value in facts.items())
+    return 0
+
+
+def _facts(data: Dataset) -> dict[str, Any]:
+    degrees, labelled = np.diff(data.adjacency.indptr), data.labels != UNLABELLED
+    own, other = np.repeat(data.labels, degrees), data.labels[data.adjacency.indices]
+    alike = (own == other)[(own != UNLABELLED) & (other != UNLABELLED)]
+    sizes = np.bincount(data.labels[labelled], minlength=data.num_classes)
+    masks = {"train": data.train_mask, "val": data.val_mask, "test": data.test_mask}
+    return {
+        "nodes": data.num_nodes,
+        "edges": data.adjacency.nnz // 2,
+        "features": data.features.shape[1] if data._has_features else 0,
+        "classes": data.num_classes,
+        "degree": {
+            "min": int(degrees.min()),
+            "median": float(np.median(degrees)),
+            "mean": float(degrees.mean()),
+            "max": int(degrees.max()),
+        },
+        "isolated_nodes": int(np.sum(degrees == 0)),
+        "unlabelled_nodes": int(np.sum(~labelled)),
+        "homophily": float(alike.mean()) if len(alike) else None,
+        "class_sizes": dict(zip(data.class_names, sizes.tolist(), strict=True)),
+        "split": {name: 0 if mask is None else int(mask.sum()) for name, mask in masks.items()},
+        "seeded_split": not data._has_own_split,
+        **data._cleaning._asdict(),
+    }
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        shown = {name if name.isprintable() else repr(name): part for name, part in value.items()}
+        return ", ".join(f"{name}: {_text(part)}" for name, part in shown.items())
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "yes", False: "no"}[value]
+    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"

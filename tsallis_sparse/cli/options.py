@@ -1,0 +1,148 @@
+"""The flags that commands share, and the settings that they stand for."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from tsallis_sparse.cli.runtime import start_jax
+from tsallis_sparse.data.load import load
+from tsallis_sparse.data.noise import NOISE_KINDS
+from tsallis_sparse.data.sbm import BlockModel
+from tsallis_sparse.methods import METHODS
+from tsallis_sparse.ops.backends import BACKEND_NAMES
+from tsallis_sparse.presets import PRESETS
+from tsallis_sparse.study.settings import Settings, Transitions
+from tsallis_sparse.study.sources import Generated, Loaded, Source
+
+_READING = {
+    "node_table": "an edge list's table of ids, labels, features and an optional split",
+    "edge_columns": "the two endpoint columns, as A,B; a column is a name, or a number from 1",
+    "weight_column": "the edge list's weights, or 'none'",
+    "id_column": "the node table's ids (default: its first column)",
+    "label_column": "its labels (default: its second column)",
+    "feature_columns": "its features, as A,B,... or 'none' (default: all the others)",
+    "split_column": "its train, val or test marks (default: the column named split)",
+    "edge_header": "yes or no: whether the edge list has a header, where that is unclear",
+    "node_header": "yes or no: the same for the node table",
+}
+_BLOCK_MODEL = {
+    "classes": (int, "number of classes"),
+    "degree": (float, "expected number of neighbours"),
+    "homophily": (float, "expected share of neighbours in a node's own class"),
+    "features": (int, "feature width"),
+    "feature_noise": (float, "standard deviation of the features"),
+    "degree_exponent": (float, "power-law degrees with this exponent, such as 2.5"),
+}
+# Each is a field of Settings, and a list in a sweep.
+AXES = {
+    "train_count": (int, "number of training labels (default: 25%% of an SBM, or a file's split)"),
+    "val_share": (float, "share of training labels held out to choose the best step"),
+    "noise": (str, f"{', '.join(NOISE_KINDS)}, or a CSV file with a transition matrix"),
+    "eta": (float, "probability that a training label is corrupted"),
+    "preset": (str, f"{', '.join(PRESETS)} (default: sbm, or noisygl with --graph)"),
+    "steps": (int, "training steps (default: the preset's)"),
+    "hidden": (int, "hidden width (default: the preset's)"),
+    "method": (str, ", ".join(METHODS)),
+    "q": (float, "the constant q, or where a learned q starts"),
+    "backend": (str, ", ".join(BACKEND_NAMES)),
+}
+_DEFAULTS = {field.name: field.default for field in fields(Settings)}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_graph_arguments(parser: ArgumentParser, *, lists: bool = False) -> None:
+    group = parser.add_argument_group("graph")
+    source = group.add_mutually_exclusive_group()
+    source.add_argument("--nodes", type=_values(int, lists), help="size of an SBM (default: 600)")
+    source.add_argument(
+        "--graph",
+        type=_values(str, lists),
+        help="an .npz file, an edge list, a Planetoid folder, or cora, citeseer or pubmed",
+    )
+    group.add_argument(
+        "--seed", type=int, default=0, help="for the graph, split, noise and weights"
+    )
+    group = parser.add_argument_group("with --nodes")
+    for name, (kind, text) in _BLOCK_MODEL.items():
+        default = getattr(BlockModel, name)
+        text += "" if default is None else f" (default: {default:.4g})"
+        group.add_argument(_flag(name), type=kind, help=text)
+    group = parser.add_argument_group("with an edge list")
+    for name, text in _READING.items():
+        choices = ("yes", "no") if name.endswith("header") else None
+        group.add_argument(_flag(name), help=text, choices=choices)
+
+
+def add_run_arguments(parser: ArgumentParser, lists: dict[str, Any] | None = None) -> None:
+    """With `lists`, which holds a sweep's own defaults, flags take comma-separated values."""
+    add_graph_arguments(parser, lists=lists is not None)
+    group = parser.add_argument_group("training")
+    for name, (kind, text) in AXES.items():
+        default = list((lists or {}).get(name, [_DEFAULTS[name]]))
+        text += "" if default == [None] else f" (default: {','.join(map(str, default))})"
+        parse = _values(kind, lists is not None, name)
+        group.add_argument(_flag(name), type=parse, default=default, help=text)
+    group.add_argument("--device", help="cpu or gpu (default: a GPU where JAX has one)")
+    group.add_argument("--shards", type=int, default=1, help="devices to split the rows over")
+    if lists is None:
+        group = parser.add_argument_group("on several hosts")
+        group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
+        group.add_argument("--processes", type=int, help="how many there are")
+        group.add_argument("--process-id", type=int, help="this one's number, from 0")
+
+
+def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[Any]]:
+    def one(text: str) -> Any:
+        if text == "default" and name:
+            return _DEFAULTS[name]
+        try:
+            return kind(text)
+        except ValueError:
+            wanted = "a whole number" if kind is int else "a number"
+            raise ArgumentTypeError(f"{text!r} is not {wanted}") from None
+
+    return lambda text: [one(part.strip()) for part in (text.split(",") if many else [text])]
+
+
+def sources(arguments: Namespace) -> list[Source]:
+    model, reading = (
+        {name: value for name in names if (value := getattr(arguments, name)) is not None}
+        for names in (_BLOCK_MODEL, _READING)
+    )
+    if arguments.graph is None:
+        if reading:
+            raise ValueError(f"{_flag(next(iter(reading)))} needs --graph")
+        return [Generated(BlockModel(nodes, **model)) for nodes in arguments.nodes or [600]]
+    if model:
+        raise ValueError(f"{_flag(next(iter(model)))} is for generated graphs, not for --graph")
+    for name, value in reading.items():
+        if name.endswith("header"):
+            reading[name] = value == "yes"
+        elif name.endswith("columns"):
+            reading[name] = [] if value == "none" else value.split(",")
+    return [Loaded(path, load(path, **reading), tuple(reading.items())) for path in arguments.graph]
+
+
+def axes(arguments: Namespace) -> dict[str, list[Any]]:
+    values = {name: getattr(arguments, name) for name in AXES}
+    values["noise"] = [_noise(kind) for kind in values["noise"]]
+    return values | {"device": [arguments.device], "shards": [arguments.shards]}
+
+
+def one_run(arguments: Namespace) -> Settings:
+    start_jax(arguments)
+    chosen = {name: value for name, (value,) in axes(arguments).items()}
+    return Settings(sources(arguments)[0], arguments.seed, **chosen).resolved()
+
+
+def _noise(kind: str) -> str | Transitions:
+    if kind in NOISE_KINDS or not (Path(kind).exists() or Path(kind).suffix):
+        return kind
+    from tsallis_sparse.data.tables import read_matrix
+
+    return tuple(map(tuple, read_matrix(Path(kind)).tolist()))

@@ -1,0 +1,64 @@
+"""Time each stage of a run, and write a trace of its step."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from tsallis_sparse.cli.display import duration, print_rows, size
+from tsallis_sparse.cli.options import add_run_arguments, one_run
+from tsallis_sparse.study.profiling import TRACE, profile
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--out", type=Path, default="runs/profile", help="default: %(default)s")
+    add_run_arguments(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    settings = one_run(arguments)
+    index = jax.process_index()
+    out = arguments.out / f"process-{index}" if index else arguments.out
+    out.mkdir(parents=True, exist_ok=True)
+    figures = profile(settings, out)
+    if index == 0 and arguments.json:
+        print(json.dumps(figures))
+    elif index == 0:
+        print_rows([*_rows(figures), ("trace", f"{out / TRACE} in Perfetto, or {out} in XProf")])
+    return 0
+
+
+def _rows(figures: dict[str, Any]) -> list[tuple[str, object]]:
+    step, stages, floor = figures["step_seconds"], figures["stage_seconds"], figures["floor"]
+    traced = sum(stages.values())
+    return [
+        ("run", "{graph}, {nodes:,} nodes, {method}, {backend} on {device}".format(**figures)),
+        ("precision", f"{figures['matmul_precision']} matrix products"),
+        *(
+            (name, duration(figures["seconds"][name]))
+            for name in ("generate", "prepare", "transfer", "compile")
+        ),
+        ("step", "{} median, from {} to {}".format(*map(duration, step.values()))),
+        *(
+            (f"  {name}", f"{time / traced:4.0%}  {duration(time)} traced")
+            for name, time in stages.items()
+            if time
+        ),
+        *(
+            (name.replace("_", " ") + " memory", size(count))
+            for name, count in figures["bytes"].items()
+            if count
+        ),
+        (
+            "arithmetic",
+            f"{floor['flops'] / 1e9:.3g} GFLOP at {floor['flops_a_second'] / 1e9:,.0f} GFLOP/s",
+        ),
+        ("traffic", f"{size(floor['bytes'])} at {floor['bytes_a_second'] / 1e9:,.0f} GB/s"),
+        (
+            "floor",
+            f"{duration(floor['seconds'])}; the step takes {step['median'] / floor['seconds']:.1f} times that",
+        ),
+    ]

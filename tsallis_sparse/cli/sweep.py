@@ -1,0 +1,75 @@
+"""Run a grid of comma-separated settings, resume it if it was stopped, and write its report."""
+
+import re
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from tsallis_sparse.cli import options
+from tsallis_sparse.cli.display import progress_bar
+from tsallis_sparse.cli.report import write_and_print
+from tsallis_sparse.cli.runtime import start_jax
+from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.study.store import Store
+from tsallis_sparse.study.sweep import (
+    DEFAULT_SEEDS,
+    ORIGINAL_ETAS,
+    ORIGINAL_METHODS,
+    grid,
+    part_of,
+    run_all,
+)
+
+_OVERHEAD_NODES = 1000  # A run's fixed cost, in nodes, for the time remaining.
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "In a list, 'default' stands for a flag's default: --train-count 150,default"
+    parser.add_argument("--out", type=Path, default="runs/sweep", help="default: %(default)s")
+    parser.add_argument(
+        "--seeds", type=int, default=DEFAULT_SEEDS, help="how many, from --seed up (default: 10)"
+    )
+    parser.add_argument("--part", type=_part, metavar="I/N", help="run part I of N, from 1")
+    parser.add_argument("--no-report", action="store_true", help="only save the records")
+    options.add_run_arguments(parser, lists={"eta": ORIGINAL_ETAS, "method": ORIGINAL_METHODS})
+
+
+def execute(arguments: Namespace) -> int:
+    start_jax(arguments)
+    runs = grid(
+        options.sources(arguments), arguments.seed, arguments.seeds, options.axes(arguments)
+    )
+    if arguments.part:
+        runs = part_of(runs, *arguments.part)
+    store = Store(arguments.out)
+    pending = [_cost(settings) for settings in runs if settings.key() not in store.records]
+    finished: list[float] = []
+    with progress_bar() as show:
+
+        def done(settings: Settings) -> None:
+            finished.append(_cost(settings))
+            show(sum(finished) / sum(pending), f"run {len(finished)} of {len(pending)}")
+
+        try:
+            records = run_all(runs, store, done)
+        except (KeyboardInterrupt, OSError):
+            print(
+                f"{store.path} holds the finished runs; the same command resumes", file=sys.stderr
+            )
+            raise
+    failed = sum(record["status"] != "ok" for record in records)
+    print(f"{len(runs)} runs in {store.path}: {len(pending)} new, {failed} failed")
+    if not (arguments.part or arguments.no_report):
+        write_and_print([arguments.out], arguments.out)
+    return 0
+
+
+def _cost(settings: Settings) -> float:
+    stages = 3 if settings.method == "refined" else 1  # Its second stage trains on every node.
+    return stages * (settings.source.describe()["nodes"] + _OVERHEAD_NODES)
+
+
+def _part(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise ArgumentTypeError(f"{text!r} is not I/N, such as 2/8")
+    return int(found[1]), int(found[2])

@@ -1,0 +1,1 @@
+"""Graphs, labels and noise: built and checked once, on the host."""

@@ -1,0 +1,119 @@
+"""The one way a graph is cleaned."""
+
+from typing import Any, NamedTuple
+
+import jraph
+import numpy as np
+import scipy.sparse as sp
+
+MAX_NODES = 2_000_000_000  # Node ids are int32, with room for padding.
+
+
+class Cleaning(NamedTuple):
+    """How many stored entries were not part of a simple undirected graph."""
+
+    duplicates: int = 0
+    self_loops: int = 0
+    one_way_edges: int = 0
+
+
+def clean_adjacency(graph: Any) -> tuple[sp.csr_array, Cleaning]:
+    """Make a graph symmetric and drop its diagonal.
+
+    Repeated or opposed entries keep their largest weight, and a weight of 0 is no edge.
+    """
+    entries = _entries_of(graph)
+    nodes = entries.shape[0]
+    weights = entries.data.astype(np.float32)
+    for wrong, cause in ((~np.isfinite(weights), "non-finite"), (weights < 0, "negative")):
+        if wrong.any():
+            at = wrong.argmax()
+            raise ValueError(
+                f"edge ({entries.row[at]}, {entries.col[at]}) has a {cause} weight, "
+                f"{entries.data[at]}"
+            )
+    loops = entries.row == entries.col
+    kept = ~loops & (weights > 0)
+    keys = entries.row[kept].astype(np.int64) * nodes + entries.col[kept]
+    weighted = bool((weights[kept] != 1).any())
+    stored, largest = _largest_by_key(keys, weights[kept] if weighted else None)
+    both, largest = _largest_by_key(
+        np.concatenate([stored, stored % nodes * nodes + stored // nodes]),
+        None if largest is None else np.tile(largest, 2),
+    )
+    cleaning = Cleaning(
+        duplicates=len(keys) - len(stored),
+        self_loops=len(np.unique(entries.row[loops & (weights > 0)])),
+        one_way_edges=len(both) - len(stored),
+    )
+    indptr = np.searchsorted(both, np.arange(nodes + 1, dtype=np.int64) * nodes)
+    return compressed_rows(indptr, both % nodes, largest, columns=nodes), cleaning
+
+
+def compressed_rows(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray | None, *, columns: int
+) -> sp.csr_array:
+    """A CSR array with narrow ids. Without weights, its read-only ones take no memory."""
+    index_type = np.int32 if len(indices) < 2**31 else np.int64
+    matrix = sp.csr_array((len(indptr) - 1, columns), dtype=np.float32)
+    matrix.indptr = indptr.astype(index_type, copy=False)
+    matrix.indices = indices.astype(index_type, copy=False)
+    matrix.data = np.broadcast_to(np.float32(1), len(indices)) if weights is None else weights
+    return matrix
+
+
+def weights_of(matrix: sp.csr_array) -> np.ndarray | None:
+    """The inverse of `compressed_rows`: None where it was given no weights."""
+    return None if matrix.data.strides == (0,) or not matrix.nnz else matrix.data
+
+
+def edge_entries(senders: Any, receivers: Any, weights: Any, nodes: int) -> sp.coo_array:
+    """Edges as they were given, repeats included, once their ids are known to be in range."""
+    ends = np.asarray(senders), np.asarray(receivers)
+    for ids in ends:
+        if ids.size and ids.dtype.kind not in "iu":
+            raise ValueError(f"node ids must be integers, not {ids.dtype}")
+        if (wrong := (ids < 0) | (ids >= nodes)).any():
+            raise ValueError(f"node id {ids[wrong][0]} is out of range for {nodes} nodes")
+    values = np.ones(len(ends[0]), np.float32) if weights is None else np.asarray(weights)
+    if values.shape not in ((len(ends[0]),), (len(ends[0]), 1)):
+        raise ValueError(f"edges need one weight each, not an array of shape {values.shape}")
+    return sp.coo_array((values.ravel(), ends), shape=(nodes, nodes))
+
+
+def _entries_of(graph: Any) -> sp.coo_array:
+    if isinstance(graph, jraph.GraphsTuple):
+        ends = [[] if ids is None else ids for ids in (graph.senders, graph.receivers)]
+        graph = edge_entries(ends[0], ends[1], graph.edges, int(np.sum(graph.n_node)))
+    shape = np.shape(graph)
+    if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
+        raise ValueError(f"the adjacency must be square and not empty, but has shape {shape}")
+    if shape[0] > MAX_NODES:
+        raise ValueError(f"a graph can have at most {MAX_NODES:,} nodes, not {shape[0]:,}")
+    try:
+        return sp.coo_array(graph)
+    except ValueError as error:
+        raise ValueError(f"the adjacency has a node id out of range: {error}") from error
+
+
+def sorted_unique(keys: np.ndarray) -> np.ndarray:
+    """`np.unique`, which recent NumPy runs through a hash table several times slower."""
+    keys = np.sort(keys)
+    return keys[_last_of_each(keys)]
+
+
+def _largest_by_key(
+    keys: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    if weights is None:
+        return sorted_unique(keys), None
+    order = np.argsort(keys)
+    keys = keys[order]
+    last = _last_of_each(keys)
+    return keys[last], np.maximum.reduceat(weights[order], np.flatnonzero(np.roll(last, 1)))
+
+
+def _last_of_each(sorted_keys: np.ndarray) -> np.ndarray:
+    last = np.ones(len(sorted_keys), bool)
+    np.not_equal(sorted_keys[1:], sorted_keys[:-1], out=last[:-1])
+    return last

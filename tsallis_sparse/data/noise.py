@@ -1,0 +1,88 @@
+"""Label noise on the training and validation nodes."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse.checks import check_name, check_range
+from tsallis_sparse.data.dataset import Dataset, observed_mask, trusted
+from tsallis_sparse.streams import Stream, random_stream
+
+NOISE_KINDS = ("resample", "uniform", "pair", "instance")
+
+
+def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) -> Dataset:
+    """Corrupt each training and validation label with probability `eta`.
+
+    For one seed, the labels corrupted at a smaller `eta` are corrupted alike at a larger one.
+
+    Args:
+        kind: What a corrupted label y becomes. "resample": any class, y included. "uniform":
+            any other class. "pair": (y - 1) mod K. "instance": the other class on which a
+            seeded random projection of the node's features scores highest. A K x K matrix:
+            a draw from its row y, so that `eta=1` applies the matrix as it is.
+    """
+    check_range("eta", eta, 0, 1)
+    random = random_stream(seed, Stream.NOISE)
+    nodes = np.flatnonzero(observed_mask(data))
+    hit = random.random_sample(len(nodes)) < eta
+    draws = random.random_sample(len(nodes))[hit]
+    nodes = nodes[hit]
+    old, classes = data.labels[nodes], data.num_classes
+    if isinstance(kind, str):
+        check_name("noise", kind, NOISE_KINDS)
+    if not isinstance(kind, str):
+        new = _draw_from_rows(checked_transitions(kind, classes), old, draws)
+    elif kind == "resample":
+        new = (draws * classes).astype(np.int32)
+    elif kind == "uniform":
+        new = (old + 1 + (draws * (classes - 1)).astype(np.int32)) % classes
+    elif kind == "pair":
+        new = (old - 1) % classes
+    else:
+        new = _most_alike(data.features[nodes], old, classes, random)
+    labels = data.labels.copy()
+    labels[nodes] = new
+    return trusted(data, labels=labels)
+
+
+def changed_share(data: Dataset) -> float:
+    """The share of training and validation labels that are really wrong."""
+    observed = observed_mask(data)
+    return float(np.mean(data.labels[observed] != data.clean_labels[observed]))
+
+
+def checked_transitions(matrix: Any, classes: int) -> np.ndarray:
+    rows = np.asarray(matrix, np.float64)
+    if rows.shape != (classes, classes):
+        raise ValueError(
+            f"a transition matrix for {classes} classes must be {classes} x {classes}, "
+            f"but has shape {rows.shape}"
+        )
+    # Tables in papers round to two decimals, so a row of thirds sums to 0.99.
+    wrong = ~((rows >= 0).all(axis=1) & (abs(rows.sum(axis=1) - 1) < 0.011))
+    if wrong.any():
+        raise ValueError(
+            f"the transition matrix's row for class {wrong.argmax()} must be probabilities "
+            f"that sum to 1, not {rows[wrong][0].tolist()}"
+        )
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _draw_from_rows(rows: np.ndarray, old: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    new = np.empty_like(old)
+    for label, bounds in enumerate(rows.cumsum(axis=1)):
+        new[old == label] = np.searchsorted(bounds / bounds[-1], draws[old == label], "right")
+    return new
+
+
+def _most_alike(
+    features: np.ndarray | sp.csr_array,
+    old: np.ndarray,
+    classes: int,
+    random: np.random.RandomState,
+) -> np.ndarray:
+    scores = features @ random.standard_normal((features.shape[1], classes))
+    scores[np.arange(len(old)), old] = -np.inf
+    return scores.argmax(axis=1)

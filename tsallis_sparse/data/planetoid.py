@@ -1,0 +1,114 @@
+"""Planetoid folders (Yang, Cohen and Salakhutdinov 2016), and their download."""
+
+import collections
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import scipy.sparse as sp
+
+from tsallis_sparse.data.adjacency import edge_entries
+from tsallis_sparse.data.dataset import UNLABELLED
+
+NAMES = ("cora", "citeseer", "pubmed")
+_PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
+_URL = "https://raw.githubusercontent.com/kimiyoung/planetoid/master/data/"
+_HASHES = Path(__file__).with_name("planetoid.sha256")  # It has none for Pubmed.
+_VALIDATION_NODES = 500
+
+_RECONSTRUCT = np.empty(0).__reduce__()[0]
+_ADMITTED = {
+    ("__builtin__", "list"): list,
+    ("builtins", "list"): list,
+    ("collections", "defaultdict"): collections.defaultdict,
+    ("numpy", "dtype"): np.dtype,
+    ("numpy", "ndarray"): np.ndarray,
+    ("numpy.core.multiarray", "_reconstruct"): _RECONSTRUCT,
+    ("numpy._core.multiarray", "_reconstruct"): _RECONSTRUCT,
+    ("scipy.sparse.csr", "csr_matrix"): sp.csr_matrix,
+    ("scipy.sparse._csr", "csr_matrix"): sp.csr_matrix,
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in _ADMITTED:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not admitted")
+        return _ADMITTED[module, name]
+
+
+def read_planetoid(folder: Path) -> dict[str, Any]:
+    """The arguments of a Dataset, with the public split."""
+    graphs = sorted(folder.glob("ind.*.graph"))
+    if len(graphs) != 1:
+        raise ValueError(
+            f"a Planetoid folder has one ind.NAME.graph file, and this has {len(graphs)}"
+        )
+    y, allx, ally, tx, ty, graph, test = (
+        _read_part(graphs[0].with_suffix(f".{part}")) for part in _PARTS
+    )
+    nodes, known = len(graph), allx.shape[0]
+    fits = len(np.unique(test)) == len(test) == len(ty) == tx.shape[0]
+    if not (fits and known <= test.min() and test.max() < nodes):
+        raise ValueError(f"test.index must list {len(ty)} different nodes, {known} to {nodes - 1}")
+    # The rows of tx belong to the nodes in test.index. Nodes in neither file have no features.
+    listed = np.append(np.arange(known), test)
+    stacked = sp.vstack([allx, tx], format="coo")
+    features = sp.coo_array(
+        (stacked.data, (listed[stacked.row], stacked.col)), (nodes, tx.shape[1])
+    )
+    one_hot = np.vstack([ally, ty])
+    labels = np.full(nodes, UNLABELLED)
+    labels[listed] = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), UNLABELLED)
+    senders = np.repeat(list(graph), [len(neighbours) for neighbours in graph.values()])
+    receivers = [node for neighbours in graph.values() for node in neighbours]
+    ids = np.arange(nodes)
+    return {
+        "adjacency": edge_entries(senders, receivers, None, nodes),
+        "features": features,
+        "labels": labels,
+        "num_classes": one_hot.shape[1],
+        "train_mask": ids < len(y),
+        "val_mask": (ids >= len(y)) & (ids < min(len(y) + _VALIDATION_NODES, known)),
+        "test_mask": np.isin(ids, test),
+    }
+
+
+def _read_part(path: Path) -> Any:
+    try:
+        if path.suffix == ".index":
+            return np.loadtxt(path, np.int64, ndmin=1, encoding="utf-8-sig")
+        with path.open("rb") as file:
+            part = _Unpickler(file, encoding="latin1").load()
+        if isinstance(part, sp.csr_matrix):
+            part.check_format()
+        return part
+    except (pickle.UnpicklingError, EOFError, ValueError) as error:
+        raise ValueError(f"cannot read {path.name}: {error}") from error
+
+
+def cache_folder() -> Path:
+    return Path(
+        os.environ.get("TSALLIS_SPARSE_CACHE") or platformdirs.user_cache_dir("tsallis-sparse")
+    )
+
+
+def fetch(name: str) -> Path:
+    """The folder of a named graph, whose files are downloaded once."""
+    import pooch
+
+    hashes = dict(line.split()[::-1] for line in _HASHES.read_text().splitlines())
+    folder, files = cache_folder() / name, [f"ind.{name}.{part}" for part in _PARTS]
+    url = os.environ.get("TSALLIS_SPARSE_PLANETOID_URL", _URL).rstrip("/") + "/"
+    for file in files:
+        try:
+            pooch.retrieve(url + file, hashes.get(file), fname=file, path=folder)
+        except (OSError, ValueError) as error:
+            cause = "its hash is wrong" if type(error) is ValueError else type(error).__name__
+            raise ValueError(
+                f"cannot download {file} ({cause}); put {', '.join(files)} from {url} into {folder}"
+            ) from error
+    return folder

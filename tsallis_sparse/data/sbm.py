@@ -1,0 +1,216 @@
+"""The stochastic block model, in time and memory linear in nodes plus edges.
+
+Every pair of nodes receives a Poisson number of darts at the rate -log(1 - p), and is an edge
+if it received any. So pairs are independent and have probability exactly p, yet only the darts
+are ever drawn. Each pair of tiles (ranges of nodes) has a stream of its own, so any rows can be
+built without the others. The graph for a seed is pinned by tests and must never change.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse import memory
+from tsallis_sparse.checks import check_count, check_range
+from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, sorted_unique
+from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
+from tsallis_sparse.data.splits import generated_split
+from tsallis_sparse.streams import Stream, random_stream
+from tsallis_sparse.threads import threaded_map
+
+_MIN_TILE_NODES = 2**16
+_MAX_TILES = 256
+_CERTAIN = 1 - 1e-12  # A probability of 1 would take infinitely many darts.
+
+
+@dataclass(frozen=True)
+class BlockModel:
+    """The distribution that `sbm` draws from; see there for the parameters."""
+
+    nodes: int
+    classes: int = 4
+    degree: float = 10.05
+    homophily: float = 8.25 / 10.05
+    features: int = 4
+    feature_noise: float = 1.6
+    degree_exponent: float | None = None
+
+    def __post_init__(self) -> None:
+        check_count("nodes", self.nodes, 2)
+        check_count("classes", self.classes, 2, MAX_CLASSES)
+        check_count("features", self.features, 1)
+        check_range("degree", self.degree, 0)
+        check_range("homophily", self.homophily, 0, 1)
+        check_range("feature noise", self.feature_noise, 0)
+        if self.degree_exponent is not None and not self.degree_exponent > 2:
+            raise ValueError(f"the degree exponent must be above 2, not {self.degree_exponent}")
+
+    @property
+    def entries(self) -> float:
+        """The expected number of stored edges, both directions counted."""
+        return self.nodes * min(self.degree, self.nodes)
+
+    def dart_rates(self) -> tuple[float, float]:
+        """For a pair inside a class, and for a pair across classes."""
+        class_size = self.nodes / self.classes
+        inside = self.degree * self.homophily / class_size
+        across = self.degree * (1 - self.homophily) / (self.nodes - class_size)
+        return -math.log1p(-min(inside, _CERTAIN)), -math.log1p(-min(across, _CERTAIN))
+
+
+def sbm(
+    nodes: int = 600,
+    *,
+    seed: int = 0,
+    classes: int = BlockModel.classes,
+    degree: float = BlockModel.degree,
+    homophily: float = BlockModel.homophily,
+    features: int = BlockModel.features,
+    feature_noise: float = BlockModel.feature_noise,
+    degree_exponent: float | None = None,
+    train_count: int | None = None,
+) -> Dataset:
+    """Draw a graph from a stochastic block model, with features, labels and a split.
+
+    Args:
+        degree: The expected number of neighbours.
+        homophily: The expected share of them that are in the node's own class.
+        features: The width. A node has its class's mean plus Gaussian noise. The means are
+            one-hot, or random unit vectors where there are fewer features than classes.
+        feature_noise: That noise's standard deviation.
+        degree_exponent: Gives degrees a power-law tail with this exponent (real graphs have
+            about 2.5), by the degree-corrected model of Karrer and Newman (2011).
+        train_count: The number of training nodes, by default 25%. The others are test nodes.
+    """
+    model = BlockModel(nodes, classes, degree, homophily, features, feature_noise, degree_exponent)
+    return generate(model, seed, train_count)
+
+
+def generate(
+    model: BlockModel, seed: int, train_count: int | None = None, rows: range | None = None
+) -> Dataset:
+    """Like `sbm`. With `rows`, the adjacency's other rows are left empty."""
+    nodes = model.nodes
+    rows = range(nodes) if rows is None else rows
+    needed = memory.graph_bytes(nodes, model.entries * len(rows) / nodes, model.features)
+    memory.require(f"a graph of {nodes:,} nodes", needed)
+    check_count("nodes", nodes, 2, MAX_NODES)
+    split = generated_split(nodes, train_count, seed)
+    labels = random_stream(seed, Stream.CLASSES).randint(model.classes, size=nodes, dtype=np.int32)
+    size = max(_MIN_TILE_NODES, -(-nodes // _MAX_TILES))
+    spans = [range(start, min(start + size, nodes)) for start in range(0, nodes, size)]
+    return trusted(
+        adjacency=_adjacency(model, seed, labels, spans, rows),
+        features=_features(model, seed, labels, spans),
+        labels=labels,
+        clean_labels=labels,
+        num_classes=model.classes,
+        class_names=tuple(map(str, range(model.classes))),
+        _holds_all_rows=len(rows) == nodes,
+        **split,
+    )
+
+
+class _Tile:
+    """A range of nodes, laid along a line class by class, each as long as its propensity."""
+
+    def __init__(
+        self, span: range, labels: np.ndarray, propensity: np.ndarray | None, classes: int
+    ) -> None:
+        self.span = span
+        own = labels[span.start : span.stop].astype(np.uint16)
+        self.members = (np.argsort(own, kind="stable") + span.start).astype(np.int32)
+        self.class_bounds = np.append(0, np.bincount(own, minlength=classes).cumsum())
+        self.node_ends = None
+        if propensity is not None:
+            self.node_ends = propensity[self.members].cumsum()
+            self.class_bounds = np.append(0, self.node_ends)[self.class_bounds]
+        self.class_lengths = np.diff(self.class_bounds)
+        self.length = self.class_bounds[-1]
+
+    def nodes_at(self, points: np.ndarray) -> np.ndarray:
+        if self.node_ends is None:
+            return self.members.take(points.astype(np.intp), mode="clip")
+        return self.members.take(np.searchsorted(self.node_ends, points, "right"), mode="clip")
+
+    def draw_in(self, classes: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+        offsets = random.random_sample(len(classes)) * self.class_lengths[classes]
+        return self.nodes_at(self.class_bounds[classes] + offsets)
+
+    def draw(self, count: int, random: np.random.RandomState) -> np.ndarray:
+        return self.nodes_at(random.random_sample(count) * self.length)
+
+
+def _adjacency(
+    model: BlockModel, seed: int, labels: np.ndarray, spans: list[range], rows: range
+) -> sp.csr_array:
+    propensity = None
+    if model.degree_exponent is not None:
+        random = random_stream(seed, Stream.DEGREES)
+        propensity = 1 + random.pareto(model.degree_exponent - 1, model.nodes)
+        propensity /= propensity.mean()
+    tiles = [_Tile(span, labels, propensity, model.classes) for span in spans]
+    wanted = [t for t in tiles if t.span.start < rows.stop and rows.start < t.span.stop]
+    darts = partial(_darts, model, seed, labels)
+
+    def rows_of(tile: _Tile) -> tuple[range, np.ndarray, np.ndarray]:
+        keys = []
+        for other in tiles:
+            if other.span.start >= tile.span.start:
+                own, neighbour = darts(tile, other)
+                keys.append(own.astype(np.int64) << 32 | neighbour)
+            if other.span.start <= tile.span.start:
+                neighbour, own = darts(other, tile)
+                keys.append(own.astype(np.int64) << 32 | neighbour)
+        edges = sorted_unique(np.concatenate(keys))
+        span = range(max(tile.span.start, rows.start), min(tile.span.stop, rows.stop))
+        bounds = np.searchsorted(edges, np.arange(span.start, span.stop + 1, dtype=np.int64) << 32)
+        return span, np.diff(bounds), edges[bounds[0] : bounds[-1]].astype(np.int32)
+
+    indptr = np.zeros(model.nodes + 1, np.int64)
+    indices = np.empty(0, np.int32)
+    for span, degrees, neighbours in threaded_map(rows_of, wanted):
+        indptr[span.start + 1 : span.stop + 1] = degrees
+        filled = len(indices)
+        indices.resize(filled + len(neighbours), refcheck=False)  # In place: no second copy.
+        indices[filled:] = neighbours
+    return compressed_rows(indptr.cumsum(out=indptr), indices, None, columns=model.nodes)
+
+
+def _darts(
+    model: BlockModel, seed: int, labels: np.ndarray, low: _Tile, high: _Tile
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the darts between two tiles, the lower node first."""
+    random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start)
+    inside_rate, across_rate = model.dart_rates()
+    counts = random.poisson(inside_rate * low.class_lengths * high.class_lengths)
+    classes = np.repeat(np.arange(model.classes), counts)
+    inside = low.draw_in(classes, random), high.draw_in(classes, random)
+    count = random.poisson(across_rate * low.length * high.length)
+    anywhere = low.draw(count, random), high.draw(count, random)
+    across = labels[anywhere[0]] != labels[anywhere[1]]
+    first, second = (np.append(a, b[across]) for a, b in zip(inside, anywhere, strict=True))
+    if low is not high:
+        return first, second
+    ordered = first < second  # Within a tile, each pair was offered in both orders.
+    return first[ordered], second[ordered]
+
+
+def _features(model: BlockModel, seed: int, labels: np.ndarray, spans: list[range]) -> np.ndarray:
+    means = np.eye(model.classes, model.features)
+    if model.features < model.classes:
+        means = random_stream(seed, Stream.CLASS_MEANS).standard_normal(means.shape)
+        means /= np.linalg.norm(means, axis=1, keepdims=True)
+
+    def of_tile(span: range) -> np.ndarray:
+        random = random_stream(seed, Stream.FEATURES, span.start)
+        values = random.normal(0, model.feature_noise, (len(span), model.features))
+        return values + means[labels[span.start : span.stop]]
+
+    features = np.empty((model.nodes, model.features), np.float32)
+    for span, values in zip(spans, threaded_map(of_tile, spans), strict=True):
+        features[span.start : span.stop] = values
+    return features

@@ -1,0 +1,48 @@
+"""Finds the devices that were asked for, and never others in their place."""
+
+import contextlib
+from typing import Any
+
+import jax
+
+from tsallis_sparse.checks import check_count, check_name
+
+DEVICE_NAMES = ("cpu", "gpu")
+MAX_SHARDS = 4096
+
+
+def find_devices(device: str | None, count: int = 1) -> list[Any]:
+    """`count` devices, spread evenly over the processes. None is JAX's default kind."""
+    check_count("shards", count, 1, MAX_SHARDS)
+    if device is not None:
+        check_name("device", device, DEVICE_NAMES)
+    if count > 1:
+        make_host_devices(count)
+    try:
+        found = jax.devices(device)
+    except (RuntimeError, AssertionError) as error:  # JAX_PLATFORMS=cuda gives the second.
+        raise ValueError(
+            "JAX finds no GPU: check nvidia-smi and JAX_PLATFORMS, and install the cuda extra, "
+            'with pip install ".[cuda]"'
+        ) from error
+    if count == 1:
+        return jax.local_devices(backend=device)[:1]
+    processes = jax.process_count()
+    each, remainder = divmod(count, processes)
+    if remainder:
+        raise ValueError(f"{count} shards do not divide among {processes} processes")
+    if count > len(found):
+        advice = "; set JAX_NUM_CPU_DEVICES before JAX starts" * (found[0].platform == "cpu")
+        raise ValueError(f"{count} shards need as many devices, and JAX has {len(found)}{advice}")
+    return [
+        chosen
+        for process in range(processes)
+        for chosen in [d for d in found if d.process_index == process][:each]
+    ]
+
+
+def make_host_devices(count: int) -> None:
+    """Give the CPU at least `count` devices, unless JAX has started or been told a number."""
+    if jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", count)

@@ -1,0 +1,130 @@
+"""The kernels as differentiable JAX functions. `kernels.h` describes their operands."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse.ops import dense
+from tsallis_sparse.ops.operator import ROW_BLOCK
+from tsallis_sparse.ops.padding import aligned_empty, padded
+
+_LANES = 16  # The kernels take weights padded to whole vectors of the widest instruction set.
+_GPU_MAX_WIDTH = 16  # A row of wider features or classes does not fit a thread's registers.
+_GPU_PARTS = 4096  # Warps that share the gradient: about as many as a large GPU runs at once.
+
+
+def _call(name: str, shapes: list[tuple[int, ...]], *operands: jax.Array | None) -> Any:
+    results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
+    call = jax.ffi.ffi_call(f"tsallis_sparse_{name}", results, vmap_method="sequential")
+    return call(*(operand for operand in operands if operand is not None))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class CsrMatrix:
+    indptr: Any
+    indices: Any
+    weights: Any
+    shape: tuple[int, int] = field(metadata={"static": True})
+
+    @staticmethod
+    def sizes(matrix: sp.csr_array) -> list[int]:
+        return [max(matrix.nnz, 1)]
+
+    @staticmethod
+    def build(matrix: sp.csr_array, weights: np.ndarray | None, sizes: list[int]) -> "CsrMatrix":
+        return CsrMatrix(
+            padded(matrix.indptr, len(matrix.indptr)),
+            padded(matrix.indices, sizes[0]),
+            None if weights is None else padded(weights, sizes[0]),
+            matrix.shape,
+        )
+
+    def with_weights(self, weights: Any) -> "CsrMatrix":
+        return replace(self, weights=weights)
+
+    def multiply(self, x: jax.Array) -> jax.Array:
+        if x.dtype != jnp.float32:
+            raise ValueError(f"the native back end takes float32, not {x.dtype}; use segment")
+        shape = (self.shape[0], x.shape[1])
+        return _call("spmm", [shape], self.indptr, self.indices, x, self.weights)[0]
+
+
+def pack(x: np.ndarray, rows: int, classes: int) -> np.ndarray:
+    """[blocks, F, ROW_BLOCK], so that one load reads one feature of many nodes."""
+    whole, width = len(x) // ROW_BLOCK, x.shape[1]
+    blocks = aligned_empty((rows // ROW_BLOCK, width, ROW_BLOCK), np.float32)
+    by_node = blocks.transpose(0, 2, 1)
+    by_node[:whole] = x[: whole * ROW_BLOCK].reshape(whole, ROW_BLOCK, width)
+    by_node[whole:] = 0
+    by_node[whole : whole + 1, : len(x) % ROW_BLOCK] = x[whole * ROW_BLOCK :]
+    return blocks
+
+
+def pack_for_gpu(x: np.ndarray, rows: int, classes: int) -> np.ndarray:
+    fits = max(x.shape[1], classes) <= _GPU_MAX_WIDTH
+    return (pack if fits else dense.pack)(x, rows, classes)
+
+
+def _whole_vectors(matrix: jax.Array) -> jax.Array:
+    return jnp.pad(matrix, ((0, 0), (0, -matrix.shape[1] % _LANES)))
+
+
+def _fused_mlp(parts: int) -> Any:
+    """relu(x W1) W2 with no hidden matrix stored, whose gradient comes back in `parts` sums."""
+
+    @jax.custom_vjp
+    def mlp(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> jax.Array:
+        return _call("mlp", [(len(x) * ROW_BLOCK, w2.shape[1])], x, w1, w2, keep)[0]
+
+    def backward(saved: Any, cotangent: jax.Array) -> Any:
+        x, w1, w2, keep = saved
+        (features, hidden), weights = w1.shape, _whole_vectors(jnp.concatenate([w1, w2.T]))
+        shape = (min(parts, len(x)), *weights.shape)
+        sums = _call("mlp_gradient", [shape], x, weights, cotangent, keep)[0].sum(axis=0)
+        return None, sums[:features, :hidden], sums[features:, :hidden].T, None
+
+    mlp.defvjp(lambda *operands: (mlp(*operands), operands), backward)
+    return mlp
+
+
+mlp = _fused_mlp(parts=1)  # The CPU kernel adds its parts up itself, in a fixed order.
+_gpu_mlp = _fused_mlp(_GPU_PARTS)
+
+
+def mlp_on_gpu(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> jax.Array:
+    return (_gpu_mlp if x.ndim == 3 else dense.mlp)(x, w1, w2, keep)
+
+
+@jax.custom_vjp
+def dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    """a @ b for a tall `a`. XLA's sums would depend on the number of threads."""
+    wide = _whole_vectors(b)
+    return _call("dot", [(len(a), wide.shape[1])], a, wide)[0][:, : b.shape[1]]
+
+
+def _dot_backward(saved: Any, cotangent: jax.Array) -> Any:
+    a, b = saved
+    wide = _whole_vectors(a)
+    (b_gradient,) = _call("transposed_dot", [(b.shape[1], wide.shape[1])], cotangent, wide)
+    return dot(cotangent, b.T), b_gradient[:, : len(b)].T
+
+
+dot.defvjp(lambda a, b: (dot(a, b), (a, b)), _dot_backward)
+
+
+@jax.custom_vjp
+def mean_loss(logits: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:
+    return _loss_with_gradients(logits, labels, q)[0]
+
+
+def _loss_with_gradients(logits: jax.Array, labels: jax.Array, q: jax.Array) -> Any:
+    loss, *gradients = _call("tsallis", [(), logits.shape, ()], logits, labels, q)
+    return loss, gradients
+
+
+mean_loss.defvjp(_loss_with_gradients, lambda saved, g: (g * saved[0], None, g * saved[1]))

@@ -1,0 +1,188 @@
+// XLA's entry points on a CPU: they pick the instruction set, and split the work into parts.
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "operands.h"
+#include "parallel.h"
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+namespace tsallis {
+namespace {
+
+// What an entry of a sparse row and a logit cost, in multiply-adds of a dense product.
+constexpr Index kEntryCost = 32, kLogitCost = 64;
+
+// TSALLIS_SPARSE_ISA names the widest instruction set to use.
+const Kernels& best_kernels() {
+#if defined(TSALLIS_X86)
+  const char* limit = std::getenv("TSALLIS_SPARSE_ISA");
+  const auto limited_to = [=](const Kernels& k) { return limit && !std::strcmp(limit, k.name); };
+  if (limited_to(portable) || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
+    return portable;
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512dq");
+  return has_avx512 && !limited_to(avx2) ? avx512 : avx2;
+#else
+  return portable;
+#endif
+}
+
+const Kernels& kernels() {
+  static const Kernels& chosen = best_kernels();
+  return chosen;
+}
+
+// XLA maps large buffers afresh for each call. With small pages, faulting them in and then
+// missing the TLB on every gathered row takes longer than the arithmetic.
+void ask_for_huge_pages([[maybe_unused]] Reals buffer) {
+#if defined(MADV_HUGEPAGE)
+  constexpr std::uintptr_t kPage = 4096, kWorthIt = 2 << 20;
+  if (buffer.size_bytes() < kWorthIt) return;
+  const auto start = reinterpret_cast<std::uintptr_t>(buffer.untyped_data());
+  madvise(reinterpret_cast<void*>(start / kPage * kPage), buffer.size_bytes(), MADV_HUGEPAGE);
+#endif
+}
+
+// Zeroed, and aligned to a cache line.
+class Scratch {
+ public:
+  explicit Scratch(Index floats) : lines_((floats + kMaxLanes - 1) / kMaxLanes) {}
+  float* data() { return reinterpret_cast<float*>(lines_.data()); }
+
+ private:
+  struct alignas(64) Line {
+    float values[kMaxLanes];
+  };
+  std::vector<Line> lines_;
+};
+
+// Calls body(part, begin, end) on equal ranges of `units`.
+template <class Body>
+void for_each_range(ffi::ThreadPool& pool, Index parts, Index units, Body body) {
+  for_each_part(pool, parts,
+                [&](Index part) { body(part, units * part / parts, units * (part + 1) / parts); });
+}
+
+// Has body(sums, begin, end) add up each range apart, then adds the ranges in order.
+template <class Body>
+void sum_ranges(ffi::ThreadPool& pool, Index work, Index units, Output total, Body body) {
+  const Index parts = count_parts(work, units), size = total->element_count();
+  Scratch sums(parts * size);
+  float* first = sums.data();
+  for_each_range(pool, parts, units,
+                 [&](Index part, Index begin, Index end) { body(first + part * size, begin, end); });
+  for (Index part = 1; part < parts; ++part) {
+    for (Index i = 0; i < size; ++i) first[i] += first[part * size + i];
+  }
+  std::copy_n(first, size, total->typed_data());
+}
+
+ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x,
+                ffi::RemainingArgs weights, Output y) {
+  const Spmm p = spmm_operands(indptr, indices, x, weights, y);
+  const Index rows = y->dimensions()[0], cost = p.indptr[rows] + rows;
+  const Index parts = count_parts(cost * (kEntryCost + 2 * p.width), rows);
+  // Parts have equal numbers of entries plus rows, so that hubs do not fall to one thread.
+  const auto first_row = [&](Index part) -> Index {
+    const auto before = [&](const std::int32_t& start) {
+      return start + (&start - p.indptr) < cost * part / parts;
+    };
+    return std::partition_point(p.indptr, p.indptr + rows, before) - p.indptr;
+  };
+  ask_for_huge_pages(*y);
+  for_each_part(pool, parts,
+                [&](Index part) { kernels().spmm(p, first_row(part), first_row(part + 1)); });
+  return ffi::Error::Success();
+}
+
+Index forward_work(const Mlp& p) { return p.blocks * kBlock * p.hidden * (p.features + p.classes); }
+
+ffi::Error mlp(ffi::ThreadPool pool, Reals x, Reals w1, Reals w2, ffi::RemainingArgs keep,
+               Output z) {
+  const Mlp p = mlp_operands(x, w1, *z, keep);
+  const Index parts = count_parts(forward_work(p), p.blocks);
+  ask_for_huge_pages(*z);
+  for_each_range(pool, parts, p.blocks, [&](Index, Index begin, Index end) {
+    Scratch scratch((p.hidden + p.classes) * kBlock);
+    kernels().mlp(p, w1.typed_data(), w2.typed_data(), z->typed_data(), scratch.data(), begin, end);
+  });
+  return ffi::Error::Success();
+}
+
+ffi::Error mlp_gradient(ffi::ThreadPool pool, Reals x, Reals weights, Reals z_gradient,
+                        ffi::RemainingArgs keep, Output gradient) {
+  const Mlp p = mlp_operands(x, weights, z_gradient, keep);
+  sum_ranges(pool, 2 * forward_work(p), p.blocks, gradient, [&](float* sums, Index begin, Index end) {
+    kernels().mlp_gradient(p, weights.typed_data(), z_gradient.typed_data(), sums, begin, end);
+  });
+  return ffi::Error::Success();
+}
+
+ffi::Error dot(ffi::ThreadPool pool, Reals a, Reals b, Output c) {
+  const Index rows = a.dimensions()[0], depth = a.dimensions()[1], width = b.dimensions()[1];
+  const Index parts = count_parts(rows * depth * width, rows);
+  for_each_range(pool, parts, rows, [&](Index, Index begin, Index end) {
+    kernels().dot(a.typed_data() + begin * depth, b.typed_data(), c->typed_data() + begin * width,
+                  end - begin, depth, width);
+  });
+  return ffi::Error::Success();
+}
+
+ffi::Error transposed_dot(ffi::ThreadPool pool, Reals a, Reals b, Output c) {
+  const Index depth = a.dimensions()[0], rows = a.dimensions()[1], width = b.dimensions()[1];
+  sum_ranges(pool, rows * depth * width, depth, c, [&](float* sums, Index begin, Index end) {
+    for (Index first = begin; first < end; first += kBlock) {
+      kernels().add_transposed_dot(a.typed_data() + first * rows, b.typed_data() + first * width,
+                                   sums, rows, std::min(kBlock, end - first), width);
+    }
+  });
+  return ffi::Error::Success();
+}
+
+ffi::Error tsallis_loss(ffi::ThreadPool pool, Reals logits, Integers labels, Reals q, Output loss,
+                        Output gradient, Output q_gradient) {
+  const Loss p{logits.typed_data(), labels.typed_data(),    gradient->typed_data(),
+               *q.typed_data(),     logits.dimensions()[0], logits.dimensions()[1]};
+  const Index parts = count_parts(p.rows * p.classes * kLogitCost, p.rows);
+  std::vector<double> sums(2 * parts);
+  ask_for_huge_pages(*gradient);
+  for_each_range(pool, parts, p.rows, [&](Index part, Index begin, Index end) {
+    Scratch scratch(p.classes * kBlock);
+    double own[2] = {};  // Neighbouring parts of `sums` share a cache line.
+    kernels().tsallis(p, own, scratch.data(), begin, end);
+    std::copy_n(own, 2, &sums[2 * part]);
+  });
+  for (Index i = 2; i < 2 * parts; ++i) sums[i % 2] += sums[i];
+  *loss->typed_data() = sums[0] / p.rows;
+  *q_gradient->typed_data() = sums[1] / p.rows;
+  return ffi::Error::Success();
+}
+
+auto two_operands() {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().Ret<Reals>();
+}
+
+auto loss_operands() {
+  auto inputs = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Integers>().Arg<Reals>();
+  return std::move(inputs).Ret<Reals>().Ret<Reals>().Ret<Reals>();
+}
+
+}  // namespace
+
+EXPORT_HANDLER(spmm, spmm, (three_operands<ffi::ThreadPool, Integers, Integers>()))
+EXPORT_HANDLER(mlp, mlp, (three_operands<ffi::ThreadPool, Reals, Reals>()))
+EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<ffi::ThreadPool, Reals, Reals>()))
+EXPORT_HANDLER(dot, dot, two_operands())
+EXPORT_HANDLER(transposed_dot, transposed_dot, two_operands())
+EXPORT_HANDLER(tsallis, tsallis_loss, loss_operands())
+
+extern "C" __attribute__((visibility("default"))) const char* tsallis_instruction_set() {
+  return kernels().name;
+}
+
+}  // namespace tsallis

@@ -1,0 +1,135 @@
+// The dense layers, a block of nodes at a time, so that the hidden matrix never leaves cache.
+#pragma once
+
+#include "simd.h"
+
+namespace tsallis {
+namespace {
+
+constexpr int kPanelVectors = 2;
+constexpr Index kPanel = kPanelVectors * kLanes;
+constexpr int kTileRows = kRegisters == 32 ? 8 : 6;
+
+// Read one number at a time, so it can have any layout.
+struct Scalars {
+  const float* data;
+  Index row_stride, depth_stride;
+};
+
+// Read a vector at a time along its rows.
+struct Vectors {
+  const float* data;
+  Index stride;
+};
+
+template <int Rows, int Count, class Emit>
+INLINE void multiply_tile(Scalars a, Vectors b, Index row, Index column, Index depth, Emit emit) {
+  Vec sums[Rows][Count] = {};
+  const float *left = a.data + row * a.row_stride, *right = b.data + column;
+  for (Index d = 0; d < depth; ++d, left += a.depth_stride, right += b.stride) {
+    UNROLL for (int r = 0; r < Rows; ++r) {
+      UNROLL for (int v = 0; v < Count; ++v) {
+        sums[r][v] += left[r * a.row_stride] * load(right + v * kLanes);
+      }
+    }
+  }
+  UNROLL for (int r = 0; r < Rows; ++r) {
+    UNROLL for (int v = 0; v < Count; ++v) emit(row + r, column + v * kLanes, sums[r][v]);
+  }
+}
+
+// Hands each vector of the [rows, width] product a b to emit(row, column, vector).
+template <class Emit>
+INLINE void multiply(Scalars a, Vectors b, Index rows, Index depth, Index width, Emit emit) {
+  for (Index column = 0; column < width; column += kPanel) {
+    with_constant<kPanelVectors>((width - column) / kLanes, [=](auto count) {
+      Index row = 0;
+      for (; row + kTileRows <= rows; row += kTileRows) {
+        multiply_tile<kTileRows, count.value>(a, b, row, column, depth, emit);
+      }
+      if (row == rows) return;
+      with_constant<kTileRows - 1>(rows - row, [=](auto rest) {
+        multiply_tile<rest.value, decltype(count)::value>(a, b, row, column, depth, emit);
+      });
+    });
+  }
+}
+
+INLINE auto store_in(float* c, Index stride) {
+  return [=](Index row, Index column, Vec value) { store(c + row * stride + column, value); };
+}
+
+INLINE auto add_to(float* c, Index stride) {
+  return [=](Index row, Index column, Vec value) {
+    store(c + row * stride + column, load(c + row * stride + column) + value);
+  };
+}
+
+// The forward pass has vectors along the nodes, so that few classes waste no lanes.
+void mlp(const Mlp& p, const float* w1, const float* w2, float* z, float* scratch, Index begin,
+         Index end) {
+  float *hidden = scratch, *z_block = scratch + p.hidden * kBlock;
+  for (Index block = begin; block < end; ++block) {
+    const Vectors x{p.x + block * p.features * kBlock, kBlock};
+    multiply({w1, 1, p.hidden}, x, p.hidden, p.features, kBlock, [=](Index h, Index node, Vec v) {
+      store(hidden + h * kBlock + node, at_least(v, Vec{}));
+    });
+    for (Index h = 0; p.keep && h < p.hidden; ++h) {
+      const std::uint32_t* words = p.keep + (h / 32 * p.blocks + block) * kBlock;
+      for (Index node = 0; node < kBlock; node += kLanes) {
+        float* units = hidden + h * kBlock + node;
+        store(units, load<Ints>(words + node) >> int(h % 32) & 1 ? load(units) : Vec{});
+      }
+    }
+    multiply({w2, 1, p.classes}, {hidden, kBlock}, p.classes, p.hidden, kBlock,
+             store_in(z_block, kBlock));
+    block_to_rows(z_block, z + block * kBlock * p.classes, kBlock, p.classes);
+  }
+}
+
+// The backward pass has vectors along the hidden units, because its sums run over the nodes.
+void mlp_gradient(const Mlp& p, const float* weights, const float* z_gradient, float* sums,
+                  Index begin, Index end) {
+  alignas(64) float hidden[kBlock * kPanel], hidden_gradient[kBlock * kPanel];
+  const Index w2_start = p.features * p.hidden;
+  for (Index block = begin; block < end; ++block) {
+    const float* x = p.x + block * p.features * kBlock;
+    const float* g = z_gradient + block * kBlock * p.classes;
+    for (Index first = 0; first < p.hidden; first += kPanel) {
+      const Index width = min(kPanel, p.hidden - first);
+      multiply({x, 1, kBlock}, {weights + first, p.hidden}, kBlock, p.features, width,
+               [&](Index node, Index h, Vec v) {
+                 store(hidden + node * kPanel + h, at_least(v, Vec{}));
+               });
+      for (Index h = 0; p.keep && h < width; h += kLanes) {
+        const std::uint32_t* words = p.keep + ((first + h) / 32 * p.blocks + block) * kBlock;
+        const Ints bits = lane_numbers() + int((first + h) % 32);
+        for (Index node = 0; node < kBlock; ++node) {
+          float* units = hidden + node * kPanel + h;
+          store(units, (Ints{} + std::int32_t(words[node])) >> bits & 1 ? load(units) : Vec{});
+        }
+      }
+      multiply({g, p.classes, 1}, {weights + w2_start + first, p.hidden}, kBlock, p.classes, width,
+               [&](Index node, Index h, Vec v) {
+                 const Index at = node * kPanel + h;
+                 store(hidden_gradient + at, load(hidden + at) > 0 ? v : Vec{});
+               });
+      multiply({x, kBlock, 1}, {hidden_gradient, kPanel}, p.features, kBlock, width,
+               add_to(sums + first, p.hidden));
+      multiply({g, 1, p.classes}, {hidden, kPanel}, p.classes, kBlock, width,
+               add_to(sums + w2_start + first, p.hidden));
+    }
+  }
+}
+
+void dot(const float* a, const float* b, float* c, Index rows, Index depth, Index width) {
+  multiply({a, depth, 1}, {b, width}, rows, depth, width, store_in(c, width));
+}
+
+void add_transposed_dot(const float* a, const float* b, float* c, Index rows, Index depth,
+                        Index width) {
+  multiply({a, 1, rows}, {b, width}, rows, depth, width, add_to(c, width));
+}
+
+}  // namespace
+}  // namespace tsallis

@@ -1,0 +1,14 @@
+// Compiled once for each instruction set, which the build names in TSALLIS_ISA.
+#include "dense.h"
+#include "loss.h"
+#include "sparse.h"
+
+#define QUOTE(name) #name
+#define NAME_OF(name) QUOTE(name)
+
+namespace tsallis {
+
+const Kernels TSALLIS_ISA = {NAME_OF(TSALLIS_ISA), spmm,        mlp, mlp_gradient, dot,
+                             add_transposed_dot,   tsallis_loss};
+
+}  // namespace tsallis

@@ -1,0 +1,112 @@
+"""Â = S (A + I) S on the host, with S = D^-1/2 kept apart, so that ones need no storing."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse.data.adjacency import compressed_rows, weights_of
+from tsallis_sparse.threads import threaded_map
+
+_CHUNK_ROWS = 2**15
+Output = TypeVar("Output")
+
+
+class Normalized:
+    """Reads only `rows` of the adjacency, a chunk at a time. `all_rows` fetches the others'."""
+
+    def __init__(
+        self,
+        adjacency: sp.csr_array,
+        rows: range | None = None,
+        all_rows: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
+        self.adjacency = adjacency
+        self.nodes = adjacency.shape[0]
+        self.rows = range(self.nodes) if rows is None else rows
+        self.all_rows = all_rows
+        self.weighted = weights_of(adjacency) is not None
+        if self.weighted:
+            ones = np.ones(self.nodes)
+            degree = np.concatenate(self._by_chunk(self.rows, lambda _, chunk: chunk @ ones))
+        else:
+            degree = self._own_neighbour_counts().astype(np.float32) + 1
+        self.scale = all_rows((1 / np.sqrt(degree)).astype(np.float32, copy=False))
+
+    def neighbour_counts(self) -> np.ndarray:
+        return self.all_rows(self._own_neighbour_counts())
+
+    def looped(self, span: range) -> sp.csr_array:
+        """Those rows of A + I."""
+        indptr = self.adjacency.indptr[span.start : span.stop + 1]
+        entries, indptr = slice(indptr[0], indptr[-1]), indptr - indptr[0]
+        own = np.arange(span.start, span.stop)
+        indices = np.insert(self.adjacency.indices[entries], indptr[:-1], own)
+        weights = np.ones(len(indices), np.float32)
+        if self.weighted:
+            weights = np.insert(self.adjacency.data[entries], indptr[:-1], 1)
+        return compressed_rows(
+            indptr + np.arange(len(indptr)), indices, weights, columns=self.nodes
+        )
+
+    def explicit(self, span: range) -> sp.csr_array:
+        """Those rows of Â, with their values."""
+        rows = self.looped(span)
+        rows.data *= np.repeat(self.scale[span.start : span.stop], np.diff(rows.indptr))
+        rows.data *= self.scale[rows.indices]
+        return rows
+
+    def times(
+        self, x: np.ndarray, span: range, then: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> np.ndarray:
+        """Those rows of then(Â x), where `then` works row by row."""
+        scaled = x * self.scale[:, None]
+        result = np.empty((len(span), then(x[:0]).shape[1]), np.float32)
+
+        def fill(rows: range, chunk: sp.csr_array) -> None:
+            product = chunk @ scaled * self.scale[rows.start : rows.stop, None]
+            result[rows.start - span.start : rows.stop - span.start] = then(product)
+
+        self._by_chunk(span, fill)
+        return result
+
+    def propagate(
+        self, x: np.ndarray, then: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> np.ndarray:
+        """All rows of then(Â x)."""
+        return self.all_rows(self.times(x, self.rows, then))
+
+    def reach(self, span: range, targets: np.ndarray) -> tuple[np.ndarray, sp.csr_array]:
+        """The nodes of `span` next to a target, and (A + I)[those nodes, targets].
+
+        The nodes are ordered by their number of entries, which makes the length of a row
+        predictable, then by their first target, which puts a target's neighbours side by side.
+        """
+        position = np.full(self.nodes, -1, np.int32)
+        position[targets] = np.arange(len(targets))
+
+        def select(_: range, chunk: sp.csr_array) -> sp.csr_array:
+            columns = position[chunk.indices]
+            kept = np.flatnonzero(columns >= 0)
+            weights = chunk.data[kept] if self.weighted else np.ones(len(kept), bool)
+            indptr = np.searchsorted(kept, chunk.indptr)
+            return compressed_rows(indptr, columns[kept], weights, columns=len(targets))
+
+        block = sp.vstack(self._by_chunk(span, select), format="csr")
+        block.sort_indices()
+        counts = np.diff(block.indptr)
+        rows = np.flatnonzero(counts).astype(np.int32)
+        keys = block.indices[block.indptr[rows]] - (counts[rows].astype(np.int64) << 32)
+        rows = rows[np.argsort(keys, kind="stable")]
+        del keys, counts
+        return rows + span.start, block[rows]
+
+    def _own_neighbour_counts(self) -> np.ndarray:
+        return np.diff(self.adjacency.indptr[self.rows.start : self.rows.stop + 1])
+
+    def _by_chunk(
+        self, span: range, function: Callable[[range, sp.csr_array], Output]
+    ) -> list[Output]:
+        chunks = [span[start : start + _CHUNK_ROWS] for start in range(0, len(span), _CHUNK_ROWS)]
+        return list(threaded_map(lambda rows: function(rows, self.looped(rows)), chunks))

@@ -1,0 +1,1 @@
+"""From settings to records, and from records to a report."""

@@ -1,0 +1,141 @@
+"""Where a run's time and memory go, and how far its step is from the device's floor."""
+
+import gzip
+import json
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tsallis_sparse import memory
+from tsallis_sparse.fitting import scan_length
+from tsallis_sparse.ops import dense
+from tsallis_sparse.plan import SparseInputs
+from tsallis_sparse.step import Operands, State, jitted_steps
+from tsallis_sparse.study.environment import describe_environment
+from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.training import Setup
+
+STAGES = ("dense", "sparse", "loss", "optimizer", "validation", "other")
+TRACE = "trace.json.gz"
+_TRACED_STEPS = 10
+_TIMED_SCANS = 9
+
+
+def profile(settings: Settings, out: Path) -> dict[str, Any]:
+    """Also writes `out/trace.json.gz` for Perfetto, and `out/plugins` for XProf."""
+    seconds: dict[str, float] = {}
+    with _timed(seconds, "generate"):
+        data = settings.noisy_data(settings.build_graph())
+    with _timed(seconds, "prepare"):
+        setup = Setup.of(data, **settings.training_arguments())
+        state, operands, seconds["transfer"] = setup.operands(data.train_mask, data.labels)
+    seconds["prepare"] -= seconds["transfer"]
+    length = scan_length(min(settings.steps or 1, 100), data.num_nodes)
+    with _timed(seconds, "compile"):
+        scan = jitted_steps(setup.program, length).lower(state, operands).compile()
+    times = [t / length for t in _times(lambda: scan(state, operands), _TIMED_SCANS)]
+    device = setup.planner.shards.devices[0]
+    usage = {
+        "peak_host": memory.peak_host_bytes(),
+        "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
+        "temporary": scan.memory_analysis().temp_size_in_bytes,
+    }
+    stages = _trace_stages(setup, state, operands, out)
+    floor = _floor(state, operands, device, settings.shards)
+    return {
+        **settings.describe(),
+        "seconds": seconds,
+        "step_seconds": {"median": statistics.median(times), "min": min(times), "max": max(times)},
+        "stage_seconds": stages,
+        "bytes": usage,
+        "floor": floor,
+        **describe_environment(device.platform),
+    }
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[name] = time.perf_counter() - start
+
+
+def _times(call: Callable[[], Any], repeats: int) -> list[float]:
+    """After one call to warm up."""
+    marks = []
+    for _ in range(repeats + 1):
+        jax.block_until_ready(call())
+        marks.append(time.perf_counter())
+    return np.diff(marks).tolist()
+
+
+def _trace_stages(setup: Setup, state: State, operands: Operands, out: Path) -> dict[str, float]:
+    """Seconds a step in each stage, from a trace whose operations are then named after theirs."""
+    # A CUDA graph would hide which operation a kernel belongs to.
+    options = {"xla_gpu_enable_command_buffer": ""}
+    step = jitted_steps(setup.program, None).lower(state, operands).compile(options)
+    jax.block_until_ready(step(state, operands))
+    with jax.profiler.trace(out, create_perfetto_trace=True):
+        for number in range(_TRACED_STEPS):
+            with jax.profiler.StepTraceAnnotation("step", step_num=number):
+                jax.block_until_ready(step(state, operands))
+    raw = max(out.glob("plugins/profile/*/perfetto_trace.json.gz"), key=lambda p: p.stat().st_mtime)
+    trace = json.loads(gzip.decompress(raw.read_bytes()))
+    scopes = dict(re.findall(r'%?([\w.-]+) = [^\n]*op_name="([^"]*)"', step.as_text()))
+    seconds = dict.fromkeys(STAGES, 0.0)
+    for event in trace["traceEvents"]:
+        if operation := event.get("args", {}).get("hlo_op"):
+            named = re.findall(rf"\b({'|'.join(STAGES)})\b", scopes.get(operation, ""))
+            stage = named[-1] if named else "other"  # The innermost scope.
+            event["name"] = f"{stage}: {event['name']}"
+            seconds[stage] += event.get("dur", 0) * 1e-6
+    (out / TRACE).write_bytes(gzip.compress(json.dumps(trace).encode()))
+    runs = _TRACED_STEPS * len(setup.planner.shards.devices)
+    return {stage: total / runs for stage, total in seconds.items()}
+
+
+def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[str, float]:
+    """The step's arithmetic at the device's matrix rate, or its traffic at the copy rate."""
+    (features, hidden), classes = state.params.w1.shape, state.params.w2.shape[1]
+    inputs, _, to_targets = operands.train.sources
+    targets, sources = to_targets.shape
+    # Forward, again in the backward pass (cheaper than storing the hidden matrix), and gradients.
+    if isinstance(inputs, SparseInputs):
+        weights = jax.tree.leaves((inputs.spread.weights, inputs.features.weights))
+        multiply_adds = hidden * (sum(w.size for w in weights) / shards + 3 * sources * classes)
+    else:
+        multiply_adds = 3 * sources * hidden * (features + classes)
+    # Operands are read once. What passes between stages is written and read, in each direction.
+    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards
+    moved += 4 * 4 * classes * (sources + targets) + 6 * state.params.w1.nbytes
+    side, floats = (8192, 2**28) if device.platform == "gpu" else (1536, 2**25)
+    with jax.default_device(device):
+        matrix = jax.random.uniform(jax.random.key(0), (side, side), jnp.float32)
+        multiply = jax.jit(dense.dot)
+        rate = 2 * side**3 / min(_times(lambda: multiply(matrix, matrix), 7))
+        # In place, because a fresh buffer's page faults would be timed too.
+        vector, update = (
+            [jnp.arange(floats, dtype=jnp.float32)],
+            jax.jit(jnp.negative, donate_argnums=0),
+        )
+
+        def copy() -> jax.Array:
+            vector[0] = update(vector[0])
+            return vector[0]
+
+        bandwidth = 2 * 4 * floats / min(_times(copy, 7))
+    return {
+        "flops": 2 * multiply_adds,
+        "bytes": moved,
+        "flops_a_second": rate,
+        "bytes_a_second": bandwidth,
+        "seconds": max(2 * multiply_adds / rate, moved / bandwidth),
+    }

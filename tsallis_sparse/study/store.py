@@ -1,0 +1,86 @@
+"""A folder's `records.jsonl`: one record a line, only ever appended to."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+FORMAT = 1
+RECORDS = "records.jsonl"
+Record = dict[str, Any]
+
+
+class Store:
+    """Several processes may share one: each sees the others' records, and none is saved twice."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path = folder / RECORDS
+        self.records: dict[str, Record] = {}
+        self._lock = FileLock(folder / f".{RECORDS}.lock")
+        self._bytes_read = self._lines_read = 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read what is new, and remove a torn last line. Under the lock, nobody is writing it."""
+        with self._lock, self.path.open("a+b") as file:
+            file.seek(self._bytes_read)
+            for line in file.readlines():
+                if _is_torn(line):
+                    file.truncate(self._bytes_read)
+                    break
+                self._lines_read += 1
+                if line.strip():
+                    record = _parse(line, self.path, self._lines_read)
+                    self.records[record["key"]] = record
+                self._bytes_read += len(line)
+                if not line.endswith(b"\n"):
+                    self._bytes_read += file.write(b"\n")
+
+    def add(self, record: Record) -> None:
+        with self._lock:
+            self.refresh()
+            if record["key"] not in self.records:
+                with self.path.open("ab") as file:
+                    file.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+                    file.flush()
+                    os.fsync(file.fileno())
+                self.refresh()
+
+
+def read_records(folder: Path) -> list[Record]:
+    """Without changing the folder, which a sweep may be writing to."""
+    path = folder / RECORDS
+    return [
+        _parse(line, path, number)
+        for number, line in enumerate(path.read_bytes().splitlines(keepends=True), 1)
+        if line.strip() and not _is_torn(line)
+    ]
+
+
+def _is_torn(line: bytes) -> bool:
+    if line.endswith(b"\n"):
+        return False
+    try:
+        json.loads(line)
+    except ValueError:
+        return True
+    return False
+
+
+def _parse(line: bytes, path: Path, number: int) -> Record:
+    try:
+        record = json.loads(line)
+        is_newer = record["format"] > FORMAT
+        if not is_newer:
+            record["key"], record["status"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path}, line {number}, is not a record; mend or delete it") from error
+    if is_newer:
+        raise ValueError(
+            f"{path}, line {number}, has format {record['format']}, and this version reads up to "
+            f"{FORMAT}; upgrade tsallis-sparse"
+        )
+    return record
