@@ -1,7 +1,7 @@
 """The flags that commands share, and the settings that they stand for."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -109,23 +109,31 @@ def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[Any]
     return lambda text: [one(part.strip()) for part in (text.split(",") if many else [text])]
 
 
-def sources(arguments: Namespace) -> list[Source]:
-    model, reading = (
-        {name: value for name in names if (value := getattr(arguments, name)) is not None}
-        for names in (_BLOCK_MODEL, _READING)
-    )
-    if arguments.graph is None:
-        if reading:
-            raise ValueError(f"{_flag(next(iter(reading)))} needs --graph")
-        return [Generated(BlockModel(nodes, **model)) for nodes in arguments.nodes or [600]]
-    if model:
+def _given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def reading(arguments: Namespace) -> dict[str, Any]:
+    """The arguments of `load`."""
+    if model := _given(arguments, _BLOCK_MODEL):
         raise ValueError(f"{_flag(next(iter(model)))} is for generated graphs, not for --graph")
-    for name, value in reading.items():
+    chosen = _given(arguments, _READING)
+    for name, value in chosen.items():
         if name.endswith("header"):
-            reading[name] = value == "yes"
+            chosen[name] = value == "yes"
         elif name.endswith("columns"):
-            reading[name] = [] if value == "none" else value.split(",")
-    return [Loaded(path, load(path, **reading), tuple(reading.items())) for path in arguments.graph]
+            chosen[name] = [] if value == "none" else value.split(",")
+    return chosen
+
+
+def sources(arguments: Namespace) -> list[Source]:
+    if arguments.graph is not None:
+        chosen = reading(arguments)
+        return [Loaded(path, load(path, **chosen), tuple(chosen.items())) for path in arguments.graph]
+    if misplaced := _given(arguments, _READING):
+        raise ValueError(f"{_flag(next(iter(misplaced)))} needs --graph")
+    model = _given(arguments, _BLOCK_MODEL)
+    return [Generated(BlockModel(nodes, **model)) for nodes in arguments.nodes or [600]]
 
 
 def axes(arguments: Namespace) -> dict[str, list[Any]]:

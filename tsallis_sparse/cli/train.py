@@ -24,6 +24,8 @@ def execute(arguments: Namespace) -> int:
     settings = one_run(arguments)
     speaks = jax.process_index() == 0
     data = settings.noisy_data(settings.build_graph())
+    if arguments.out and not data._holds_all_rows:
+        raise ValueError("--out needs the whole graph in one process")
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)  # Fail before the training, not after.
     try:

@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+from tsallis_sparse.cli import main
+from tsallis_sparse.ops.native.library import why_unavailable
+
+jax.config.update("jax_num_cpu_devices", 4)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    os.environ["TSALLIS_SPARSE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # Commands run in this process leave JAX alone.
+
+
+@pytest.fixture
+def native():
+    if reason := why_unavailable(jax.default_backend()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(params=["segment", "gather", "native"])
+def backend(request):
+    if request.param == "native":
+        request.getfixturevalue("native")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not (folder := os.environ.get("TSALLIS_SPARSE_DATA")):
+        pytest.skip("TSALLIS_SPARSE_DATA does not name the folder of public graphs")
+    return Path(folder)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line in this process, and returns (status, stdout, stderr)."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

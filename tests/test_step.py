@@ -1,0 +1,144 @@
+"""The test matrix, for the whole step: every back end against the dense formula in float64."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import scipy.sparse as sp
+
+import tsallis_sparse as ts
+from bench import workloads
+from bench.rivals import contenders
+from bench.rivals.problem import Problem
+from bench.rivals.reference import reference_step
+from tests.graphs import KINDS, assert_close, dense_a_hat, make_graph
+from tsallis_sparse.model import random_bits
+
+
+def make_data(graph, features, classes, density=1.0):
+    random, nodes = np.random.default_rng(1), graph.shape[0]
+    x = random.standard_normal((nodes, features)) * (random.random((nodes, features)) < density)
+    labels, draw = random.integers(-1, classes, nodes), random.random(nodes)
+    return ts.Dataset(graph, x, labels, draw < 0.3, draw > 0.8, num_classes=classes)
+
+
+def dense_step(data, training, preset):
+    """The loss and its gradients, weight decay included, with the step's own dropout bits."""
+    key, x = random_bits(training.operands.dropout_key, 0), data.features.astype(np.float64)
+    hidden = training.state.params.w1.shape[1]
+    keep = np.ones((data.num_nodes, hidden))
+    if preset != "sbm":
+        units = np.arange(hidden)
+        words = random_bits(random_bits(key, units // 32 + 1), np.arange(data.num_nodes)[:, None])
+        keep = 2 * (np.asarray(words) >> units % 32 & 1)
+    if preset == "kipf":
+        x /= np.maximum(abs(x).sum(axis=1, keepdims=True), 1e-30)
+        x[x != 0] *= 2 * np.asarray(random_bits(random_bits(key, 0), np.arange(np.sum(x != 0))) & 1)
+    a_hat, width = dense_a_hat(data.adjacency), x.shape[1]
+
+    def loss(params):
+        h = jax.nn.relu(a_hat @ x @ params.w1[:width] + params.w1[width:].sum(axis=0)) * keep
+        logits = a_hat @ h @ params.w2 + (0 if params.b2 is None else params.b2)
+        p = jax.nn.softmax(logits)[data.train_mask, data.labels[data.train_mask]]
+        q = 0.3 + jax.nn.sigmoid(params.q_raw)
+        value = -jnp.mean((p ** (1 - q) - 1) / (1 - q))
+        decayed = {"sbm": [], "kipf": params[:1], "noisygl": params[:3]}[preset]
+        return value + sum(2.5e-4 * jnp.sum(w**2) for w in decayed), value
+
+    params = jax.tree.map(lambda w: np.asarray(w, np.float64), training.state.params)
+    with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
+        return jax.device_get(jax.jit(jax.grad(loss, has_aux=True))(params))
+
+
+def assert_matches_dense(data, preset="sbm", **settings):
+    training = ts.prepare(data, preset=preset, **settings)
+    training = training._replace(state=training.state._replace(params=biased(training)))
+    state, info = training.step(training.state, training.operands)
+    gradients, loss = dense_step(data, training, preset)
+    assert_close(info.loss, loss)
+    moments = optax.tree_utils.tree_get(state.optimizer, "mu")  # A tenth of the first gradient.
+    jax.tree.map(lambda ours, theirs: assert_close(10 * ours, theirs, 2e-5), moments, gradients)
+
+
+def biased(training):
+    """Biases start at 0, where a mistake in them would not show."""
+    return jax.tree.map(lambda w: w + 0.05, training.state.params)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_graphs(backend, kind):
+    assert_matches_dense(make_data(make_graph(kind), 4, 4), backend=backend)
+
+
+@pytest.mark.parametrize(("features", "hidden", "classes"), [(1, 1, 2), (5, 48, 7), (13, 70, 16), (40, 33, 19)])
+@pytest.mark.parametrize("preset", ["sbm", "noisygl"])
+def test_odd_widths_in_the_kernels(native, preset, features, hidden, classes):
+    data = make_data(make_graph("hub"), features, classes)
+    assert_matches_dense(data, preset, hidden=hidden, backend="native")
+
+
+@pytest.mark.parametrize(("preset", "features", "density"), [("noisygl", 5, 1), ("noisygl", 90, 0.03), ("kipf", 3, 0.7)])
+def test_presets_on_dense_and_sparse_features(backend, preset, features, density):
+    ring = sp.csr_array(np.eye(70, k=1) * np.linspace(1, 3, 70))
+    assert_matches_dense(make_data(ring, features, 3, density), preset, hidden=37, backend=backend)
+
+
+def test_a_graph_large_enough_for_threads(backend):
+    problem = Problem(workloads.noisy_graph(90_000, degree_exponent=2.5))
+    training = ts.prepare(problem.data, backend=backend)
+    state, info = training.step(training.state, training.operands)
+    moments = optax.tree_utils.tree_get(state.optimizer, "mu")._asdict()
+    outcome = {name: 10 * moments[name] for name in ("w1", "w2", "q_raw")} | {"loss": info.loss}
+    assert contenders.disagreement(outcome, reference_step(problem)) < 2e-5
+
+
+def test_vmap_over_weights(backend):
+    training = ts.prepare(make_data(sp.csr_array(np.eye(70, k=1)), 4, 3), backend=backend)
+    states = [training.state, training.state._replace(params=biased(training))]
+    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
+    together = jax.vmap(training.step, (0, None))(stacked, training.operands)[0].params.w1
+    assert_close(together[1], np.asarray(training.step(states[1], training.operands)[0].params.w1))
+
+
+@pytest.mark.parametrize(("preset", "features", "density"), [("sbm", 4, 1), ("noisygl", 90, 0.03)])
+def test_four_shards_of_a_size_that_they_do_not_divide(backend, preset, features, density):
+    graph = make_graph("weighted") if preset == "sbm" else sp.csr_array(np.eye(70, k=1))
+    data = make_data(graph, features, 3, density)
+    assert_matches_dense(data, preset, backend=backend, device="cpu", shards=4)
+
+
+def test_only_logits_and_gradients_travel_between_shards():
+    training = ts.prepare(ts.sbm(601), device="cpu", shards=4)
+    program = training.step.lower(training.state, training.operands).as_text()
+    assert not re.search("all_gather|all_to_all|collective_permute|reduce_scatter", program)
+    reduced = re.findall(r"all_reduce.*?\}\) : \(tensor<(\w+)xf32>", program, re.DOTALL)
+    assert sorted(reduced) == ["150x4", "32x4", "4x32"]
+
+
+@pytest.mark.parametrize("preset", ["sbm", "kipf", "noisygl"])
+@pytest.mark.parametrize("name", ["segment", "gather"])
+def test_lowering_for_cuda_leaves_no_cpu_call_and_gather_no_scatter(name, preset):
+    training = ts.prepare(make_data(make_graph("hub"), 4, 4), backend=name, preset=preset)
+    traced = training.step.trace(training.state, training.operands)
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "custom_call" not in program
+    assert ("scatter" in program) == (name == "segment")
+
+
+def test_native_stores_no_hidden_matrix(native):
+    training = ts.prepare(ts.sbm(100_000), backend="native")
+    usage = training.step.lower(training.state, training.operands).compile().memory_analysis()
+    assert usage.temp_size_in_bytes < 100_000 * 32 * 4 / 2
+
+
+def test_dropout_bits_are_fair_and_change_with_the_step():
+    def bits(step):
+        words = np.asarray(random_bits(random_bits(np.uint32(7), step), np.arange(20_000)))
+        return words[:, None] >> np.arange(32) & 1
+
+    first = bits(0)
+    for other in (0, bits(1), np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
+        assert abs((first ^ other).mean(axis=0) - 0.5).max() < 0.02
