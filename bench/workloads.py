@@ -5,6 +5,7 @@ They use the public interface alone, because they run against older commits too.
 
 import itertools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -13,18 +14,7 @@ import jax
 import numpy as np
 
 import tsallis_sparse as ts
-
-# Raise this when a workload changes, so that asv starts a new history.
-VERSION = "1"
-
-SIZES = [600, 10_000, 100_000, 1_000_000]
-BACKENDS = ["segment", "gather", "native"]
-METHODS = ["shannon", "learned-q", "fixed-q"]
-COMPARED = ["shannon", "learned-q"]
-ETAS = [0.0, 0.2, 0.4]
-LABELS = {"25%": None, "150": 150}
-SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 1_000_000: 3}
-TIMED_ETA = 0.4
+from bench.axes import COMPARED, ETAS, LABELS, SEEDS_BY_SIZE, TIMED_ETA
 
 
 def device() -> str:
@@ -35,9 +25,9 @@ def device() -> str:
 def skip_unless_available(backend: str) -> None:
     """Raises asv's signal to skip. A missing device is an error, and never a skip."""
     tiny = ts.sbm(16)
-    ts.prepare(tiny, backend="segment", device=device())
+    prepare(tiny, "segment")
     try:
-        ts.prepare(tiny, backend=backend, device=device())
+        prepare(tiny, backend)
     except ValueError as error:
         raise NotImplementedError(str(error)) from error
 
@@ -86,15 +76,20 @@ def prepare(data: ts.Dataset, backend: str = "auto", method: str = "learned-q", 
     return ts.prepare(data, method=method, backend=backend, device=device(), **more)
 
 
+def bare_step(training: Any) -> Callable[[], Any]:
+    """One compiled and warmed-up step a call, which waits for the result."""
+
+    def step() -> Any:
+        return jax.block_until_ready(training.step(training.state, training.operands))
+
+    step()
+    return step
+
+
 def fit_once(nodes: int, labels: str, eta: float, method: str, seed: int) -> tuple[float, float]:
     """The test error and the final q."""
     result = ts.fit(noisy_graph(nodes, eta, labels, seed), method, seed=seed, device=device())
     return 1 - result.test_accuracy, float(result.q_history[-1])
-
-
-def labels_at(nodes: int) -> list[str]:
-    """At 600 nodes the two budgets are the same."""
-    return ["25%"] if nodes == 4 * 150 else list(LABELS)
 
 
 def fit_grid(nodes: int, labels: str) -> dict[tuple[float, str], list[tuple[float, float]]]:

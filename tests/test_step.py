@@ -73,14 +73,18 @@ def test_graphs(backend, kind):
     assert_matches_dense(make_data(make_graph(kind), 4, 4), backend=backend)
 
 
-@pytest.mark.parametrize(("features", "hidden", "classes"), [(1, 1, 2), (5, 48, 7), (13, 70, 16), (40, 33, 19)])
+@pytest.mark.parametrize(
+    ("features", "hidden", "classes"), [(1, 1, 2), (5, 48, 7), (13, 70, 16), (40, 33, 19)]
+)
 @pytest.mark.parametrize("preset", ["sbm", "noisygl"])
 def test_odd_widths_in_the_kernels(native, preset, features, hidden, classes):
     data = make_data(make_graph("hub"), features, classes)
     assert_matches_dense(data, preset, hidden=hidden, backend="native")
 
 
-@pytest.mark.parametrize(("preset", "features", "density"), [("noisygl", 5, 1), ("noisygl", 90, 0.03), ("kipf", 3, 0.7)])
+@pytest.mark.parametrize(
+    ("preset", "features", "density"), [("noisygl", 5, 1), ("noisygl", 90, 0.03), ("kipf", 3, 0.7)]
+)
 def test_presets_on_dense_and_sparse_features(backend, preset, features, density):
     ring = sp.csr_array(np.eye(70, k=1) * np.linspace(1, 3, 70))
     assert_matches_dense(make_data(ring, features, 3, density), preset, hidden=37, backend=backend)

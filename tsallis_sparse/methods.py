@@ -17,8 +17,8 @@ DEFAULT_Q = {
 METHODS = tuple(DEFAULT_Q)
 
 # Chosen on seeds and graphs that no reported result uses; see docs/study.md.
-SMOOTHING_ROUNDS = 10
-SMOOTHING_WEIGHT = 0.8
+SMOOTHING_ROUNDS = 5
+SMOOTHING_WEIGHT = 0.95
 
 
 def starting_q(method: str, q: float | None) -> float:

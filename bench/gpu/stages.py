@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bench import workloads
+from bench import axes, workloads
 from bench.rivals import contenders
 from bench.rivals.problem import Problem
 from bench.rivals.reference import reference_step
@@ -85,7 +85,7 @@ def _time(name: str, problem: Problem, reference: dict[str, Any] | None) -> dict
 
 def errors(sizes: str) -> Findings:
     for nodes in map(int, sizes.split(",")):
-        for labels in workloads.labels_at(nodes):
+        for labels in axes.LABELS:
             for (eta, method), outcomes in workloads.fit_grid(nodes, labels).items():
                 test_error, final_q = np.mean(outcomes, axis=0)
                 setting = {"nodes": nodes, "labels": labels, "eta": eta, "method": method}
@@ -98,7 +98,7 @@ def errors(sizes: str) -> Findings:
 
 def profile(nodes: str, backend: str) -> Findings:
     source, device = Generated(BlockModel(int(nodes))), workloads.device()
-    settings = Settings(source, eta=workloads.TIMED_ETA, backend=backend, device=device)
+    settings = Settings(source, eta=axes.TIMED_ETA, backend=backend, device=device)
     with tempfile.TemporaryDirectory() as traces:
         yield profile_run(settings.resolved(), Path(traces))
 

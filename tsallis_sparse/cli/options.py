@@ -129,7 +129,9 @@ def reading(arguments: Namespace) -> dict[str, Any]:
 def sources(arguments: Namespace) -> list[Source]:
     if arguments.graph is not None:
         chosen = reading(arguments)
-        return [Loaded(path, load(path, **chosen), tuple(chosen.items())) for path in arguments.graph]
+        return [
+            Loaded(path, load(path, **chosen), tuple(chosen.items())) for path in arguments.graph
+        ]
     if misplaced := _given(arguments, _READING):
         raise ValueError(f"{_flag(next(iter(misplaced)))} needs --graph")
     model = _given(arguments, _BLOCK_MODEL)

@@ -30,7 +30,9 @@ def from_pyg(data: Any) -> dict[str, Any]:
         raise ValueError("this PyG graph has no labels in y")
     labels, weights = np.squeeze(labels), array("edge_weight")
     if weights is None and array("edge_attr") is not None:
-        raise ValueError("edge_attr may or may not be weights: copy it to edge_weight, or delete it")
+        raise ValueError(
+            "edge_attr may or may not be weights: copy it to edge_weight, or delete it"
+        )
     senders, receivers = array("edge_index")
     parts = {
         "adjacency": edge_entries(senders, receivers, weights, len(labels)),

@@ -19,9 +19,19 @@ Column = str | int
 _ID = r"(node|vertex|user|paper)?[ _.-]?(id|name|key)|node|vertex"
 _LABEL = r"(class[ _.-]?)?label|class|target|category|community|y"
 _ENDPOINT = r"(source|src|from|target|dst|dest|destination|to|sender|receiver)([ _.-]?(node|id))*"
-_EDGE_WORD = rf"{_ENDPOINT}|({_ID}|user|paper)[ _.-]?[12ab]?|[uvijab]|head|tail|start|end|cit(ing|ed)"
+_EDGE_WORD = (
+    rf"{_ENDPOINT}|({_ID}|user|paper)[ _.-]?[12ab]?|[uvijab]|head|tail|start|end|cit(ing|ed)"
+)
 _WEIGHT = r"(edge[ _.-]?)?weights?|w|value|strength"
-_SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test", "": ""}
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "": "",
+}
 _MISSING_MARKS = {"-1", "na", "n/a", "nan", "null", "none", "?", "-"}
 
 
@@ -51,7 +61,9 @@ def read_edge_list(path: Path, node_table: Path | None, chosen: Columns) -> dict
     parts["adjacency"] = _read_edges(edges, ids, node_table, chosen)
     for table in (edges, *tables):
         header = "a header" if table.names else "no header"
-        logging.getLogger(__name__).warning("%s: %s; %s", table.path, header, "; ".join(table.notes))
+        logging.getLogger(__name__).warning(
+            "%s: %s; %s", table.path, header, "; ".join(table.notes)
+        )
     return parts
 
 
@@ -84,7 +96,10 @@ def _node_header(nodes: Table, edges: Table, chosen: Columns) -> bool | None:
     if _any_by_name(*choices, *(chosen.feature_columns or ())):
         return True
     label_column = nodes.column(chosen.label_column or 2)
-    node, label = nodes.first_row[nodes.column(chosen.id_column or 1)], nodes.first_row[label_column]
+    node, label = (
+        nodes.first_row[nodes.column(chosen.id_column or 1)],
+        nodes.first_row[label_column],
+    )
     if not node:
         return True
     if _holds(edges.cells.iloc[1:], node):
@@ -94,7 +109,9 @@ def _node_header(nodes: Table, edges: Table, chosen: Columns) -> bool | None:
         return True
     if nodes.starts_with_text_over_numbers():
         return True
-    is_data = label_recurs or not label or node in edges.first_row or any(map(is_number, nodes.first_row))
+    is_data = (
+        label_recurs or not label or node in edges.first_row or any(map(is_number, nodes.first_row))
+    )
     return False if is_data else None
 
 
@@ -115,7 +132,9 @@ def _read_nodes(nodes: Table, edges: Table, chosen: Columns) -> dict[str, Any]:
     id_column = _column(nodes, chosen.id_column, 0, r"(node[ _.-]?)?id", "--id-column")
     label_column = _column(nodes, chosen.label_column, 1, "label|class|target", "--label-column")
     if id_column == label_column:
-        raise nodes.error(f"{nodes.title(id_column)} cannot be both id and label; pass --id-column and --label-column")
+        raise nodes.error(
+            f"{nodes.title(id_column)} cannot be both id and label; pass --id-column and --label-column"
+        )
     ids = nodes.cells[id_column]
     nodes.refuse(ids == "", id_column, "is empty; every node needs an id")
     nodes.refuse(ids.duplicated(), id_column, "is a repeated id; keep one row for each node")
@@ -138,7 +157,9 @@ def _labels(nodes: Table, column: int) -> dict[str, Any]:
     """Classes are sorted, numbers by value, so that their order does not depend on the rows'."""
     names = sorted(set(nodes.cells[column].unique()) - {""})
     if not names:
-        raise nodes.error(f"{nodes.title(column)} holds no label; choose another with --label-column")
+        raise nodes.error(
+            f"{nodes.title(column)} holds no label; choose another with --label-column"
+        )
     if all(map(is_number, names)):
         names.sort(key=lambda name: float(name.replace(",", ".")))
     for name in names:
@@ -153,7 +174,9 @@ def _split_column(nodes: Table, choice: Column | None, taken: tuple[int, int]) -
         return nodes.column(choice)
     for column in (*nodes.named_like("split"), nodes.width - 1):
         marks = set(nodes.cells[column].str.lower().unique())
-        is_split = column in nodes.named_like("split") or ("train" in marks and marks <= set(_SPLITS))
+        is_split = column in nodes.named_like("split") or (
+            "train" in marks and marks <= set(_SPLITS)
+        )
         if is_split and column not in taken:
             return column
     return None
@@ -182,13 +205,17 @@ def _edge_header(edges: Table, ids: pd.Index | None, chosen: Columns) -> bool | 
     return True if any(_matches(_ENDPOINT, cell) for cell in edges.first_row) else None
 
 
-def _read_edges(edges: Table, ids: pd.Index | None, node_table: Path | None, chosen: Columns) -> Any:
+def _read_edges(
+    edges: Table, ids: pd.Index | None, node_table: Path | None, chosen: Columns
+) -> Any:
     if chosen.edge_columns is not None and len(chosen.edge_columns) != 2:
         raise edges.error("--edge-columns takes two columns, such as source,target")
     _settle_header(edges, _edge_header(edges, ids, chosen), "--edge-header")
     ends = [edges.column(choice) for choice in chosen.edge_columns or (1, 2)]
     if chosen.edge_columns is None and (named := set(edges.named_like(_ENDPOINT)) - {0, 1}):
-        raise edges.error(f"{edges.title(min(named))} is named like an endpoint, but is not one of the first two; choose with --edge-columns")
+        raise edges.error(
+            f"{edges.title(min(named))} is named like an endpoint, but is not one of the first two; choose with --edge-columns"
+        )
     edges.notes.append("endpoints in {} and {}".format(*map(edges.title, ends)))
     for column in ends:
         edges.refuse(edges.cells[column] == "", column, "is empty; an edge needs two endpoints")
@@ -198,7 +225,9 @@ def _read_edges(edges: Table, ids: pd.Index | None, node_table: Path | None, cho
     for column, found in zip(ends, positions, strict=True):
         problem = f"is not a node of {node_table}; add it there, with an empty label if it has none"
         edges.refuse(pd.Series(found < 0, edges.cells.index), column, problem)
-    return edge_entries(positions[0], positions[1], _weights(edges, ends, chosen.weight_column), len(ids))
+    return edge_entries(
+        positions[0], positions[1], _weights(edges, ends, chosen.weight_column), len(ids)
+    )
 
 
 def _weights(edges: Table, ends: list[int], choice: Column | None) -> np.ndarray | None:
@@ -211,10 +240,14 @@ def _weights(edges: Table, ends: list[int], choice: Column | None) -> np.ndarray
     else:
         likely = [c for c in others if not edges.names or c in edges.named_like(_WEIGHT)]
         if len(likely) != 1:
-            raise edges.error(f"cannot tell whether {edges.title(others[0])} holds weights; {way_out}")
+            raise edges.error(
+                f"cannot tell whether {edges.title(others[0])} holds weights; {way_out}"
+            )
         (column,) = likely
     weights = edges.numbers([column], way_out)[:, 0]
-    edges.refuse(pd.Series(weights < 0, edges.cells.index), column, f"is a negative weight; {way_out}")
+    edges.refuse(
+        pd.Series(weights < 0, edges.cells.index), column, f"is a negative weight; {way_out}"
+    )
     edges.notes.append(f"weights in {edges.title(column)}")
     edges.notes += [f"{edges.title(other)} unused" for other in others if other != column]
     if zeros := np.sum(weights == 0):

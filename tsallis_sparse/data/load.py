@@ -78,7 +78,9 @@ def read_file(
             return read_planetoid(path) if path.is_dir() else read_npz(path)
     from tsallis_sparse.data.edge_list import Columns, read_edge_list  # pandas is slow to import.
 
-    return read_edge_list(path, None if node_table is None else Path(node_table), Columns(**columns))
+    return read_edge_list(
+        path, None if node_table is None else Path(node_table), Columns(**columns)
+    )
 
 
 @contextmanager

@@ -77,7 +77,9 @@ class Table:
         """Name the first cell of `column` where `wrong` holds, if there is one."""
         if wrong.any():
             line = wrong.idxmax()
-            raise self.error(f"{self.cells[column][line]!r} in {self.title(column)} {problem}", line)
+            raise self.error(
+                f"{self.cells[column][line]!r} in {self.title(column)} {problem}", line
+            )
 
     def numbers(self, columns: list[int], way_out: str) -> np.ndarray:
         """[rows, columns]. A decimal comma is taken where it cannot be a thousands separator."""
@@ -93,7 +95,10 @@ class Table:
         if (commas := text.str.contains(",", regex=False)).any():
             grouped = text[commas].str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()
             if grouped or text.str.contains(".", regex=False).any():
-                refuse(commas, "may have a decimal comma or a thousands separator; use plain decimal points")
+                refuse(
+                    commas,
+                    "may have a decimal comma or a thousands separator; use plain decimal points",
+                )
             text = text.str.replace(",", ".", regex=False)
             self.notes.append("decimal commas")
         values = text.astype("float64[pyarrow]").to_numpy(np.float64)
@@ -104,7 +109,9 @@ class Table:
 def read_table(path: Path, is_id: Callable[[str], bool] = is_number) -> Table:
     """`is_id` tells a row that has only its first cell from a title."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
             text = file.read()
     except UnicodeDecodeError as error:
         raise ValueError(f"{path}: this is not UTF-8 text; save it as 'CSV UTF-8'") from error
@@ -134,7 +141,9 @@ def _layout(path: Path, lines: list[str]) -> tuple[str, int, list[list[str]]]:
     best = 0.0, "", 0, [[""]]
     for separator in _SEPARATORS:
         tidy = (" ".join(line.split()) if separator == " " else line for line in lines)
-        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in tidy]
+        rows = [
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in tidy
+        ]
         for width, count in Counter(len(row) for row in rows[::-1] if len(row) > 1).most_common(1):
             # Spaces also stand inside names, so they separate only where little else does.
             score = count / (2.01 if separator == " " else 1)
@@ -149,12 +158,16 @@ def _is_title(row: list[str], width: int, is_id: Callable[[str], bool]) -> bool:
     filled = [cell.strip() for cell in row if cell.strip()]
     if not filled:
         return True
-    return not is_id(filled[0]) and (len(row) != width or not "".join(row[1:]).strip()) and not (
-        len(row) > width and not "".join(row[width:]).strip()
+    return (
+        not is_id(filled[0])
+        and (len(row) != width or not "".join(row[1:]).strip())
+        and not (len(row) > width and not "".join(row[width:]).strip())
     )
 
 
-def _parse(path: Path, body: io.BytesIO, separator: str, width: int, first_line: int) -> pd.DataFrame:
+def _parse(
+    path: Path, body: io.BytesIO, separator: str, width: int, first_line: int
+) -> pd.DataFrame:
     try:
         chunks = pd.read_csv(
             body,
@@ -169,12 +182,16 @@ def _parse(path: Path, body: io.BytesIO, separator: str, width: int, first_line:
         cells = pd.concat(chunks, ignore_index=True).apply(lambda column: column.str.strip())
     except pd.errors.ParserError as error:
         cause = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + first_line - 1), str(error))
-        raise ValueError(f"{path}: a row is too long, or a quote is not closed ({cause.strip()})") from error
+        raise ValueError(
+            f"{path}: a row is too long, or a quote is not closed ({cause.strip()})"
+        ) from error
     cells.index += first_line
     filled = (cells != "").to_numpy(bool)
     if filled[:, width].any():
         line = cells.index[filled[:, width].argmax()]
-        raise ValueError(f"{path}, line {line}: more than {width} cells; quote a cell that holds a separator")
+        raise ValueError(
+            f"{path}, line {line}: more than {width} cells; quote a cell that holds a separator"
+        )
     used = np.flatnonzero(filled.any(axis=0))
     cells = cells.iloc[:, used[0] : max(used[-1], used[0] + 1) + 1]
     cells.columns = range(cells.shape[1])
@@ -183,4 +200,6 @@ def _parse(path: Path, body: io.BytesIO, separator: str, width: int, first_line:
 
 def read_matrix(path: Path) -> np.ndarray:
     table = read_table(path)
-    return table.numbers(list(range(table.width)), "a transition matrix holds only numbers, with no header")
+    return table.numbers(
+        list(range(table.width)), "a transition matrix holds only numbers, with no header"
+    )

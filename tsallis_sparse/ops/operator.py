@@ -10,7 +10,6 @@ import numpy as np
 import scipy.sparse as sp
 from jax.typing import ArrayLike
 
-
 ROW_BLOCK = 64  # The dense stages take a multiple of this many rows.
 
 

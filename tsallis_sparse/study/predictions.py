@@ -35,14 +35,28 @@ def write_predictions(folder: Path, data: Dataset, result: Result, record: Recor
     paths = [folder / name for name in ("predictions.csv", "suspects.csv", "record.json")]
     names = np.array([*data.class_names, ""], object)  # Label -1 reads as empty.
     split = np.full(data.num_nodes, "", object)
-    for name, mask in (("train", data.train_mask), ("val", data.val_mask), ("test", data.test_mask)):
+    for name, mask in (
+        ("train", data.train_mask),
+        ("val", data.val_mask),
+        ("test", data.test_mask),
+    ):
         if mask is not None:
             split[mask] = name
     confidence = result.probabilities.max(axis=1).round(4)
     columns = data.node_ids, names[result.predictions], confidence, names[data.labels], split
-    write_csv(paths[0], ["id", "predicted", "confidence", "label", "split"], zip(*columns, strict=True))
+    write_csv(
+        paths[0], ["id", "predicted", "confidence", "label", "split"], zip(*columns, strict=True)
+    )
     nodes, suspicion, others = rank_suspects(data, result)
-    columns = np.arange(len(nodes)) + 1, data.node_ids[nodes], names[data.labels[nodes]], names[others], suspicion.round(4)
-    write_csv(paths[1], ["rank", "id", "label", "alternative", "suspicion"], zip(*columns, strict=True))
+    columns = (
+        np.arange(len(nodes)) + 1,
+        data.node_ids[nodes],
+        names[data.labels[nodes]],
+        names[others],
+        suspicion.round(4),
+    )
+    write_csv(
+        paths[1], ["rank", "id", "label", "alternative", "suspicion"], zip(*columns, strict=True)
+    )
     paths[2].write_text(json.dumps(record, indent=1) + "\n")
     return paths

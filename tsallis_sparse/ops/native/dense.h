@@ -72,7 +72,7 @@ void mlp(const Mlp& p, const float* w1, const float* w2, float* z, float* scratc
   for (Index block = begin; block < end; ++block) {
     const Vectors x{p.x + block * p.features * kBlock, kBlock};
     multiply({w1, 1, p.hidden}, x, p.hidden, p.features, kBlock, [=](Index h, Index node, Vec v) {
-      store(hidden + h * kBlock + node, at_least(v, Vec{}));
+      store(hidden + h * kBlock + node, relu(v));
     });
     for (Index h = 0; p.keep && h < p.hidden; ++h) {
       const std::uint32_t* words = p.keep + (h / 32 * p.blocks + block) * kBlock;
@@ -99,7 +99,7 @@ void mlp_gradient(const Mlp& p, const float* weights, const float* z_gradient, f
       const Index width = min(kPanel, p.hidden - first);
       multiply({x, 1, kBlock}, {weights + first, p.hidden}, kBlock, p.features, width,
                [&](Index node, Index h, Vec v) {
-                 store(hidden + node * kPanel + h, at_least(v, Vec{}));
+                 store(hidden + node * kPanel + h, relu(v));
                });
       for (Index h = 0; p.keep && h < width; h += kLanes) {
         const std::uint32_t* words = p.keep + ((first + h) / 32 * p.blocks + block) * kBlock;

@@ -6,6 +6,10 @@
 
 #include "kernels.h"
 
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 #if defined(__clang__)
@@ -52,6 +56,17 @@ INLINE Vec splat(float value) { return value - Vec{}; }
 // Both keep a NaN in `value`, so that a diverged run shows in its loss.
 INLINE Vec at_least(Vec value, Vec floor) { return value < floor ? floor : value; }
 INLINE Vec at_most(Vec value, Vec ceiling) { return value > ceiling ? ceiling : value; }
+
+// One instruction, where GCC makes two of at_least.
+INLINE Vec relu(Vec value) {
+#if defined(__AVX512F__)
+  return _mm512_max_ps(Vec{}, value);
+#elif defined(__AVX2__)
+  return _mm256_max_ps(Vec{}, value);
+#else
+  return at_least(value, Vec{});
+#endif
+}
 
 INLINE Ints lane_numbers() {
   Ints numbers;

@@ -7,7 +7,8 @@ namespace tsallis {
 namespace {
 
 constexpr int kMaxVectors = 4;            // A row's sums held in registers at once.
-constexpr Index kPrefetchDistance = 48;   // In entries.
+constexpr Index kPrefetchDistance = 128;  // In entries.
+constexpr int kIntoL2 = 2;                // L2 can await more lines at once than L1.
 constexpr Index kCachedBytes = 1 << 20;   // Prefetching an operand this small only costs.
 
 // Columns [first, last) of the product, in Count vectors. The last vector is moved back to
@@ -22,7 +23,7 @@ void spmm_panel(const Spmm p, Index first, Index last, Index begin, Index end) {
     for (const Index stop = p.indptr[row + 1]; entry < stop; ++entry) {
       if constexpr (Prefetch) {
         const float* soon = p.x + p.indices[entry + kPrefetchDistance] * p.width;
-        UNROLL for (int v = 0; v < Count; ++v) __builtin_prefetch(soon + offsets[v]);
+        UNROLL for (int v = 0; v < Count; ++v) __builtin_prefetch(soon + offsets[v], 0, kIntoL2);
       }
       const float* source = p.x + p.indices[entry] * p.width;
       UNROLL for (int v = 0; v < Count; ++v) {

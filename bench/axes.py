@@ -1,0 +1,14 @@
+"""The grids that the suites cover. asv starts a process for each point, so this imports nothing."""
+
+# Raise this when a workload changes, so that asv starts a new history.
+VERSION = "1"
+
+SIZES = [600, 10_000, 100_000, 1_000_000]
+BACKENDS = ["segment", "gather", "native"]
+METHODS = ["shannon", "learned-q", "fixed-q"]
+TIMED_ETA = 0.4
+
+SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 1_000_000: 3}
+LABELS = {"25%": None, "150": 150}
+ETAS = [0.0, 0.2, 0.4]
+COMPARED = ["shannon", "learned-q"]

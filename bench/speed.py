@@ -1,0 +1,95 @@
+"""asv: the step's time and memory, and the costs around it."""
+
+import time
+from functools import cache
+from typing import Any, ClassVar
+
+import tsallis_sparse as ts
+from bench import axes, workloads
+
+
+@cache  # asv calls setup() before every timed call.
+def _step(nodes: int, backend: str, method: str) -> Any:
+    workloads.skip_unless_available(backend)
+    return workloads.bare_step(workloads.prepare(workloads.noisy_graph(nodes), backend, method))
+
+
+@cache
+def _jraph_step(nodes: int) -> Any:
+    try:
+        from bench.rivals.in_jax import graph_convolution
+        from bench.rivals.problem import Problem
+    except ImportError as error:
+        raise NotImplementedError(f"this commit lacks what the rival needs: {error}") from error
+    return workloads.bare_step(graph_convolution(Problem(workloads.noisy_graph(nodes))).training)
+
+
+class _Suite:
+    version = axes.VERSION
+    timeout = 600
+    rounds = 1  # Each round would build the graph and compile again.
+    repeat = (3, 15, 2.0)  # At least, at most, and seconds.
+    warmup_time = 0
+
+
+class Step(_Suite):
+    """Forward, backward and Adam, with one Python call."""
+
+    params: ClassVar = [axes.SIZES, axes.BACKENDS, axes.METHODS]
+    param_names: ClassVar = ["nodes", "backend", "method"]
+
+    def setup(self, nodes: int, backend: str, method: str) -> None:
+        self.step = _step(nodes, backend, method)
+
+    def time_step(self, *_: Any) -> None:
+        self.step()
+
+
+class Jraph(_Suite):
+    """The same `learned-q` step from two `jraph.GraphConvolution` layers."""
+
+    params: ClassVar = [axes.SIZES]
+    param_names: ClassVar = ["nodes"]
+
+    def setup(self, nodes: int) -> None:
+        self.step = _jraph_step(nodes)
+
+    def time_step(self, nodes: int) -> None:
+        self.step()
+
+
+class Generation(_Suite):
+    params: ClassVar = [axes.SIZES]
+    param_names: ClassVar = ["nodes"]
+
+    def time_generate(self, nodes: int) -> None:
+        ts.sbm(nodes)
+
+
+class Run(_Suite):
+    params: ClassVar = [[600, 1_000_000], axes.BACKENDS]
+    param_names: ClassVar = ["nodes", "backend"]
+
+    def setup(self, nodes: int, backend: str) -> None:
+        workloads.skip_unless_available(backend)
+        self.data = workloads.noisy_graph(nodes)
+
+    def time_prepare(self, nodes: int, backend: str) -> None:
+        workloads.prepare(self.data, backend)
+
+    def track_compile(self, nodes: int, backend: str) -> float:
+        training = workloads.prepare(self.data, backend)
+        start = time.perf_counter()
+        workloads.Steps(training, workloads.steps_a_scan(nodes))
+        return time.perf_counter() - start
+
+    def track_temporary_memory(self, nodes: int, backend: str) -> int:
+        training = workloads.prepare(self.data, backend)
+        return workloads.Steps(training, workloads.steps_a_scan(nodes)).temporary_bytes
+
+    def peakmem_fit(self, nodes: int, backend: str) -> None:
+        """The whole process: imports, the graph, preparing, training and predicting."""
+        ts.fit(self.data, backend=backend, steps=4, device=workloads.device())
+
+    track_compile.unit = "seconds"  # type: ignore[attr-defined]
+    track_temporary_memory.unit = "bytes"  # type: ignore[attr-defined]

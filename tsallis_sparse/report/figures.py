@@ -1,0 +1,133 @@
+"""The study's charts."""
+
+import numpy as np
+import pandas as pd
+
+from tsallis_sparse.report import style
+from tsallis_sparse.report.style import MAX_PANELS, Plate
+from tsallis_sparse.report.summary import distinct_runs
+
+
+def _cut_note(count: int) -> str:
+    return f" Of {count} panels, the first {MAX_PANELS} are drawn." if count > MAX_PANELS else ""
+
+
+def accuracy(cells: pd.DataFrame, variants: list[str]) -> Plate:
+    plate = Plate("accuracy", "Clean test accuracy", "No run has a test accuracy.")
+    groups = list(cells.dropna(subset="accuracy").groupby(["context", "nodes"]))
+    if not groups:
+        return plate
+    sizes = cells.groupby("context").nodes.nunique().max()
+    titles = [f"{nodes:,} nodes\n{context}" for (context, nodes), _ in groups[:MAX_PANELS]]
+    figure, axes = style.panels(
+        titles, min(sizes, 4) if sizes > 1 else 3, sharex=True, sharey=cells.graph.nunique() == 1
+    )
+    styles = style.named_styles(variants)
+    for axis, (_, panel) in zip(axes, groups, strict=False):
+        for variant in variants:
+            if len(line := panel[panel.variant == variant]):
+                axis.errorbar(
+                    line.eta,
+                    100 * line.accuracy,
+                    100 * line.accuracy_interval.fillna(0),
+                    **styles[variant],
+                )
+        axis.set(xlabel="label noise η", ylabel="test accuracy (%)")
+    style.add_legend(figure)
+    caption = "Means over seeds, with 95% intervals. A point from one seed has no interval."
+    return plate._replace(caption=caption + _cut_note(len(groups)), figure=figure)
+
+
+def q_curves(runs: pd.DataFrame) -> Plate:
+    plate = Plate("q", "q during training", "Add --method learned-q to the sweep to see it.")
+    runs = distinct_runs(runs)
+    runs = runs[(runs.method == "learned-q") & ~runs.failed]
+    if runs.empty:
+        return plate
+    richest = runs.groupby(["context", "nodes"]).size().idxmax()
+    runs = runs[(runs.context == richest[0]) & (runs.nodes == richest[1])]
+    groups = list(runs.groupby("variant"))[:MAX_PANELS]
+    titles = [
+        f"{variant}" + (f", from q = {g.q.iloc[0]:.2f}" * ("from" not in variant))
+        for variant, g in groups
+    ]
+    figure, axes = style.panels(titles, 3, sharey=True)
+    styles = style.eta_styles(runs.eta)
+    for axis, (_, panel) in zip(axes, groups, strict=True):
+        for eta, line in panel.groupby("eta"):
+            axis.plot(*np.mean(line.q_curve.tolist(), axis=0).T, markevery=4, **styles[eta])
+        axis.axhline(0.3, color="grey", linestyle=":", label="lower bound")
+        axis.set(xlabel="step", ylabel="q")
+    style.add_legend(figure)
+    caption = (
+        f"{richest[0]}, {richest[1]:,} nodes; means over seeds. The Tsallis loss rises with q for "
+        "every p < 1, so gradient descent lowers q whether or not the labels are noisy."
+    )
+    hint = "" if (runs.q == 1).any() else " Sweep with --q default,1 to add a start from q = 1."
+    return plate._replace(caption=caption + hint, figure=figure)
+
+
+def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
+    plate = Plate(
+        "gain", "Paired gain over shannon", "It needs shannon and another method on the same seeds."
+    )
+    cells = cells.dropna(subset="gain")
+    if cells.empty:
+        return plate
+    contexts = sorted(set(cells.context))
+    shown = [variant for variant in variants if variant in set(cells.variant)]
+    places = [(variant, context) for variant in shown for context in contexts]
+    titles = ["\n".join(place) for place in places[:MAX_PANELS]]
+    figure, axes = style.panels(
+        titles, 4 if len(contexts) == 2 else max(3, min(len(contexts), 4)), sharey=True
+    )
+    styles = style.eta_styles(cells.eta)
+    offsets = {eta: 1.07 ** (i - (len(styles) - 1) / 2) for i, eta in enumerate(styles)}
+    for axis, (variant, context) in zip(axes, places, strict=False):
+        for eta, line in cells[(cells.variant == variant) & (cells.context == context)].groupby(
+            "eta"
+        ):
+            axis.errorbar(
+                line.nodes * offsets[eta],
+                100 * line.gain,
+                100 * line.gain_interval.fillna(0),
+                **styles[eta],
+            )
+        axis.axhline(0, color="grey", linewidth=1)
+        style.size_axis(axis, cells[cells.context == context].nodes)
+        axis.set_ylabel("gain (points)")
+    style.add_legend(figure)
+    caption = (
+        "The mean difference from shannon on the same graph, labels and initial weights, with its "
+        "95% interval. Points at one size are set slightly apart."
+    )
+    return plate._replace(caption=caption + _cut_note(len(places)), figure=figure)
+
+
+def costs(runs: pd.DataFrame) -> Plate:
+    plate = Plate("cost", "Step time and memory", "No run finished.")
+    runs = runs[~runs.failed]
+    if runs.empty:
+        return plate
+    if (runs.method != "refined").any():  # Its second stage is another workload.
+        runs = runs[runs.method != "refined"]
+    runs = runs[runs.val_share == runs.val_share.min()]
+    machines = [h.get("gpu") or f"{h['processor']}, {h['cores']} cores" for h in runs.hardware]
+    shards = [f", {count} shards" if count > 1 else "" for count in runs.shards]
+    runs = runs.assign(line=runs.backend + " on " + machines + shards)
+    contexts = list(runs.groupby("context"))[: MAX_PANELS // 2]
+    figure, axes = style.panels([context for context, _ in contexts for _ in range(2)], 2)
+    styles = style.named_styles(sorted(runs.line))
+    quantities = [("step_seconds", 1e3, "step (ms)"), ("step_bytes", 1e-6, "step's memory (MB)")]
+    for index, axis in enumerate(axes):
+        panel, (column, factor, label) = contexts[index // 2][1], quantities[index % 2]
+        for name, line in panel.groupby("line"):
+            axis.plot(line.groupby("nodes")[column].median() * factor, **styles[name])
+        style.size_axis(axis, panel.nodes)
+        style.log_axis(axis, label)
+    style.add_legend(figure)
+    caption = (
+        "Medians over the sweep's own runs, without compilation. Memory is the compiled step's "
+        "operands and temporaries."
+    )
+    return plate._replace(caption=caption, figure=figure)

@@ -1,0 +1,120 @@
+"""Gathers folders of results into one page that needs no network, a CSV and figure files."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+import matplotlib
+import pandas as pd
+
+from tsallis_sparse.report import drawing, figures, history, style
+from tsallis_sparse.report.style import Plate
+from tsallis_sparse.report.summary import run_table, summarize, with_interval
+from tsallis_sparse.spreadsheet import write_csv
+from tsallis_sparse.study.store import RECORDS, Record, read_records
+
+_MAX_PRINTED_ROWS = 60
+
+
+def write_report(folders: list[Path], out: Path) -> str:
+    """Returns the page's tables as text."""
+    records, benchmarks = _read(folders)
+    out.mkdir(parents=True, exist_ok=True)
+    plates: list[Plate] = []
+    tables: dict[str, pd.DataFrame] = {}
+    with matplotlib.rc_context(style.SETTINGS):
+        if records:
+            runs = run_table(records)
+            cells, variants = summarize(runs), list(runs.variant.unique())
+            _save_table(out / "summary.csv", cells)
+            tables |= _study_tables(runs, cells)
+            plates += [
+                figures.accuracy(cells, variants),
+                figures.q_curves(runs),
+                drawing.predictions(runs, records),
+                figures.gains(cells, variants),
+                figures.costs(runs),
+            ]
+        if benchmarks:
+            results = pd.DataFrame(benchmarks)
+            _save_table(out / ("benchmarks.csv" if records else "summary.csv"), results)
+            tables |= history.latest_tables(results)
+            plates += history.plates(results)
+        images = {plate.name: _save_figure(plate, out) for plate in plates}
+    template = jinja2.Template(
+        Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True
+    )
+    page = template.render(
+        plates=plates,
+        images=images,
+        tables=tables,
+        runs=len(records),
+        failed=sum(record["status"] != "ok" for record in records),
+        environments=sorted({_environment(record) for record in records}),
+    )
+    (out / "report.html").write_text(page, "utf-8")
+    return "".join(
+        f"\n{title}\n{table.to_string(index=False)}\n"
+        for title, table in tables.items()
+        if len(table) <= _MAX_PRINTED_ROWS
+    )
+
+
+def _read(folders: list[Path]) -> tuple[list[Record], list[dict[str, object]]]:
+    records: dict[str, Record] = {}
+    benchmarks = []
+    for folder in dict.fromkeys(folders):
+        if (folder / RECORDS).exists():
+            for record in read_records(folder):
+                if records.get(record["key"], {}).get("status") != "ok":
+                    records[record["key"]] = record
+        elif (folder / "benchmarks.json").exists():
+            benchmarks += history.read_results(folder)
+        else:
+            raise ValueError(
+                f"{folder} holds neither a sweep's {RECORDS} nor asv's benchmarks.json"
+            )
+    if not records and not benchmarks:
+        raise ValueError(f"there are no results in {', '.join(map(str, folders))}")
+    return list(records.values()), benchmarks
+
+
+def _study_tables(runs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    tables = {}
+    if len(failed := runs[runs.failed]):
+        tables["Failed runs"] = failed[
+            ["context", "nodes", "eta", "variant", "seed", "status", "error"]
+        ]
+    for (context, nodes), rows in cells.groupby(["context", "nodes"]):
+        tables[f"{context}, {nodes:,} nodes"] = pd.DataFrame(
+            {
+                "η": f"{row.eta:g}",
+                "method": row.variant,
+                "seeds": f"{row.seeds}" + f" (+{row.failed} failed)" * bool(row.failed),
+                "wrong labels (%)": with_interval(row.changed_share, float("nan")),
+                "accuracy (%)": with_interval(row.accuracy, row.accuracy_interval),
+                "gain (points)": with_interval(row.gain, row.gain_interval, "+"),
+                "final q": "" if pd.isna(row.final_q) else f"{row.final_q:.2f}",
+            }
+            for row in rows.itertuples()
+        )
+    return tables
+
+
+def _environment(record: Record) -> str:
+    described = record["hardware"] | record["versions"]
+    return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in described.items())
+
+
+def _save_table(path: Path, table: pd.DataFrame) -> None:
+    cells = table.convert_dtypes().astype(object)
+    write_csv(path, list(table.columns), cells.where(table.notna(), None).itertuples(index=False))
+
+
+def _save_figure(plate: Plate, out: Path) -> str | None:
+    """Returns the PNG in base 64."""
+    if plate.figure is None:
+        return None
+    plate.figure.savefig(out / f"{plate.name}.pdf", metadata={"CreationDate": None})
+    plate.figure.savefig(png := out / f"{plate.name}.png", dpi=130)
+    return base64.b64encode(png.read_bytes()).decode()

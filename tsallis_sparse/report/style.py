@@ -1,0 +1,101 @@
+"""What the figures share."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+# Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
+COLOURS = ["#000000", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
+MARKERS = "os^DvPX*<>h"
+SETTINGS: Any = {
+    "text.parse_math": False,  # A dollar in a user's name is a dollar.
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "lines.markersize": 4.5,
+    "errorbar.capsize": 2,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+}
+MAX_PANELS = 24
+
+
+class Plate(NamedTuple):
+    """A figure with its file name and caption. Without a figure, the caption says why."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure | None = None
+
+
+def panels(titles: list[str], columns: int, **sharing: Any) -> tuple[Figure, list[Any]]:
+    columns = min(columns, len(titles))
+    rows = -(-len(titles) // columns)
+    width = max(3.5, 6.5 / columns)
+    figure = Figure(figsize=(width * columns, 2.9 * rows + 1), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for axis, title in zip(axes, titles, strict=False):
+        axis.set_title(
+            "\n".join(textwrap.fill(line, int(11 * width)) for line in title.split("\n"))
+        )
+        axis.tick_params(labelbottom=True, labelleft=True)
+    for unused in axes[len(titles) :]:
+        unused.remove()
+    return figure, axes[: len(titles)]
+
+
+def named_styles(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
+    return {
+        name: {
+            "color": COLOURS[i % len(COLOURS)],
+            "marker": MARKERS[i % len(MARKERS)],
+            "label": name,
+        }
+        for i, name in enumerate(dict.fromkeys(names))
+    }
+
+
+def eta_styles(etas: Iterable[float]) -> dict[float, dict[str, Any]]:
+    ordered = sorted(set(etas))
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(ordered)))
+    return {
+        eta: {"color": colour, "marker": MARKERS[i % len(MARKERS)], "label": f"η = {eta:g}"}
+        for i, (eta, colour) in enumerate(zip(ordered, colours, strict=True))
+    }
+
+
+def add_legend(figure: Figure) -> None:
+    entries = {}
+    for axis in figure.axes:
+        entries |= dict(zip(*axis.get_legend_handles_labels()[::-1], strict=True))
+    if entries:
+        columns = max(1, int(12 * figure.get_figwidth() / (8 + max(map(len, entries)))))
+        figure.legend(
+            list(entries.values()), list(entries), loc="outside lower center", ncols=columns
+        )
+
+
+def size_axis(axis: Any, sizes: Iterable[int]) -> None:
+    ticks = sorted(set(sizes))
+    axis.set(xscale="log", xlabel="nodes", xlim=(ticks[0] / 2, ticks[-1] * 2))
+    ticks = ticks[:: -(-len(ticks) // 6)]
+    axis.set_xticks(ticks, [f"{n / 1e6:g}M" if n >= 1e6 else f"{n:,}" for n in ticks])
+    axis.xaxis.set_minor_locator(NullLocator())
+
+
+def log_axis(axis: Any, label: str) -> None:
+    """Matplotlib's own labels for a log axis need the math text that is switched off."""
+    axis.set(yscale="log", ylabel=label)
+    low, high = axis.get_ylim()
+    axis.set_ylim(min(low, high / 12), high * 1.1)
+    axis.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axis.yaxis.set_minor_formatter("")
