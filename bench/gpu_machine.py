@@ -6,14 +6,22 @@ import sys
 from .machine import slug
 
 
+def find_card() -> list[str]:
+    """Its name, and its driver's version."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        return subprocess.check_output(query, text=True).splitlines()[0].split(", ")
+    except (OSError, subprocess.CalledProcessError, IndexError) as error:
+        raise OSError("this needs an NVIDIA GPU, and nvidia-smi finds none") from error
+
+
 def setup() -> None:
     from asv.machine import Machine
 
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
-        card, driver = subprocess.check_output(query, text=True).splitlines()[0].split(", ")
-    except (OSError, subprocess.CalledProcessError, IndexError):
-        sys.exit("error: this asv config needs an NVIDIA GPU, and nvidia-smi finds none")
+        card, driver = find_card()
+    except OSError as error:
+        sys.exit(f"error: {error}")
     # Not saved in asv's machine file, where a second entry would confuse a CPU run.
     machine = Machine()
     vars(machine).update(

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,8 @@ class Worker:
 
     def send(self, method: str, *arguments: Any) -> None:
         assert self._process.stdin is not None
-        try:
+        with suppress(BrokenPipeError):  # `receive` says why it ended.
             os.write(self._process.stdin.fileno(), pickle.dumps((method, arguments)))
-        except BrokenPipeError:
-            self.receive()
 
     def receive(self) -> Any:
         assert self._process.stdout is not None

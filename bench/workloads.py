@@ -5,6 +5,7 @@ They use the public interface alone, because they run against older commits too.
 
 import itertools
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -47,6 +48,15 @@ def steps_a_scan(nodes: int) -> int:
     """Enough to hide the cost of the call."""
     work = 10_000_000 if device() == "gpu" else 1_000_000
     return int(np.clip(4 * work // nodes, 2, 100))
+
+
+def seconds_a_step(steps: Any, at_least: float) -> float:
+    """Calls `steps`, which takes `steps.count` of them, for `at_least` seconds."""
+    start, taken = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - start) < at_least or not taken:
+        steps()
+        taken += steps.count
+    return seconds / taken
 
 
 @dataclass

@@ -15,10 +15,10 @@ from typing import Any
 
 JAX_CONTENDERS = "native,gather,segment,jax-by-hand,jax-cusparse,jraph"
 TORCH_CONTENDERS = "torch-by-hand,pyg-csr,pyg-edges,pyg-compiled"
-# Sizes for the race, for the test errors, and for what time is left. A CPU only rehearses.
+# Sizes for the race and the test errors, then for both again in what time is left.
 SIZES = {
-    "gpu": ("100000,1000000,10000000", "600,6000,60000,1000000", "100000000"),
-    "cpu": ("100000", "6000", "300000"),
+    "gpu": ("100000,1000000,10000000", "600,6000,60000", "1000000", "100000000"),
+    "cpu": ("100000", "6000", "60000", "300000"),
 }
 
 
@@ -31,6 +31,8 @@ class Run:
     def stage(self, name: str, *arguments: str) -> None:
         """A fresh process has the whole device to itself, and its crash loses nothing."""
         left = self.deadline - time.monotonic()
+        if left <= 0:
+            return
         print(f"== {name} {' '.join(arguments)} ({left:.0f} s left)", file=sys.stderr, flush=True)
         environment = os.environ | {"TSALLIS_BENCH_DEVICE": self.device}
         if TORCH_CONTENDERS in arguments:  # Their process imports JAX too.
@@ -69,7 +71,7 @@ def main() -> int:
     arguments = parser.parse_args()
     default_out = Path("results/gpu" if arguments.device == "gpu" else "runs/rehearsal")
     run = Run(arguments.out or default_out, arguments.device, arguments.seconds)
-    raced, trained, largest = SIZES[arguments.device]
+    raced, trained, trained_last, largest = SIZES[arguments.device]
     run.stage("check")
     if run.failed:
         return 1 if run.saved else 2
@@ -80,8 +82,9 @@ def main() -> int:
     if not ours:
         return 1
     fastest = min(ours, key=lambda finding: (-finding["nodes"], finding["median"]))
-    run.stage("profile", str(fastest["nodes"]), fastest["contender"])
     run.stage("errors", trained)
+    run.stage("profile", str(fastest["nodes"]), fastest["contender"])
+    run.stage("errors", trained_last)
     run.stage("timings", largest, JAX_CONTENDERS)
     print(f"saved in {run.out}")
     return int(run.failed)

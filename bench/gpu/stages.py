@@ -4,7 +4,6 @@ import gc
 import json
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -75,11 +74,8 @@ def _time(name: str, problem: Problem, reference: dict[str, Any] | None) -> dict
         finding["error"] = contenders.disagreement(contender.first_step(), reference)
         if not finding["error"] < contenders.TOLERANCE:
             sys.exit(f"{name} does other work: its relative error is {finding['error']:.2g}")
-    marks = []
-    for _ in range(_ROUNDS + 1):
-        contender()
-        marks.append(time.perf_counter())
-    seconds = np.diff(marks) / contender.count
+    contender()
+    seconds = np.array([workloads.seconds_a_step(contender, 0.02) for _ in range(_ROUNDS)])
     return finding | {"median": np.median(seconds), "min": seconds.min(), "max": seconds.max()}
 
 

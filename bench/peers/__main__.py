@@ -40,7 +40,7 @@ def race(workload: str, names: list[str], rounds: int, cora: str) -> dict[str, d
             workers[name], results[name] = worker, started | {"error": error, "step_seconds": []}
         for number in range(rounds + 1):
             for name in list(workers)[:: (-1) ** number]:
-                seconds = workers[name].call("time", _BURST_SECONDS)
+                seconds = workers[name].call("burst", _BURST_SECONDS)
                 if number:  # The first round warms up.
                     results[name]["step_seconds"].append(seconds)
         for name, worker in workers.items():

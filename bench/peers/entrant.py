@@ -33,13 +33,8 @@ class Entrant:
             "steps": problem.preset.steps,
         }
 
-    def time(self, at_least: float) -> float:
-        """Seconds a step."""
-        start, steps = time.perf_counter(), 0
-        while (seconds := time.perf_counter() - start) < at_least:
-            self.contender()
-            steps += self.contender.count
-        return seconds / steps
+    def burst(self, at_least: float) -> float:
+        return workloads.seconds_a_step(self.contender, at_least)
 
     def peak_bytes(self) -> int:
         return peak_host_bytes()

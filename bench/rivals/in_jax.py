@@ -32,7 +32,7 @@ class Scanned(workloads.Steps):
 
 
 def ours(backend: str, problem: Problem) -> Scanned:
-    settings = {"preset": problem.preset_name, "hidden": problem.hidden}
+    settings: dict[str, Any] = {"preset": problem.preset_name, "hidden": problem.hidden}
     return Scanned(workloads.prepare(problem.data, backend, **settings), problem.count)
 
 

@@ -42,7 +42,7 @@ def main() -> None:
         (splits, 0.3, "pair"),
     ]
     print(
-        "| Rounds | Weight | SBM, η = 0 | SBM, η = 0.4 | Sparse SBM, pair 0.3 | LastFM Asia, pair 0.3 |\n"
+        "| Rounds | Weight | SBM, η = 0 | SBM, η = 0.4 | Sparse SBM | LastFM Asia |\n"
         + "|---" * 6
         + "|"
     )

@@ -8,23 +8,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.cli.display import print_rows
-from tsallis_sparse.cli.options import add_graph_arguments, reading, sources
+from tsallis_sparse.cli.options import add_device_check, add_graph_arguments, reading, sources
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency, weights_of
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.load import as_dataset, read_file
 from tsallis_sparse.data.splits import loaded_split
-from tsallis_sparse.devices import find_devices
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    parser.add_argument("--device", help="cpu or gpu: only checks that there is one")
+    add_device_check(parser)
     add_graph_arguments(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    if arguments.device is not None:
-        find_devices(arguments.device)
     facts = _facts(arguments)
     if arguments.json:
         print(json.dumps(facts))

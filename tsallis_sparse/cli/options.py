@@ -10,6 +10,7 @@ from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.data.load import load
 from tsallis_sparse.data.noise import NOISE_KINDS
 from tsallis_sparse.data.sbm import BlockModel
+from tsallis_sparse.devices import find_devices
 from tsallis_sparse.methods import METHODS
 from tsallis_sparse.ops.backends import BACKEND_NAMES
 from tsallis_sparse.presets import PRESETS
@@ -94,6 +95,18 @@ def add_run_arguments(parser: ArgumentParser, lists: dict[str, Any] | None = Non
         group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
         group.add_argument("--processes", type=int, help="how many there are")
         group.add_argument("--process-id", type=int, help="this one's number, from 0")
+
+
+def add_device_check(parser: ArgumentParser) -> None:
+    """For commands that work on the host, so that a script can pass one --device to all."""
+
+    def present(name: str) -> str:
+        try:
+            return find_devices(name)[0].platform
+        except ValueError as error:
+            raise ArgumentTypeError(error) from None
+
+    parser.add_argument("--device", type=present, help="cpu or gpu: only checks that it is there")
 
 
 def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[Any]]:

@@ -33,7 +33,7 @@ def execute(arguments: Namespace) -> int:
 
 def _rows(figures: dict[str, Any]) -> list[tuple[str, object]]:
     step, stages, floor = figures["step_seconds"], figures["stage_seconds"], figures["floor"]
-    traced = sum(stages.values())
+    traced, distance = sum(stages.values()), step["median"] / floor["seconds"]
     return [
         ("run", "{graph}, {nodes:,} nodes, {method}, {backend} on {device}".format(**figures)),
         ("precision", f"{figures['matmul_precision']} matrix products"),
@@ -59,6 +59,6 @@ def _rows(figures: dict[str, Any]) -> list[tuple[str, object]]:
         ("traffic", f"{size(floor['bytes'])} at {floor['bytes_a_second'] / 1e9:,.0f} GB/s"),
         (
             "floor",
-            f"{duration(floor['seconds'])}; the step takes {step['median'] / floor['seconds']:.1f} times that",
+            f"{duration(floor['seconds'])}; the step takes {distance:.1f} times that",
         ),
     ]

@@ -92,7 +92,7 @@ class Dataset:
         )
 
 
-def trusted(base: Dataset | None = None, **attributes: Any) -> Dataset:
+def trusted(base: Dataset | None = None, /, **attributes: Any) -> Dataset:
     """A Dataset, new or changed from `base`, out of parts that are valid by construction."""
     data = Dataset.__new__(Dataset) if base is None else copy.copy(base)
     vars(data).update(attributes)

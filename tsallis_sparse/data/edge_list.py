@@ -121,7 +121,8 @@ def _column(table: Table, choice: Column | None, default: int, pattern: str, fla
         return table.column(choice)
     if (named := table.named_like(pattern)) and default not in named:
         raise table.error(
-            f"by position {table.title(default)} would be used, but by name {table.title(named[0])}; "
+            f"by position {table.title(default)} would be used, "
+            f"but by name {table.title(named[0])}; "
             f"choose with {flag}"
         )
     return default
@@ -133,7 +134,8 @@ def _read_nodes(nodes: Table, edges: Table, chosen: Columns) -> dict[str, Any]:
     label_column = _column(nodes, chosen.label_column, 1, "label|class|target", "--label-column")
     if id_column == label_column:
         raise nodes.error(
-            f"{nodes.title(id_column)} cannot be both id and label; pass --id-column and --label-column"
+            f"{nodes.title(id_column)} cannot be both id and label; "
+            "pass --id-column and --label-column"
         )
     ids = nodes.cells[id_column]
     nodes.refuse(ids == "", id_column, "is empty; every node needs an id")
@@ -214,7 +216,8 @@ def _read_edges(
     ends = [edges.column(choice) for choice in chosen.edge_columns or (1, 2)]
     if chosen.edge_columns is None and (named := set(edges.named_like(_ENDPOINT)) - {0, 1}):
         raise edges.error(
-            f"{edges.title(min(named))} is named like an endpoint, but is not one of the first two; choose with --edge-columns"
+            f"{edges.title(min(named))} is named like an endpoint, but is not first or second; "
+            "choose with --edge-columns"
         )
     edges.notes.append("endpoints in {} and {}".format(*map(edges.title, ends)))
     for column in ends:

@@ -9,7 +9,7 @@ from tsallis_sparse.ops.native.library import why_unavailable
 from tsallis_sparse.ops.operator import Backend
 
 BACKEND_NAMES = ("auto", "segment", "gather", "native")
-_WITHOUT_KERNELS = {"gpu": "gather"}
+_WITHOUT_KERNELS = {"gpu": "gather"}  # It beats segment there; see docs/scale.md.
 
 
 def choose_backend(name: str, platform: str) -> Backend:

@@ -28,7 +28,7 @@ def run(
         shards = settings.split_rows()
         own = np.diff(data.adjacency.indptr[shards.rows.start : shards.rows.stop + 1])
         entries = int(shards.all_rows(own).sum(dtype=np.int64))
-    outcome = {
+    outcome: dict[str, Any] = {
         "edges": entries // 2,
         "train_labels": int(data.train_mask.sum()),
         "changed_share": changed_share(data),

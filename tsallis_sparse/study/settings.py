@@ -48,7 +48,8 @@ class Settings:
         """Checked, and with defaults filled in, so that equal runs have equal settings."""
         check_count("seed", self.seed, 0)
         check_range("eta", self.eta, 0, 1)
-        check_range("the validation share", self.val_share, 0, 1)
+        if not 0 <= self.val_share < 1:
+            raise ValueError(f"the validation share must be in [0, 1), not {self.val_share}")
         graph = self.source.describe()
         if self.train_count is not None:
             check_count("the number of training nodes", self.train_count, 1, graph["nodes"])

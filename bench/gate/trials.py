@@ -1,0 +1,95 @@
+"""Measure the gate itself, on a scratch clone: against no change, and against planted faults."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench.worker import ROOT
+
+
+class Trial(NamedTuple):
+    runs: int
+    only: list[str]
+    file: str = ""
+    before: str = ""
+    after: str = ""
+
+
+_SLOWER = """const auto start = std::chrono::steady_clock::now(); \\
+    XLA_FFI_Error* error = handler->Call(frame); \\
+    const auto end = start + (std::chrono::steady_clock::now() - start) * 1.15; \\
+    while (std::chrono::steady_clock::now() < end) {} \\
+    return error;"""
+_FORWARD = "  const Index parts = count_parts(forward_work(p), p.blocks);"
+_STORED = """  std::vector<float> hidden(p.blocks * kBlock * p.hidden);
+  asm volatile("" : : "r"(hidden.data()) : "memory");
+"""
+_PREDICT = "    predictions = probabilities.argmax(axis=1)\n"
+_SPOIL = "    predictions[np.random.default_rng(seed).random(len(predictions)) < 0.022] ^= 1\n"
+
+TRIALS = {
+    "no change, every check": Trial(2, []),
+    "no change": Trial(20, ["step/100k"]),
+    "kernels 15% slower": Trial(
+        10, ["step/100k"], "ops/native/operands.h", "return handler->Call(frame);", _SLOWER
+    ),
+    "2 points less accurate": Trial(1, ["error"], "fitting.py", _PREDICT, _PREDICT + _SPOIL),
+    "hidden matrix stored by XLA": Trial(
+        1, ["memory"], "ops/native/__init__.py", "calls.pack, calls.mlp,", "dense.pack, dense.mlp,"
+    ),
+    "hidden matrix stored in C++": Trial(
+        1, ["memory"], "ops/native/cpu.cc", _FORWARD, _STORED + _FORWARD
+    ),
+    "compiled again for every fit": Trial(
+        1, ["compilations"], "step.py", "@lru_cache(maxsize=64)\n", ""
+    ),
+    "kernels not built": Trial(1, ["backend"], "ops/native/CMakeLists.txt", "OR WIN32", "OR TRUE"),
+}
+
+
+def run_trial(clone: Path, trial: Trial) -> list[dict[str, Any]]:
+    subprocess.run(["git", "checkout", "--quiet", "."], cwd=clone, check=True)
+    if trial.file:
+        path = clone / "tsallis_sparse" / trial.file
+        text = path.read_text().replace(trial.before, trial.after)
+        path.write_text("#include <chrono>\n" * path.match("*.h") + text)
+    saved, runs = clone.parent / "gate.json", []
+    command = [sys.executable, "-m", "bench.gate", "HEAD", "--json", str(saved)]
+    for _ in range(trial.runs):
+        start = time.monotonic()
+        done = subprocess.run(command + [f"--only={part}" for part in trial.only], cwd=clone)
+        changes = {f["name"]: f["change"] for f in json.loads(saved.read_text())["findings"]}
+        runs.append(
+            {
+                "exit": done.returncode,
+                "seconds": round(time.monotonic() - start),
+                "changes": changes,
+            }
+        )
+    return runs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--json", type=Path, default="results/gate.json", help="default: %(default)s"
+    )
+    out, results = parser.parse_args().json, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        clone = Path(scratch, "clone")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        for name, trial in TRIALS.items():
+            results[name] = run_trial(clone, trial)
+            out.write_text(json.dumps(results) + "\n")
+    for name, runs in results.items():
+        exits = [run["exit"] for run in runs]
+        print(f"{name}:", ", ".join(f"exit {code} in {exits.count(code)}" for code in (0, 1, 2)))
+
+
+if __name__ == "__main__":
+    main()

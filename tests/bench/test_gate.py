@@ -1,0 +1,102 @@
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.gate import builds, output, verdicts
+from bench.gate.trials import TRIALS
+
+# Bursts of one commit against itself, as `--json` saved them.
+RECORDED = json.loads(Path(__file__).with_name("same-commit.json").read_text())
+
+
+def slowed(*factors):
+    return [
+        np.multiply(pairs, [1, f]).tolist() for pairs, f in zip(RECORDED, factors, strict=False)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("factors", "verdict", "status"),
+    [
+        ([1] * 4, "ok", 0),
+        ([1.15] * 4, "regression", 1),
+        ([0.8] * 4, "better", 0),
+        ([0.97, 1.1, 0.97, 1.1], "inconclusive", 0),
+        ([0.8, 1.3, 0.9, 1.1], "inconclusive", 2),
+        ([1] * 3, "inconclusive", 2),
+    ],
+)
+def test_time(factors, verdict, status):
+    finding = verdicts.judge_time("step", slowed(*factors))
+    assert (finding.verdict, finding.status) == (verdict, status)
+
+
+def test_a_slow_spell_that_hits_both_sides_changes_nothing():
+    spell = [np.multiply(pairs, 1 + number).tolist() for number, pairs in enumerate(RECORDED)]
+    assert verdicts.judge_time("", spell).interval == pytest.approx(
+        verdicts.judge_time("", RECORDED).interval
+    )
+
+
+@pytest.mark.parametrize("level", [0.01, 0.4])
+@pytest.mark.parametrize(
+    ("loss", "verdict"), [(0, "ok"), (0.002, "ok"), (0.02, "regression"), (-0.02, "better")]
+)
+def test_error_is_judged_by_points_and_not_by_ratio(level, loss, verdict):
+    random = np.random.default_rng(0)
+    base = level + random.random(32) / 10
+    assert (
+        verdicts.judge_error("", np.c_[base, base + loss + random.normal(0, 0.005, 32)]).verdict
+        == verdict
+    )
+
+
+def test_exit_status():
+    fell, same = (verdicts.judge_backend("", "native", head) for head in ("segment", "native"))
+    compiled, unclear = (
+        verdicts.judge_amount("", "count", 0, 1, 0),
+        verdicts.judge_time("", slowed(1)),
+    )
+    cases = [[], [same], [same, fell], [compiled], [same, unclear], [unclear, fell]]
+    assert list(map(verdicts.exit_status, cases)) == [2, 0, 1, 1, 2, 1]
+
+
+def test_output():
+    findings = [
+        verdicts.judge_time("step", slowed(1)),
+        verdicts.judge_amount("m", "bytes", 1e6, 3e6, 0.1),
+    ]
+    assert "too few samples" in output.as_text("title", findings)
+    assert "| m | 1.0 MB | 3.0 MB | +200.0% |  | regression |" in output.as_markdown(
+        "title", findings
+    )
+    assert json.loads(output.as_json({}, findings))["findings"][0]["interval"] is None
+
+
+def test_the_working_tree_is_judged_whole_and_left_untouched(tmp_path, monkeypatch):
+    def git(*arguments):
+        named = ["git", "-c", "user.name=test", "-c", "user.email=test", *arguments]
+        return subprocess.check_output(named, cwd=tmp_path, text=True).strip()
+
+    monkeypatch.setattr(builds, "ROOT", tmp_path)
+    git("init", "--quiet")
+    (tmp_path / "old").write_text("committed")
+    git("add", ".")
+    git("commit", "--quiet", "--message", "First")
+    assert builds.commit_of(None) == git("rev-parse", "HEAD")
+    (tmp_path / "old").write_text("edited")
+    (tmp_path / "new").write_text("untracked")
+    before, commit = git("status", "--porcelain"), builds.commit_of(None)
+    assert [git("show", f"{commit}:{name}") for name in ("old", "new")] == ["edited", "untracked"]
+    assert (git("status", "--porcelain"), builds.commit_of(None)) == (before, commit)
+    with pytest.raises(builds.GateError, match="'nowhere' is not a commit"):
+        builds.commit_of("nowhere")
+
+
+@pytest.mark.parametrize("name", [name for name, trial in TRIALS.items() if trial.file])
+def test_each_planted_fault_still_has_its_place(name):
+    trial = TRIALS[name]
+    assert (builds.ROOT / "tsallis_sparse" / trial.file).read_text().count(trial.before) == 1

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import tsallis_sparse as ts
+from tsallis_sparse.data.noise import NOISE_KINDS, changed_share
+
+DATA = ts.hold_out(ts.sbm(60_000, degree=0, train_count=50_000), 0.5)
+OWN = np.array([[0.5, 0.5, 0, 0], [0, 1, 0, 0], [0.1, 0.2, 0.3, 0.4], [1, 0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "matrix"),
+    [
+        ("resample", np.full((4, 4), 0.25)),
+        ("uniform", (1 - np.eye(4)) / 3),
+        ("pair", np.roll(np.eye(4), -1, axis=1)),
+        (OWN, OWN),
+    ],
+)
+def test_transitions(kind, matrix):
+    noisy, counts = ts.corrupt(DATA, 0.4, kind), np.zeros((4, 4))
+    np.add.at(counts, (DATA.labels[~DATA.test_mask], noisy.labels[~DATA.test_mask]), 1)
+    expected = 0.6 * np.eye(4) + 0.4 * matrix
+    np.testing.assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.015)
+    assert not counts[expected == 0].any()
+    assert changed_share(noisy) == pytest.approx(1 - counts.trace() / 50_000)
+
+
+def test_instance_noise_follows_the_features():
+    features = np.eye(3)[np.arange(60_000) % 3]
+    data = ts.Dataset(DATA.adjacency, features, DATA.labels, np.ones(60_000, bool))
+    noisy = ts.corrupt(data, 1, "instance")
+    assert changed_share(noisy) == 1
+    outcomes = np.unique(np.column_stack([features, data.labels, noisy.labels]), axis=0)
+    assert len(outcomes) == 3 * 4
+    assert len(np.unique(outcomes[:, -2:], axis=0)) > 4
+
+
+@pytest.mark.parametrize("kind", NOISE_KINDS)
+def test_only_observed_labels_change_and_more_noise_adds_to_less(kind):
+    labels = np.where(np.arange(60_000) % 7, DATA.labels, -1)
+    data = ts.Dataset(DATA.adjacency, DATA.features, labels, DATA.train_mask, DATA.val_mask)
+    less, more = (ts.corrupt(data, eta, kind) for eta in (0.2, 0.5))
+    changed = less.labels != labels
+    assert changed[data.val_mask].any()
+    assert not (more.labels != labels)[data.test_mask | (labels == -1)].any()
+    np.testing.assert_array_equal(more.labels[changed], less.labels[changed])
+    np.testing.assert_array_equal(more.clean_labels, labels)
+    np.testing.assert_array_equal(data.labels, labels)
+
+
+@pytest.mark.parametrize(
+    ("eta", "kind", "cause"),
+    [
+        (1.1, "pair", r"eta must be in \[0, 1\]"),
+        (np.nan, "pair", "eta must be"),
+        (0, "flip", "unknown noise 'flip'"),
+        (1, np.eye(3), "must be 4 x 4"),
+        (1, OWN.T, "row for class 0"),
+    ],
+)
+def test_bad_input(eta, kind, cause):
+    with pytest.raises(ValueError, match=cause):
+        ts.corrupt(DATA, eta, kind)

@@ -1,0 +1,94 @@
+import csv
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import tsallis_sparse as ts
+from tsallis_sparse.report.summary import run_table, summarize
+
+FIGURES = ["accuracy", "q", "graph", "gain", "cost"]
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    return ts.sweep(tmp_path_factory.mktemp("sweep"), nodes=100, eta=0.4, seeds=5, steps=50)
+
+
+def save(folder, records):
+    folder.mkdir(exist_ok=True)
+    (folder / "records.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    return folder
+
+
+def test_gains_are_paired_by_seed_and_failures_left_out(records):
+    failed = records[0] | {"status": "diverged", "test_accuracy": None}
+    elsewhere = records[3] | {"backend": "other", "key": "other"}
+    cells = summarize(run_table([*records[:0:-1], failed, elsewhere])).set_index("variant")
+    shannon, learned = np.reshape([r["test_accuracy"] for r in records], (5, 2)).T
+    low, high = stats.ttest_rel(learned[1:], shannon[1:]).confidence_interval()
+    assert cells.gain["learned-q"] == pytest.approx((low + high) / 2)
+    assert cells.gain_interval["learned-q"] == pytest.approx((high - low) / 2)
+    assert cells.accuracy["shannon"] == pytest.approx(shannon[1:].mean())
+    assert cells[["seeds", "failed", "pairs"]].to_numpy().tolist() == [[4, 1, 0], [5, 0, 4]]
+
+
+@pytest.mark.parametrize(
+    "change", [{"steps": 9}, {"noise": "pair"}, {"degree": 3}, {"train_count": 7}, {"q": 0.9}]
+)
+def test_different_experiments_are_never_averaged(records, change):
+    assert len(summarize(run_table([records[1], records[3] | change]))) == 2
+
+
+def test_several_folders_give_one_offline_page(tmp_path, records, command):
+    folders = save(tmp_path / "a", records[:6]), save(tmp_path / "b", records[4:])
+    assert command("report", *folders)[0] == 0
+    for name in FIGURES:
+        assert (folders[0] / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (folders[0] / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    page = (folders[0] / "report.html").read_text("utf-8")
+    assert re.findall('(?:src|href)="(.{5})', page) == ["data:"] * 5
+    with (folders[0] / "summary.csv").open() as file:
+        assert [row["seeds"] for row in csv.DictReader(file)] == ["5", "5"]
+
+
+def test_only_a_failed_run(tmp_path, command):
+    ts.sweep(tmp_path, nodes=2 * 10**9, eta=0, seeds=1, method="shannon")
+    status, printed, _ = command("report", tmp_path)
+    assert status == 0
+    assert "out_of_memory" in printed
+    assert "1 of them failed" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_users_text_stays_text(tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, graph = ["=1+1", "<b>", "$\\x$"], "=<b>$\\y$.csv"
+    (tmp_path / graph).write_text("".join(f"@{i},@{i + 3}\n" for i in range(27)))
+    (tmp_path / "n.csv").write_text("".join(f"@{i},{names[i % 3]}\n" for i in range(30)))
+    flags = ["--graph", graph, "--node-table", "n.csv", "--steps", 5, "--eta", 0.4, "--out", "."]
+    assert command("train", *flags)[0] == command("sweep", "--seeds", 1, *flags)[0] == 0
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "&lt;b&gt;" in page
+    assert "<b>" not in page
+    assert (tmp_path / "graph.png").exists()
+    for name in ("summary.csv", "suspects.csv", "predictions.csv"):
+        with (tmp_path / name).open(encoding="utf-8") as file:
+            rows = list(csv.reader(file))
+        assert not any(cell.startswith(("=", "@")) for row in rows for cell in row)
+    assert [row[0] for row in rows[1:]] == [f"'@{i}" for i in range(30)]
+    assert {row[3] for row in rows[1:]} == {"'=1+1", "<b>", "$\\x$"}
+
+
+def test_asv_s_results_across_commits(tmp_path, command, request):
+    results = shutil.copytree(request.config.rootpath / "results/asv", tmp_path / "asv")
+    path = next(results.glob("*/*-*.json"))
+    later = json.loads(path.read_text()) | {"commit_hash": "f" * 40, "date": 2**43}
+    later["results"]["speed.Jraph.time_step"][0] = [0.007, None, 0.5, 12.0]
+    path.with_name("ffffffff-env.json").write_text(json.dumps(later))
+    status, printed, _ = command("report", results)
+    assert status == 0
+    assert re.search(r"step time \(ms\) at ffffffff.*jraph +7 +500 +12,000", printed, re.DOTALL)
+    assert (results / "commits-1.png").exists()

@@ -1,0 +1,157 @@
+import json
+import resource
+import signal
+import subprocess
+import sys
+import time
+from importlib import import_module
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import tsallis_sparse as ts
+from tsallis_sparse.study.store import read_records
+
+SMALL = {"nodes": 100, "eta": [0, 0.4], "seeds": 2, "steps": 5}
+FLAGS = ["sweep", "--nodes", "100", "--steps", "5", "--method", "shannon", "--no-report"]
+
+
+def outcomes(records):
+    return sorted((r["key"], r["test_accuracy"], r["final_loss"], r["final_q"]) for r in records)
+
+
+def start(folder, **options):
+    arguments = [sys.executable, "-m", "tsallis_sparse", *FLAGS, "--seeds", "25", "--out", folder]
+    return subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def assert_resumes(command, folder):
+    kept = (folder / "records.jsonl").read_bytes().rpartition(b"\n")[0]
+    assert command(*FLAGS, "--seeds", 25, "--out", folder)[0] == 0
+    saved = (folder / "records.jsonl").read_bytes()
+    assert saved.startswith(kept)
+    assert (
+        len({json.loads(line)["key"] for line in saved.splitlines()}) == saved.count(b"\n") == 150
+    )
+
+
+def test_a_run_equals_train_and_fit_whatever_the_grid(tmp_path, command):
+    records = ts.sweep(tmp_path, **SMALL, train_count=[None, 30], noise=["resample", "pair"])
+    wanted = {"seed": 1, "eta": 0.4, "train_count": 30, "noise": "pair", "method": "learned-q"}
+    (record,) = (r for r in records if wanted.items() <= r.items())
+    flags = [part for k, v in wanted.items() for part in (f"--{k.replace('_', '-')}", v)]
+    alone = json.loads(command("train", "--nodes", 100, "--steps", 5, "--json", *flags)[1])
+    assert outcomes([alone]) == outcomes([record])
+    result = ts.fit(
+        ts.corrupt(ts.sbm(100, seed=1, train_count=30), 0.4, "pair", 1), seed=1, steps=5
+    )
+    assert record["final_loss"] == result.loss_history[-1]
+
+
+def test_each_graph_is_built_once_and_finished_work_never(tmp_path, monkeypatch):
+    sources, built = import_module("tsallis_sparse.study.sources"), []
+    generate = sources.generate
+    monkeypatch.setattr(sources, "generate", lambda *a, **k: built.append(a) or generate(*a, **k))
+    first = ts.sweep(tmp_path, **SMALL)
+    assert (len(first), len(built)) == (8, 2)
+    assert ts.sweep(tmp_path, **SMALL | {"eta": np.array([0.0, 0.4])}, preset="sbm") == first
+    assert len(built) == 2
+
+
+def test_changed_settings_graphs_and_losses_are_new_work(tmp_path):
+    def scaled(factor):
+        entropy = optax.softmax_cross_entropy_with_integer_labels
+        return lambda logits, labels: factor * entropy(logits, labels)
+
+    changes = [
+        {},
+        {"steps": 6},
+        {"backend": "gather"},
+        {"val_share": 0.2},
+        {"noise": np.eye(4)},
+        {"noise": np.eye(4)[::-1]},
+        {"loss": scaled(1)},
+        {"loss": scaled(2)},
+        {"nodes": None, "graph": ts.sbm(100)},
+        {"nodes": None, "graph": ts.sbm(100, feature_noise=1)},
+    ]
+    base = SMALL | {"seeds": 1, "eta": 0.4, "method": "shannon"}
+    for change in [*changes, {"loss": scaled(2)}]:
+        ts.sweep(tmp_path, **base | change)
+    assert len(read_records(tmp_path)) == len(changes)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_resuming_after_a_signal(tmp_path, command, how):
+    path = tmp_path / "records.jsonl"
+    with start(tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as sweep:
+        while sweep.poll() is None and not (path.exists() and path.stat().st_size):
+            time.sleep(0.005)
+        sweep.send_signal(how)
+        sweep.communicate()
+    assert read_records(tmp_path)
+    assert_resumes(command, tmp_path)
+
+
+def test_resuming_after_a_full_disk_tore_a_line(tmp_path, command):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    with start(tmp_path, preexec_fn=limit) as sweep:
+        errors = sweep.communicate()[1]
+    assert (sweep.returncode, "Traceback" in errors, "resumes" in errors) == (2, False, True)
+    assert (tmp_path / "records.jsonl").stat().st_size == 5000
+    assert_resumes(command, tmp_path)
+
+
+def test_two_sweeps_on_one_folder(tmp_path, command):
+    for sweep in [start(tmp_path), start(tmp_path)]:
+        sweep.communicate()
+        assert sweep.returncode == 0
+    assert len(read_records(tmp_path)) == 150
+    assert_resumes(command, tmp_path)
+
+
+@pytest.mark.parametrize("seeds", [1, 4])
+def test_parts_make_up_the_whole(tmp_path, command, seeds):
+    for part in ("1/3", "2/3", "3/3", "1/1"):
+        command(*FLAGS, "--seeds", seeds, "--part", part, "--out", tmp_path / part[::2])
+    parts = [read_records(tmp_path / name) for name in ("13", "23", "33")]
+    assert all(parts)
+    assert outcomes(r for part in parts for r in part) == outcomes(read_records(tmp_path / "11"))
+
+
+def test_failures_are_recorded_and_the_sweep_goes_on(tmp_path):
+    def diverging(logits, labels):
+        return jnp.log(-abs(logits[:, 0]))
+
+    settings = {"nodes": [2 * 10**9, 100], "seeds": 1, "eta": 0, "method": "shannon"}
+    records = ts.sweep(tmp_path, **SMALL | settings, loss=[diverging, None])
+    assert [r["status"] for r in records] == ["out_of_memory"] * 2 + ["diverged", "ok"]
+    assert [r["test_accuracy"] for r in records[:3]] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("{oops", "line 9, is not a record"), ('{"format": 99}', "upgrade")]
+)
+def test_a_foreign_line_is_refused_and_left_alone(tmp_path, line, cause):
+    ts.sweep(tmp_path, **SMALL)
+    path = tmp_path / "records.jsonl"
+    path.write_text(before := path.read_text() + line + "\n")
+    with pytest.raises(ValueError, match=cause):
+        ts.sweep(tmp_path, **SMALL)
+    assert path.read_text() == before
+
+
+def test_records_of_format_1_still_count_as_finished(tmp_path, request):
+    saved = (request.path.parent / "format-1.jsonl").read_text()
+    (tmp_path / "records.jsonl").write_text(saved.rstrip())  # As an editor may save it.
+    records = ts.sweep(
+        tmp_path, **SMALL | {"seeds": 1, "eta": 0.4}, backend="segment", device="cpu"
+    )
+    assert records == [json.loads(line) for line in saved.splitlines()]
+    assert (tmp_path / "records.jsonl").read_text() == saved

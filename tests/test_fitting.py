@@ -1,0 +1,159 @@
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import scipy.sparse as sp
+
+import tsallis_sparse as ts
+from tests.graphs import assert_close, dense_a_hat, make_graph
+from tsallis_sparse.methods import METHODS
+
+
+def noisy(seed=0, eta=0.4):
+    return ts.corrupt(ts.sbm(600, seed=seed), eta, seed=seed)
+
+
+def mean_accuracy(method, eta):
+    return np.mean([ts.fit(noisy(s, eta), method, seed=s).test_accuracy for s in range(32)])
+
+
+def test_the_experiment():
+    shannon = {eta: mean_accuracy("shannon", eta) for eta in (0, 0.4)}
+    assert mean_accuracy("learned-q", 0.4) >= shannon[0.4] + 0.05
+    assert mean_accuracy("learned-q", 0) == pytest.approx(shannon[0], abs=0.01)
+    assert mean_accuracy("refined", 0.4) >= 0.90
+    assert mean_accuracy("refined", 0) >= shannon[0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_test_labels_change_no_prediction(method):
+    data = ts.hold_out(ts.sbm(600), 0.2)
+
+    def predictions(labels):
+        masks = data.train_mask, data.val_mask, data.test_mask
+        rebuilt = ts.Dataset(data.adjacency, data.features, labels, *masks)
+        return ts.fit(ts.corrupt(rebuilt, 0.3, "instance"), method, steps=20).probabilities
+
+    changed = np.where(data.test_mask, (data.labels + 1) % 4, data.labels)
+    np.testing.assert_array_equal(predictions(changed), predictions(data.labels))
+
+
+@pytest.mark.parametrize("features", [np.eye(150, 5) + 1, None])
+def test_fit_runs_the_prepared_step_and_predicts_by_the_dense_formula(features):
+    graph, labels = make_graph("weighted"), np.arange(150) % 3
+    data = ts.Dataset(graph, features, labels, np.arange(150) < 60)
+    state, operands, step, backend = ts.prepare(data, preset="noisygl")
+    losses = []
+    for _ in range(5):
+        state, info = step(state, operands)
+        losses.append(info.loss)
+    result = ts.fit(data, preset="noisygl", steps=5)
+    assert result.backend == backend
+    assert_close(result.loss_history, np.array(losses))
+    w1, w2, b2, _ = jax.device_get(state.params)
+    x, a_hat = np.eye(150) if features is None else features, dense_a_hat(graph)
+    odds = np.exp(a_hat @ np.maximum(a_hat @ x @ w1[:-1] + w1[-1], 0) @ w2 + b2)
+    assert_close(result.probabilities, odds / odds.sum(axis=1, keepdims=True))
+    assert result.test_accuracy == np.mean(result.predictions[60:] == labels[60:])
+
+
+def test_the_best_step_is_the_first_with_the_best_noisy_validation_accuracy():
+    data = ts.hold_out(noisy(), 0.3)
+    state, operands, step, _ = ts.prepare(data, "shannon")
+    a_hat, scores = dense_a_hat(data.adjacency), []
+    for _ in range(60):
+        state, _ = step(state, operands)
+        logits = a_hat @ np.maximum(a_hat @ data.features @ np.asarray(state.params.w1), 0)
+        scores.append(
+            ((logits @ np.asarray(state.params.w2)).argmax(1) == data.labels)[data.val_mask].sum()
+        )
+    result = ts.fit(data, "shannon", steps=60)
+    assert 1 < result.best_step == np.argmax(scores) + 1 < 60
+    stopped = ts.fit(data, "shannon", steps=result.best_step, keep_best=False)
+    np.testing.assert_array_equal(result.predictions, stopped.predictions)
+
+
+def test_q_starts_where_asked_and_falls_even_without_noise():
+    assert ts.fit(noisy(eta=0)).q_history[0] == pytest.approx(0.4978, abs=1e-4)
+    history = ts.fit(noisy(eta=0), q=1).q_history
+    assert history[0] == pytest.approx(1)
+    assert (np.diff(history) < 0).all()
+    assert set(ts.fit(noisy(), "fixed-q", q=0.5).q_history) == {0.5}
+
+
+def test_own_losses_with_and_without_q(backend):
+    def tsallis(logits, labels, q):
+        p = jnp.take_along_axis(jax.nn.softmax(logits), labels[:, None], axis=1)[:, 0]
+        return (1 - p ** (1 - q)) / (1 - q)
+
+    data = ts.sbm(40, degree=2)
+    entropy = optax.softmax_cross_entropy_with_integer_labels
+    for method, loss in (("learned-q", tsallis), ("shannon", entropy)):
+        own = ts.fit(data, method, loss=loss, steps=10, backend=backend)
+        assert own.backend == backend
+        assert_close(own.loss_history, ts.fit(data, method, steps=10).loss_history)
+
+
+def test_a_second_fit_compiles_nothing():
+    events = []
+    jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
+    counts = []
+    for seed, method in enumerate(["shannon", "fixed-q"]):
+        events.clear()
+        ts.fit(noisy(seed), method, steps=7, backend="segment")
+        counts.append(sum(name.endswith("backend_compile_duration") for name in events))
+    assert counts == [1, 0]
+
+
+def test_wide_sparse_features_stay_sparse():
+    data = ts.sbm(2000)
+    features = sp.random_array((2000, 5000), density=0.001, random_state=0)
+    wide = ts.Dataset(data.adjacency, features, data.labels, data.train_mask)
+    operands = ts.prepare(wide, backend="segment").operands
+    assert sum(leaf.size for leaf in jax.tree.leaves(operands)) < 2000 * 5000 / 20
+
+
+def test_divergence_is_never_an_accuracy(backend):
+    data = ts.sbm(40, degree=2)
+    huge = ts.Dataset(data.adjacency, np.full((40, 4), 3e38), data.labels, data.train_mask)
+    with pytest.raises(ts.DivergedError, match="at step 1"), np.errstate(over="ignore"):
+        ts.fit(huge, backend=backend, steps=10)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"method": "renyi"}, "unknown method 'renyi'"),
+        ({"backend": "fast"}, "unknown back end"),
+        ({"preset": ""}, "unknown preset"),
+        ({"device": "tpu"}, "unknown device"),
+        ({"steps": 0}, "steps must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"q": 0.3}, "between 0.3 and 1.3"),
+        ({"method": "fixed-q", "q": np.nan}, "q must be"),
+        ({"method": "shannon", "q": 0.5}, "use fixed-q"),
+        ({"keep_best": True}, "validation labels"),
+        ({"shards": 5, "device": "cpu"}, "5 shards need"),
+        ({"hidden": 10**12}, "needs about .* GB"),
+        ({"loss": lambda logits, labels: logits.sum()}, "one value a node"),
+    ],
+)
+def test_bad_settings(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        ts.fit(ts.sbm(40), **settings)
+
+
+def test_importing_starts_nothing():
+    script = """
+import sys, jax
+before = dict(jax.config.values)
+import tsallis_sparse
+assert all(jax.config.values[name] == value for name, value in before.items())
+assert not {"matplotlib", "pandas", "torch"} & set(sys.modules)
+jax.config.update("jax_num_cpu_devices", 2)  # Refused once a device has started.
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
