@@ -76,8 +76,9 @@ class Worker:
 def serve(target: Any) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must not end up among the answers.
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        method, arguments = pickle.load(sys.stdin.buffer)
+    calls = os.fdopen(0, "rb")
+    while calls.peek(1):
+        method, arguments = pickle.load(calls)
         try:
             answer = getattr(target, method)(*arguments)
         except NotImplementedError as skip:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import psutil
 
-RUNTIME_BYTES = 330e6  # Python, JAX and one compilation.
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -27,7 +26,7 @@ class Workload:
     nodes: int
     entries: float
     features: int
-    feature_entries: int
+    sparse_entries: int | None  # Of the features, where the step multiplies them as sparse.
     classes: int
     hidden: int
     targets: int  # The nodes in the loss.
@@ -37,8 +36,7 @@ class Workload:
         """The step's operands and temporaries."""
         entries = self.targets * (1 + self.entries / self.nodes)
         sources = self.nodes * -math.expm1(-entries / self.nodes)
-        is_sparse = self.feature_entries < self.nodes * self.features
-        stores_hidden = is_sparse or not self.fused
+        stores_hidden = self.sparse_entries is not None or not self.fused
         a_source = self._row_floats + self.classes + 1 + 2 * self.hidden * stores_hidden
         an_entry = 2 if self.fused else 4 + self.classes
         a_target = 3 + 2 * self.classes
@@ -54,8 +52,10 @@ class Workload:
 
     @property
     def _row_floats(self) -> float:
-        is_sparse = self.feature_entries < self.nodes * self.features
-        return 4 * self.feature_entries / self.nodes + self.hidden if is_sparse else self.features
+        if self.sparse_entries is None:
+            return self.features
+        # Both factors of Â X, each with values and with its transpose.
+        return 4 * (self.sparse_entries + self.entries) / self.nodes + self.hidden
 
 
 def available_bytes() -> float:

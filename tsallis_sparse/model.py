@@ -59,7 +59,10 @@ def target_logits(
     sums = to_targets @ z
     with jax.named_scope("loss"):
         logits = plan.scale * (add_up(sums) if sharded else sums)
-        return logits if params.b2 is None else logits + params.b2
+        if params.b2 is None:
+            return logits
+        # As a product, so that the back end sums its gradient, in an order of its own.
+        return logits + backend.dot(jnp.ones_like(plan.scale), params.b2[None])
 
 
 def random_bits(key: jax.Array, ids: Any) -> jax.Array:

@@ -8,7 +8,7 @@ The sources' S has moved inside the relu, which is exact because it is positive,
 bias is the last row of W1. A shard holds the sources among its own rows, and so a share of the sum.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +20,7 @@ from tsallis_sparse.ops.padding import padded
 from tsallis_sparse.ops.shards import Shards
 from tsallis_sparse.presets import Preset
 
-Features = np.ndarray | sp.csr_array
+Features: TypeAlias = np.ndarray | sp.csr_array
 
 
 class SparseInputs(NamedTuple):

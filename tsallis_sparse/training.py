@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import scipy.sparse as sp
 
 from tsallis_sparse import memory
 from tsallis_sparse.checks import check_count, check_name
@@ -103,12 +104,13 @@ class Setup:
             raise ValueError("keep_best needs validation labels; make some with ts.hold_out")
         split = Shards(find_devices(device, shards), data.num_nodes)
         kernels = choose_backend(backend, split.devices[0].platform)
+        features = model_features(data.features, chosen)
         require_memory(
             memory.Workload(
                 nodes=data.num_nodes,
                 entries=data.adjacency.nnz * (1 if data._holds_all_rows else split.processes),
                 features=data.features.shape[1],
-                feature_entries=data.features.size,
+                sparse_entries=features.nnz if isinstance(features, sp.csr_array) else None,
                 classes=data.num_classes,
                 hidden=chosen.hidden,
                 targets=data.num_nodes if method == "refined" else int(data.train_mask.sum()),
@@ -117,7 +119,6 @@ class Setup:
             split,
         )
         graph = Normalized(data.adjacency, split.rows, split.all_rows)
-        features = model_features(data.features, chosen)
         planner = Planner(graph, features, data.num_classes, chosen, kernels, split)
         program = Program(chosen, kernels, loss, split.mesh)
         return Setup(data, planner, program, q, method == "learned-q", seed)

@@ -13,7 +13,10 @@ from tsallis_sparse.data.sbm import BlockModel, generate
     [
         ({"nodes": 600}, "3cb6213727743554"),
         ({"nodes": 140_000, "seed": 3}, "10291aa7154c1d6d"),
-        ({"nodes": 70_000, "degree_exponent": 2.5, "classes": 7, "train_count": 150}, "c63aff1d292a6057"),
+        (
+            {"nodes": 70_000, "degree_exponent": 2.5, "classes": 7, "train_count": 150},
+            "c63aff1d292a6057",
+        ),
     ],
 )
 def test_the_graph_for_a_seed_never_changes(settings, digest):

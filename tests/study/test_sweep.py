@@ -1,5 +1,4 @@
 import json
-import resource
 import signal
 import subprocess
 import sys
@@ -22,11 +21,12 @@ def outcomes(records):
     return sorted((r["key"], r["test_accuracy"], r["final_loss"], r["final_q"]) for r in records)
 
 
-def start(folder, **options):
-    arguments = [sys.executable, "-m", "tsallis_sparse", *FLAGS, "--seeds", "25", "--out", folder]
-    return subprocess.Popen(
-        arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+def start(folder, prelude="pass"):
+    script = (
+        f"import resource, signal, tsallis_sparse.cli; {prelude}; exit(tsallis_sparse.cli.main())"
     )
+    arguments = [sys.executable, "-c", script, *FLAGS, "--seeds", "25", "--out", folder]
+    return subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def assert_resumes(command, folder):
@@ -88,7 +88,7 @@ def test_changed_settings_graphs_and_losses_are_new_work(tmp_path):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_resuming_after_a_signal(tmp_path, command, how):
     path = tmp_path / "records.jsonl"
-    with start(tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as sweep:
+    with start(tmp_path, "signal.signal(signal.SIGINT, signal.default_int_handler)") as sweep:
         while sweep.poll() is None and not (path.exists() and path.stat().st_size):
             time.sleep(0.005)
         sweep.send_signal(how)
@@ -98,10 +98,7 @@ def test_resuming_after_a_signal(tmp_path, command, how):
 
 
 def test_resuming_after_a_full_disk_tore_a_line(tmp_path, command):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-
-    with start(tmp_path, preexec_fn=limit) as sweep:
+    with start(tmp_path, "resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))") as sweep:
         errors = sweep.communicate()[1]
     assert (sweep.returncode, "Traceback" in errors, "resumes" in errors) == (2, False, True)
     assert (tmp_path / "records.jsonl").stat().st_size == 5000

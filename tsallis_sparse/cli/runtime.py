@@ -1,6 +1,7 @@
 """The process-wide JAX settings that a command may make, and a library may not."""
 
 import os
+import sys
 from argparse import Namespace
 
 import jax
@@ -40,6 +41,9 @@ def _join(arguments: Namespace) -> None:
     if arguments.shards % processes:
         raise ValueError(f"--shards must be a multiple of the {processes} processes")
     make_host_devices(arguments.shards // processes)
+    # The CPU's collectives report to standard output, which belongs to the results.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     jax.distributed.initialize(
         address,
         processes,

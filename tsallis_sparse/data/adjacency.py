@@ -83,7 +83,7 @@ def edge_entries(senders: Any, receivers: Any, weights: Any, nodes: int) -> sp.c
 
 def _entries_of(graph: Any) -> sp.coo_array:
     if isinstance(graph, jraph.GraphsTuple):
-        ends = [[] if ids is None else ids for ids in (graph.senders, graph.receivers)]
+        ends: list[Any] = [[] if ids is None else ids for ids in (graph.senders, graph.receivers)]
         graph = edge_entries(ends[0], ends[1], graph.edges, int(np.sum(graph.n_node)))
     shape = np.shape(graph)
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:

@@ -23,7 +23,7 @@ def from_graphs_tuple(graph: jraph.GraphsTuple) -> dict[str, Any]:
 
 def from_pyg(data: Any) -> dict[str, Any]:
     def array(name: str) -> Any:
-        value = getattr(data, name, None)
+        value: Any = getattr(data, name, None)
         return value.detach().cpu().to_dense().numpy() if hasattr(value, "detach") else value
 
     if (labels := array("y")) is None:

@@ -125,7 +125,7 @@ def read_table(path: Path, is_id: Callable[[str], bool] = is_number) -> Table:
     sample = list(islice(filled, _SAMPLE_LINES))
     separator, width, rows = _layout(path, [line[0] for line in sample])
     titles = 0
-    while titles < len(rows) - 1 and _is_title(rows[titles], width, is_id):
+    while titles < len(rows) - 1 and _is_title(rows[titles:], width, is_id):
         notes.append(f"title {sample[titles][0][:40]!r} skipped")
         titles += 1
     start = sample[titles].start()
@@ -154,15 +154,12 @@ def _layout(path: Path, lines: list[str]) -> tuple[str, int, list[list[str]]]:
     return best[1:]
 
 
-def _is_title(row: list[str], width: int, is_id: Callable[[str], bool]) -> bool:
-    filled = [cell.strip() for cell in row if cell.strip()]
-    if not filled:
-        return True
-    return (
-        not is_id(filled[0])
-        and (len(row) != width or not "".join(row[1:]).strip())
-        and not (len(row) > width and not "".join(row[width:]).strip())
-    )
+def _is_title(rows: list[list[str]], width: int, is_id: Callable[[str], bool]) -> bool:
+    """Whether the first of `rows` is: it does not fill the columns, and names no node."""
+    cells = [cell.strip() for cell in rows[0]]
+    first = next(filter(None, cells), "")
+    fits = len(cells) >= width and any(cells[1:width]) and not any(cells[width:])
+    return not (fits or is_id(first) or any(first in row for row in rows[1:]))
 
 
 def _parse(

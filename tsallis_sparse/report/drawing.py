@@ -53,7 +53,7 @@ def _source(record: Record) -> Source:
 
 
 def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
-    source, noise = _source(pair[0]), pair[0].get("transitions", pair[0]["noise"])
+    source, noise = _source(pair[0]), pair[0].get("transitions") or pair[0]["noise"]
     settings = [
         Settings(source, noise=noise, device="cpu", **{k: r[k] for k in _COPIED}).resolved()
         for r in pair

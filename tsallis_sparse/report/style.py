@@ -73,8 +73,8 @@ def eta_styles(etas: Iterable[float]) -> dict[float, dict[str, Any]]:
     }
 
 
-def add_legend(figure: Figure) -> None:
-    entries = {}
+def add_legend(figure: Any) -> None:
+    entries: dict[str, Any] = {}
     for axis in figure.axes:
         entries |= dict(zip(*axis.get_legend_handles_labels()[::-1], strict=True))
     if entries:

@@ -104,11 +104,12 @@ class Settings:
 
     def workload(self, model: BlockModel) -> memory.Workload:
         labels = generated_count(model.nodes, self.train_count)
+        dropout = choose_preset(str(self.preset), None, None).input_dropout
         return memory.Workload(
             nodes=model.nodes,
             entries=model.entries,
             features=model.features,
-            feature_entries=model.nodes * model.features,
+            sparse_entries=model.nodes * model.features if dropout else None,
             classes=model.classes,
             hidden=self.hidden or 0,
             targets=model.nodes if self.method == "refined" else labels,

@@ -64,7 +64,8 @@ class Loaded:
         """Of the contents, so that an edited file is new work and a moved one is not."""
         data, digest = self.data, hashlib.sha256()
         masks = [data.train_mask, data.val_mask, data.test_mask] if data._has_own_split else []
-        for part in (data.adjacency, data.features, data.labels, *masks):
+        parts: list[Any] = [data.adjacency, data.features, data.labels, *masks]
+        for part in parts:
             for array in (part.indptr, part.indices, part.data) if sp.issparse(part) else (part,):
                 digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
