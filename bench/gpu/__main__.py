@@ -5,6 +5,7 @@ It needs no git, network or build, and saves each finding as it comes.
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -28,9 +29,10 @@ class Run:
         self.failed = False
         self.saved: dict[str, list[dict[str, Any]]] = {}
 
-    def stage(self, name: str, *arguments: str) -> None:
+    def stage(self, name: str, *arguments: str, at_most: float = math.inf) -> None:
         """A fresh process has the whole device to itself, and its crash loses nothing."""
-        left = self.deadline - time.monotonic()
+        left = min(at_most, self.deadline - time.monotonic())
+        end = time.monotonic() + left
         if left <= 0:
             return
         print(f"== {name} {' '.join(arguments)} ({left:.0f} s left)", file=sys.stderr, flush=True)
@@ -49,7 +51,7 @@ class Run:
             finally:
                 alarm.cancel()
         if process.returncode:
-            out_of_time = time.monotonic() >= self.deadline
+            out_of_time = time.monotonic() >= end
             self.failed |= not out_of_time or name == "check"
             if name in self.saved:
                 self.save(name, {"stopped": "out of time" if out_of_time else "failed"})
@@ -75,15 +77,15 @@ def main() -> int:
     run.stage("check")
     if run.failed:
         return 1 if run.saved else 2
-    run.stage("timings", raced, JAX_CONTENDERS)
-    run.stage("timings", raced, TORCH_CONTENDERS)
+    run.stage("timings", raced, JAX_CONTENDERS, at_most=arguments.seconds / 3)
+    run.stage("timings", raced, TORCH_CONTENDERS, at_most=arguments.seconds / 3)
     timed = [finding for finding in run.saved.get("timings", []) if "median" in finding]
     ours = [f for f in timed if f["contender"] in ("native", "gather", "segment")]
     if not ours:
         return 1
     fastest = min(ours, key=lambda finding: (-finding["nodes"], finding["median"]))
     run.stage("errors", trained)
-    run.stage("profile", str(fastest["nodes"]), fastest["contender"])
+    run.stage("profile", str(fastest["nodes"]), fastest["contender"], at_most=arguments.seconds / 6)
     run.stage("errors", trained_last)
     run.stage("timings", largest, JAX_CONTENDERS)
     print(f"saved in {run.out}")
