@@ -88,6 +88,12 @@ def test_any_text_is_an_id_or_a_class(load):
     assert np.isfinite(ts.fit(data, steps=2).probabilities).all()
 
 
+def test_an_accent_is_one_letter_however_it_was_saved(load, caplog):
+    data = load("e\u0301,b\nb,c\n", "\u00e9,ros\u00e9\nb,rose\u0301\nc,Ros\u00e9\n")
+    assert (data.labels.tolist(), data.adjacency.nnz) == ([1, 1, 0], 4)
+    assert "'Rosé' and 'rosé' are different classes" in caplog.text
+
+
 def test_a_first_node_without_a_label_is_no_title(load):
     assert load("a,b\nb,c\n", "a,\nb,x\nc,y\n").labels.tolist() == [-1, 0, 1]
 
@@ -115,6 +121,9 @@ def test_a_split_column(load, header):
         ({"edges": EDGES + "ann,cy,-1\n"}, "line 5: '-1' .* negative weight"),
         ({"edges": EDGES.replace("weight", "year")}, "'year' holds weights; .*--weight-column"),
         ({"edges": "id,source,target\n1,ann,bob\n"}, "--edge-columns"),
+        ({"edges": EDGES + "#N/A,bob,1\n"}, "line 5: '#N/A' .* not a node"),
+        ({"edges": EDGES + "#REF!,bob,1\n"}, "line 5: '#REF!' .* not a node"),
+        ({"nodes": NODES + "Total,,2.5,1004\n"}, "line 6: 'Total' .* row of totals"),
         ({"edges": ""}, "found no rows"),
         ({"edges": EDGES.encode("utf-16")}, "not UTF-8"),
         ({"nodes": NODES + "bob,red,1,1\n"}, "nodes.csv, line 6: 'bob' .* repeated id"),

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,7 @@ _SPLITS = {
     "test": "test",
     "": "",
 }
+_TOTAL = r"((grand |sub-?)?totals?|sum|average|mean):?"
 _MISSING_MARKS = {"-1", "na", "n/a", "nan", "null", "none", "?", "-"}
 
 
@@ -140,6 +142,12 @@ def _read_nodes(nodes: Table, edges: Table, chosen: Columns) -> dict[str, Any]:
     ids = nodes.cells[id_column]
     nodes.refuse(ids == "", id_column, "is empty; every node needs an id")
     nodes.refuse(ids.duplicated(), id_column, "is a repeated id; keep one row for each node")
+    if len(ids) and _matches(_TOTAL, ids.iloc[-1]) and not _holds(edges.cells, ids.iloc[-1]):
+        raise nodes.error(
+            f"{ids.iloc[-1]!r} is in no edge, and looks like a row of totals; "
+            "delete it, or move it up if it is a node",
+            ids.index[-1],
+        )
     nodes.notes += [f"ids in {nodes.title(id_column)}", f"labels in {nodes.title(label_column)}"]
     parts = {"node_ids": ids.to_numpy(object), **_labels(nodes, label_column)}
     split_column = _split_column(nodes, chosen.split_column, (id_column, label_column))
@@ -164,9 +172,13 @@ def _labels(nodes: Table, column: int) -> dict[str, Any]:
         )
     if all(map(is_number, names)):
         names.sort(key=lambda name: float(name.replace(",", ".")))
+    spellings: dict[str, str] = {}
     for name in names:
-        if name.lower() in _MISSING_MARKS:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if plain in _MISSING_MARKS:
             nodes.notes.append(f"{name!r} is a class, because only an empty label is unlabelled")
+        if (twin := spellings.setdefault(plain, name)) != name:
+            nodes.notes.append(f"{twin!r} and {name!r} are different classes")
     labels = pd.Index(names).get_indexer(nodes.cells[column])
     return {"labels": np.where(labels < 0, UNLABELLED, labels), "class_names": names}
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable
@@ -18,7 +19,8 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ":
 _SAMPLE_LINES = 200
 _CHUNK_CELLS = 2_000_000
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_COMMENT = re.compile(r"^ *#.*", re.MULTILINE)
+# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell.
+_COMMENT = re.compile(r"^ *#(?!N/A\b|[A-Z/0]+[!?]).*", re.MULTILINE)
 
 
 def is_number(text: str) -> bool:
@@ -112,7 +114,7 @@ def read_table(path: Path, is_id: Callable[[str], bool] = is_number) -> Table:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(
             path, "rt", encoding="utf-8-sig"
         ) as file:
-            text = file.read()
+            text = unicodedata.normalize("NFC", file.read())
     except UnicodeDecodeError as error:
         raise ValueError(f"{path}: this is not UTF-8 text; save it as 'CSV UTF-8'") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
