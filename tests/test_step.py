@@ -74,7 +74,8 @@ def test_graphs(backend, kind):
 
 
 @pytest.mark.parametrize(
-    ("features", "hidden", "classes"), [(1, 1, 2), (5, 48, 7), (13, 70, 16), (40, 33, 19)]
+    ("features", "hidden", "classes"),
+    [(1, 1, 2), (5, 48, 7), (8, 17, 4), (8, 90, 5), (13, 70, 16), (40, 33, 19)],
 )
 @pytest.mark.parametrize("preset", ["sbm", "noisygl"])
 def test_odd_widths_in_the_kernels(native, preset, features, hidden, classes):

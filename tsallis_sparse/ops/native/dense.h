@@ -1,14 +1,14 @@
 // The dense layers, a block of nodes at a time, so that the hidden matrix never leaves cache.
 #pragma once
 
+#include "narrow.h"
 #include "simd.h"
 
 namespace tsallis {
 namespace {
 
-constexpr int kPanelVectors = 2;
+constexpr int kPanelVectors = kRegisters / 8;
 constexpr Index kPanel = kPanelVectors * kLanes;
-constexpr int kTileRows = kRegisters == 32 ? 8 : 6;
 
 // Read one number at a time, so it can have any layout.
 struct Scalars {
@@ -43,6 +43,7 @@ template <class Emit>
 INLINE void multiply(Scalars a, Vectors b, Index rows, Index depth, Index width, Emit emit) {
   for (Index column = 0; column < width; column += kPanel) {
     with_constant<kPanelVectors>((width - column) / kLanes, [=](auto count) {
+      constexpr int kTileRows = count.value * 16 <= kRegisters ? 8 : 6;
       Index row = 0;
       for (; row + kTileRows <= rows; row += kTileRows) {
         multiply_tile<kTileRows, count.value>(a, b, row, column, depth, emit);
@@ -66,58 +67,74 @@ INLINE auto add_to(float* c, Index stride) {
 }
 
 // The forward pass has vectors along the nodes, so that few classes waste no lanes.
+void block_mlp(const Mlp& p, Index block, const float* w1, const float* w2, float* hidden,
+               float* z) {
+  const Vectors x{p.x + block * p.features * kBlock, kBlock};
+  multiply({w1, 1, p.hidden}, x, p.hidden, p.features, kBlock,
+           [=](Index h, Index node, Vec v) { store(hidden + h * kBlock + node, relu(v)); });
+  for (Index h = 0; p.keep && h < p.hidden; ++h) {
+    const std::uint32_t* words = p.keep + (h / 32 * p.blocks + block) * kBlock;
+    for (Index node = 0; node < kBlock; node += kLanes) {
+      float* units = hidden + h * kBlock + node;
+      store(units, load<Ints>(words + node) >> int(h % 32) & 1 ? load(units) : Vec{});
+    }
+  }
+  multiply({w2, 1, p.classes}, {hidden, kBlock}, p.classes, p.hidden, kBlock, store_in(z, kBlock));
+}
+
 void mlp(const Mlp& p, const float* w1, const float* w2, float* z, float* scratch, Index begin,
          Index end) {
-  float *hidden = scratch, *z_block = scratch + p.hidden * kBlock;
+  float* z_block = scratch + p.hidden * kBlock;
+  const auto narrow = narrow_kernels(p).mlp;
   for (Index block = begin; block < end; ++block) {
-    const Vectors x{p.x + block * p.features * kBlock, kBlock};
-    multiply({w1, 1, p.hidden}, x, p.hidden, p.features, kBlock, [=](Index h, Index node, Vec v) {
-      store(hidden + h * kBlock + node, relu(v));
-    });
-    for (Index h = 0; p.keep && h < p.hidden; ++h) {
-      const std::uint32_t* words = p.keep + (h / 32 * p.blocks + block) * kBlock;
-      for (Index node = 0; node < kBlock; node += kLanes) {
-        float* units = hidden + h * kBlock + node;
-        store(units, load<Ints>(words + node) >> int(h % 32) & 1 ? load(units) : Vec{});
-      }
+    if (narrow) {
+      narrow(p.x + block * p.features * kBlock, w1, w2, p.hidden, z_block);
+    } else {
+      block_mlp(p, block, w1, w2, scratch, z_block);
     }
-    multiply({w2, 1, p.classes}, {hidden, kBlock}, p.classes, p.hidden, kBlock,
-             store_in(z_block, kBlock));
     block_to_rows(z_block, z + block * kBlock * p.classes, kBlock, p.classes);
   }
 }
 
 // The backward pass has vectors along the hidden units, because its sums run over the nodes.
+void block_mlp_gradient(const Mlp& p, Index block, const float* g, const float* weights,
+                        float* sums) {
+  alignas(64) float hidden[kBlock * kPanel], hidden_gradient[kBlock * kPanel];
+  const float* x = p.x + block * p.features * kBlock;
+  const Index w2_start = p.features * p.hidden;
+  for (Index first = 0; first < p.hidden; first += kPanel) {
+    const Index width = min(kPanel, p.hidden - first);
+    multiply({x, 1, kBlock}, {weights + first, p.hidden}, kBlock, p.features, width,
+             [&](Index node, Index h, Vec v) { store(hidden + node * width + h, relu(v)); });
+    for (Index h = 0; p.keep && h < width; h += kLanes) {
+      const std::uint32_t* words = p.keep + ((first + h) / 32 * p.blocks + block) * kBlock;
+      const Ints bits = lane_numbers() + int((first + h) % 32);
+      for (Index node = 0; node < kBlock; ++node) {
+        float* units = hidden + node * width + h;
+        store(units, (Ints{} + std::int32_t(words[node])) >> bits & 1 ? load(units) : Vec{});
+      }
+    }
+    multiply({g, p.classes, 1}, {weights + w2_start + first, p.hidden}, kBlock, p.classes, width,
+             [&](Index node, Index h, Vec v) {
+               const Index at = node * width + h;
+               store(hidden_gradient + at, load(hidden + at) > 0 ? v : Vec{});
+             });
+    multiply({x, kBlock, 1}, {hidden_gradient, width}, p.features, kBlock, width,
+             add_to(sums + first, p.hidden));
+    multiply({g, 1, p.classes}, {hidden, width}, p.classes, kBlock, width,
+             add_to(sums + w2_start + first, p.hidden));
+  }
+}
+
 void mlp_gradient(const Mlp& p, const float* weights, const float* z_gradient, float* sums,
                   Index begin, Index end) {
-  alignas(64) float hidden[kBlock * kPanel], hidden_gradient[kBlock * kPanel];
-  const Index w2_start = p.features * p.hidden;
+  const auto narrow = narrow_kernels(p).mlp_gradient;
   for (Index block = begin; block < end; ++block) {
-    const float* x = p.x + block * p.features * kBlock;
     const float* g = z_gradient + block * kBlock * p.classes;
-    for (Index first = 0; first < p.hidden; first += kPanel) {
-      const Index width = min(kPanel, p.hidden - first);
-      multiply({x, 1, kBlock}, {weights + first, p.hidden}, kBlock, p.features, width,
-               [&](Index node, Index h, Vec v) {
-                 store(hidden + node * kPanel + h, relu(v));
-               });
-      for (Index h = 0; p.keep && h < width; h += kLanes) {
-        const std::uint32_t* words = p.keep + ((first + h) / 32 * p.blocks + block) * kBlock;
-        const Ints bits = lane_numbers() + int((first + h) % 32);
-        for (Index node = 0; node < kBlock; ++node) {
-          float* units = hidden + node * kPanel + h;
-          store(units, (Ints{} + std::int32_t(words[node])) >> bits & 1 ? load(units) : Vec{});
-        }
-      }
-      multiply({g, p.classes, 1}, {weights + w2_start + first, p.hidden}, kBlock, p.classes, width,
-               [&](Index node, Index h, Vec v) {
-                 const Index at = node * kPanel + h;
-                 store(hidden_gradient + at, load(hidden + at) > 0 ? v : Vec{});
-               });
-      multiply({x, kBlock, 1}, {hidden_gradient, kPanel}, p.features, kBlock, width,
-               add_to(sums + first, p.hidden));
-      multiply({g, 1, p.classes}, {hidden, kPanel}, p.classes, kBlock, width,
-               add_to(sums + w2_start + first, p.hidden));
+    if (narrow) {
+      narrow(p.x + block * p.features * kBlock, g, weights, p.hidden, sums);
+    } else {
+      block_mlp_gradient(p, block, g, weights, sums);
     }
   }
 }
