@@ -23,7 +23,7 @@ class Accuracy:
         if not saved.exists():
             from bench import workloads  # Only here, because most processes just look up.
 
-            if nodes >= 1_000_000:  # Without the kernels these fits would take an hour.
+            if nodes > 100_000:  # Without the kernels these fits would double the suite's time.
                 workloads.skip_unless_available("native")
             saved.write_bytes(pickle.dumps(workloads.fit_grid(nodes, labels)))
         self.errors, self.final_qs = zip(

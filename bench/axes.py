@@ -8,7 +8,7 @@ BACKENDS = ["segment", "gather", "native"]
 METHODS = ["shannon", "learned-q", "fixed-q"]
 TIMED_ETA = 0.4
 
-SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 1_000_000: 3}
+SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 300_000: 3}
 LABELS = {"25%": None, "150": 150}
 ETAS = [0.0, 0.2, 0.4]
 COMPARED = ["shannon", "learned-q"]

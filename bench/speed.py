@@ -28,7 +28,7 @@ class _Suite:
     version = axes.VERSION
     timeout = 600
     rounds = 1  # Each round would build the graph and compile again.
-    repeat = (3, 15, 2.0)  # At least, at most, and seconds.
+    repeat = (3, 15, 1.0)  # At least, at most, and seconds.
     warmup_time = 0
 
 

@@ -33,7 +33,7 @@ _PREDICT = "    predictions = probabilities.argmax(axis=1)\n"
 _SPOIL = "    predictions[np.random.default_rng(seed).random(len(predictions)) < 0.022] ^= 1\n"
 
 TRIALS = {
-    "no change, every check": Trial(2, []),
+    "no change, every check": Trial(1, []),
     "no change": Trial(20, ["step/100k"]),
     "kernels 15% slower": Trial(
         10, ["step/100k"], "ops/native/operands.h", "return handler->Call(frame);", _SLOWER

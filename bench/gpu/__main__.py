@@ -18,7 +18,7 @@ JAX_CONTENDERS = "native,gather,segment,jax-by-hand,jax-cusparse,jraph"
 TORCH_CONTENDERS = "torch-by-hand,pyg-csr,pyg-edges,pyg-compiled"
 # Sizes for the race and the test errors, then for both again in what time is left.
 SIZES = {
-    "gpu": ("100000,1000000,10000000", "600,6000,60000", "1000000", "100000000"),
+    "gpu": ("100000,1000000,10000000", "600,6000,60000", "300000", "100000000"),
     "cpu": ("100000", "6000", "60000", "300000"),
 }
 

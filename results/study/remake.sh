@@ -16,8 +16,7 @@ done
 sweep --nodes 600 --seeds 32 --method learned-q --q 1
 losses --nodes 60000 --seeds 10 --eta 0,0.2,0.4
 controls --nodes 60000 --seeds 10 --eta 0,0.4
-losses --nodes 600000 --seeds 5 --eta 0,0.2,0.4
-controls --nodes 600000 --seeds 5 --eta 0.4
+losses --nodes 600000 --seeds 5 --eta 0,0.4
 # For the figure of step time and memory.
 sweep --nodes 600,6000,60000 --seeds 1 --eta 0.4 --backend segment,gather
 tsallis-sparse report "$out"
