@@ -13,29 +13,36 @@ def _cut_note(count: int) -> str:
 
 
 def accuracy(cells: pd.DataFrame, variants: list[str]) -> Plate:
-    plate = Plate("accuracy", "Clean test accuracy", "No run has a test accuracy.")
-    groups = list(cells.dropna(subset="accuracy").groupby(["context", "nodes"]))
-    if not groups:
-        return plate
+    caption = "Means over seeds, with 95% intervals. A point from one seed has no interval."
+    plate = Plate("accuracy", "Clean test accuracy", caption)
+    cells = cells.dropna(subset="accuracy")
+    if cells.empty:
+        return plate._replace(caption="No run has a test accuracy.")
+    return _against_eta(plate, cells, variants, "test accuracy (%)")
+
+
+def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: str) -> Plate:
+    """The column that the plate is named after, with a panel for each context and size."""
+    groups = list(cells.groupby(["context", "nodes"]))
     sizes = cells.groupby("context").nodes.nunique().max()
     titles = [f"{nodes:,} nodes\n{context}" for (context, nodes), _ in groups[:MAX_PANELS]]
     figure, axes = style.panels(
         titles, min(sizes, 4) if sizes > 1 else 3, sharex=True, sharey=cells.graph.nunique() == 1
     )
-    styles = style.named_styles(variants)
+    styles, etas = style.named_styles(variants), sorted(set(cells.eta))
+    gap = min(np.diff(etas), default=0.1)
+    shifts = (np.arange(len(variants)) - (len(variants) - 1) / 2) * gap / 3 / len(variants)
     for axis, (_, panel) in zip(axes, groups, strict=False):
-        for variant in variants:
+        for variant, shift in zip(variants, shifts, strict=True):
             if len(line := panel[panel.variant == variant]):
-                axis.errorbar(
-                    line.eta,
-                    100 * line.accuracy,
-                    100 * line.accuracy_interval.fillna(0),
-                    **styles[variant],
-                )
-        axis.set(xlabel="label noise η", ylabel="test accuracy (%)")
+                mean, interval = line[plate.name], line[f"{plate.name}_interval"].fillna(0)
+                axis.errorbar(line.eta + shift, 100 * mean, 100 * interval, **styles[variant])
+        axis.set(xlabel="label noise η", ylabel=label, xticks=etas[:: -(-len(etas) // 8)])
+        if plate.name == "gain":
+            axis.axhline(0, color="grey", linewidth=1)
     style.add_legend(figure)
-    caption = "Means over seeds, with 95% intervals. A point from one seed has no interval."
-    return plate._replace(caption=caption + _cut_note(len(groups)), figure=figure)
+    caption = f"{plate.caption} Points at one η are set slightly apart.{_cut_note(len(groups))}"
+    return plate._replace(caption=caption, figure=figure)
 
 
 def q_curves(runs: pd.DataFrame) -> Plate:
@@ -68,12 +75,16 @@ def q_curves(runs: pd.DataFrame) -> Plate:
 
 
 def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
-    plate = Plate(
-        "gain", "Paired gain over shannon", "It needs shannon and another method on the same seeds."
+    caption = (
+        "The mean difference from shannon on the same graph, labels and initial weights, with its "
+        "95% interval."
     )
+    plate = Plate("gain", "Paired gain over shannon", caption)
     cells = cells.dropna(subset="gain")
     if cells.empty:
-        return plate
+        return plate._replace(caption="It needs shannon and another method on the same seeds.")
+    if cells.groupby("context").nodes.nunique().max() == 1:
+        return _against_eta(plate, cells, variants, "gain (points)")
     contexts = sorted(set(cells.context))
     shown = [variant for variant in variants if variant in set(cells.variant)]
     places = [(variant, context) for variant in shown for context in contexts]
@@ -97,11 +108,8 @@ def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
         style.size_axis(axis, cells[cells.context == context].nodes)
         axis.set_ylabel("gain (points)")
     style.add_legend(figure)
-    caption = (
-        "The mean difference from shannon on the same graph, labels and initial weights, with its "
-        "95% interval. Points at one size are set slightly apart."
-    )
-    return plate._replace(caption=caption + _cut_note(len(places)), figure=figure)
+    caption += f" Points at one size are set slightly apart.{_cut_note(len(places))}"
+    return plate._replace(caption=caption, figure=figure)
 
 
 def costs(runs: pd.DataFrame) -> Plate:
