@@ -24,7 +24,7 @@ def slowed(*factors):
         ([1] * 4, "ok", 0),
         ([1.15] * 4, "regression", 1),
         ([0.8] * 4, "better", 0),
-        ([0.97, 1.1, 0.97, 1.1], "inconclusive", 0),
+        ([1.06] * 4, "inconclusive", 0),
         ([0.8, 1.3, 0.9, 1.1], "inconclusive", 2),
         ([1] * 3, "inconclusive", 2),
     ],
