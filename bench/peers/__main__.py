@@ -15,7 +15,13 @@ from bench.worker import Worker, WorkerError
 from tsallis_sparse.cli.display import duration, size
 from tsallis_sparse.study.environment import describe_environment
 
-_ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "TSALLIS_BENCH_DEVICE": "cpu"}
+# glibc keeps freed memory, in huge pages. Without this, page faults double some peers' steps.
+_ALLOCATOR = {"arena_max": 1, "mmap_max": 0, "trim_threshold": 2**40, "hugetlb": 1}
+_ENVIRONMENT = {
+    "JAX_PLATFORMS": "cpu",
+    "TSALLIS_BENCH_DEVICE": "cpu",
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _ALLOCATOR.items()),
+}
 _BURST_SECONDS = 0.25
 
 
