@@ -66,6 +66,12 @@ INLINE auto add_to(float* c, Index stride) {
   };
 }
 
+// A block is read across its rows, an order that the hardware's prefetcher can fail to follow.
+INLINE void prefetch_block(const Mlp& p, Index block) {
+  const float* x = p.x + block * p.features * kBlock;
+  for (Index i = 0; i < p.features * kBlock; i += kMaxLanes) __builtin_prefetch(x + i);
+}
+
 // The forward pass has vectors along the nodes, so that few classes waste no lanes.
 void block_mlp(const Mlp& p, Index block, const float* w1, const float* w2, float* hidden,
                float* z) {
@@ -88,6 +94,7 @@ void mlp(const Mlp& p, const float* w1, const float* w2, float* z, float* scratc
   const auto narrow = narrow_kernels(p).mlp;
   for (Index block = begin; block < end; ++block) {
     if (narrow) {
+      if (block + 1 < end) prefetch_block(p, block + 1);
       narrow(p.x + block * p.features * kBlock, w1, w2, p.hidden, z_block);
     } else {
       block_mlp(p, block, w1, w2, scratch, z_block);
