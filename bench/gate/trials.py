@@ -20,9 +20,10 @@ class Trial(NamedTuple):
     after: str = ""
 
 
+# Each kernel waits for 9% more. With the threads that then fall asleep, the step takes about 15%.
 _SLOWER = """const auto start = std::chrono::steady_clock::now(); \\
     XLA_FFI_Error* error = handler->Call(frame); \\
-    const auto end = start + (std::chrono::steady_clock::now() - start) * 1.15; \\
+    const auto end = start + (std::chrono::steady_clock::now() - start) * 1.09; \\
     while (std::chrono::steady_clock::now() < end) {} \\
     return error;"""
 _FORWARD = "  const Index parts = count_parts(forward_work(p), p.blocks);"
@@ -35,7 +36,7 @@ _SPOIL = "    predictions[np.random.default_rng(seed).random(len(predictions)) <
 TRIALS = {
     "no change, every check": Trial(1, []),
     "no change": Trial(20, ["step/100k"]),
-    "kernels 15% slower": Trial(
+    "step 15% slower": Trial(
         10, ["step/100k"], "ops/native/operands.h", "return handler->Call(frame);", _SLOWER
     ),
     "2 points less accurate": Trial(1, ["error"], "fitting.py", _PREDICT, _PREDICT + _SPOIL),
@@ -79,12 +80,15 @@ def main() -> None:
     parser.add_argument(
         "--json", type=Path, default="results/gate.json", help="default: %(default)s"
     )
-    out, results = parser.parse_args().json, {}
+    parser.add_argument("--only", choices=TRIALS, help="repeat this trial, and keep the others")
+    arguments = parser.parse_args()
+    out, names = arguments.json, [arguments.only] if arguments.only else list(TRIALS)
+    results = json.loads(out.read_text()) if arguments.only and out.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         clone = Path(scratch, "clone")
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
-        for name, trial in TRIALS.items():
-            results[name] = run_trial(clone, trial)
+        for name in names:
+            results[name] = run_trial(clone, TRIALS[name])
             out.write_text(json.dumps(results) + "\n")
     for name, runs in results.items():
         exits = [run["exit"] for run in runs]

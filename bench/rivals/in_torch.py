@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
+import torch._dynamo  # The first optimizer would import it, and be charged for it as set-up.
 
 from bench import workloads
 from bench.rivals.problem import Problem, Slice
@@ -39,7 +40,7 @@ class Eager:
         compiled: bool = False,
     ) -> None:
         self.problem, self.weights, self.forward, self.views = problem, weights, forward, views
-        self.count = problem.count
+        self.count = problem.count if DEVICE == "cuda" else 1  # Only a GPU gains from a queue.
         self.loss = torch.compile(self._loss) if compiled else self._loss
         decayed = [value for name, value in weights.items() if name != "q_raw"]
         groups = [
