@@ -83,10 +83,11 @@ def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
     cells = cells.dropna(subset="gain")
     if cells.empty:
         return plate._replace(caption="It needs shannon and another method on the same seeds.")
-    if cells.groupby("context").nodes.nunique().max() == 1:
+    sizes = cells.groupby(["variant", "context"]).nodes.nunique().groupby("variant").max()
+    if sizes.max() == 1:
         return _against_eta(plate, cells, variants, "gain (points)")
     contexts = sorted(set(cells.context))
-    shown = [variant for variant in variants if variant in set(cells.variant)]
+    shown = [variant for variant in variants if sizes.get(variant, 0) > 1]
     places = [(variant, context) for variant in shown for context in contexts]
     titles = ["\n".join(place) for place in places[:MAX_PANELS]]
     figure, axes = style.panels(
@@ -109,6 +110,8 @@ def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
         axis.set_ylabel("gain (points)")
     style.add_legend(figure)
     caption += f" Points at one size are set slightly apart.{_cut_note(len(places))}"
+    if len(shown) < len(sizes):
+        caption += " A method that ran at one size only is in the table."
     return plate._replace(caption=caption, figure=figure)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullLocator
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
 COLOURS = ["#000000", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
@@ -97,5 +97,7 @@ def log_axis(axis: Any, label: str) -> None:
     axis.set(yscale="log", ylabel=label)
     low, high = axis.get_ylim()
     axis.set_ylim(min(low, high / 12), high * 1.1)
+    if high < 100 * low:  # It may hold only one power of ten.
+        axis.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     axis.yaxis.set_minor_formatter("")
