@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_COMPILER_BYTES = 2e8  # XLA's own, at any size.
 
 
 class TooLargeError(ValueError):
@@ -34,10 +35,10 @@ class Workload:
 
     def step_bytes(self) -> float:
         """The step's operands and temporaries."""
-        entries = self.targets * (1 + self.entries / self.nodes)
+        entries = self._step_entries
         sources = self.nodes * -math.expm1(-entries / self.nodes)
         stores_hidden = self.sparse_entries is not None or not self.fused
-        a_source = self._row_floats + self.classes + 1 + 2 * self.hidden * stores_hidden
+        a_source = self._row_floats + self.classes + 1 + 2.5 * self.hidden * stores_hidden
         an_entry = 2 if self.fused else 4 + self.classes
         a_target = 3 + 2 * self.classes
         weights = 8 * self.hidden * (self.features + self.classes)
@@ -46,9 +47,15 @@ class Workload:
     def host_bytes(self, runs_on_host: bool, processes: int = 1) -> float:
         """The largest of preparing, stepping and predicting, which never overlap."""
         operands = replace(self, fused=True).step_bytes() / processes
-        preparing = operands + 4 * self.nodes * (self._row_floats + 2)
+        sliced = 6 * self._step_entries / processes  # SciPy's copy, while the operands are built.
+        preparing = operands + sliced + 4 * self.nodes * (self._row_floats + 2)
         predicting = 4 * self.nodes * (self._row_floats + 2 * self.classes)
-        return max(preparing, predicting, runs_on_host * self.step_bytes() / processes)
+        stepping = runs_on_host * self.step_bytes() / processes
+        return _COMPILER_BYTES + max(preparing, predicting, stepping)
+
+    @property
+    def _step_entries(self) -> float:
+        return self.targets * (1 + self.entries / self.nodes)
 
     @property
     def _row_floats(self) -> float:

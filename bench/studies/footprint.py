@@ -1,7 +1,6 @@
 """The memory estimate behind a refusal, against the measured peak of generating and fitting."""
 
 import argparse
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
@@ -29,13 +28,13 @@ CASES: dict[str, Case] = {
 def measure(case: Case) -> list[str]:
     model, chosen = case
     settings = Settings(Generated(model), eta=0.4, steps=4, device="cpu", **chosen).resolved()
-    at_start, start = psutil.Process().memory_info().rss, time.perf_counter()
+    at_start = psutil.Process().memory_info().rss
     run(settings, settings.noisy_data(settings.build_graph()))
-    seconds, peak = time.perf_counter() - start, memory.peak_host_bytes()
+    peak = memory.peak_host_bytes()
     estimate = memory.graph_bytes(model.nodes, model.entries, model.features)
     estimate += settings.workload(model).host_bytes(runs_on_host=True)
     sizes = [f"{size / 1e9:.2f}" for size in (peak, peak - at_start, estimate)]
-    return [*sizes, f"{estimate / (peak - at_start) - 1:+.0%}", f"{seconds:.0f}"]
+    return [*sizes, f"{estimate / (peak - at_start) - 1:+.0%}"]
 
 
 def main() -> None:
@@ -43,7 +42,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, help="only the standard run, at this size")
     nodes = parser.parse_args().nodes
     cases = {f"{nodes / 1e6:g}M": (BlockModel(nodes), {})} if nodes else CASES
-    print("| Run | Peak (GB) | Less imports | Estimate | Error | Seconds |\n" + "|---" * 6 + "|")
+    print("| Run | Peak (GB) | Less imports | Estimate | Error |\n" + "|---" * 5 + "|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         for name, cells in zip(cases, fresh.map(measure, cases.values()), strict=True):
             print("|", " | ".join([name, *cells]), "|", flush=True)
