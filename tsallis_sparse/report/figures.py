@@ -38,6 +38,7 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
                 mean, interval = line[plate.name], line[f"{plate.name}_interval"].fillna(0)
                 axis.errorbar(line.eta + shift, 100 * mean, 100 * interval, **styles[variant])
         axis.set(xlabel="label noise η", ylabel=label, xticks=etas[:: -(-len(etas) // 8)])
+        axis.set_xlim(etas[0] - gap / 2, etas[-1] + gap / 2)
         if plate.name == "gain":
             axis.axhline(0, color="grey", linewidth=1)
     style.add_legend(figure)
