@@ -45,6 +45,7 @@ SAVED_AS = {
     ),
     "old Mac": lambda text: text.replace("\n", "\r"),
     "padded": lambda text: text.replace(",", " , "),
+    "padded with NUL": lambda text: text.replace("ann,", "ann\0\0,", 1),
     "quoted": quoted,
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\n,,\n"),
     "comments": lambda text: "# made by hand, today\n" + text.replace("\n", "\n# more\n", 2),

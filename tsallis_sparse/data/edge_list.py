@@ -5,15 +5,19 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.tables import Table, is_number, read_table
+from tsallis_sparse.threads import threaded_map
 
 Column = str | int
 
@@ -234,15 +238,20 @@ def _read_edges(
     edges.notes.append("endpoints in {} and {}".format(*map(edges.title, ends)))
     for column in ends:
         edges.refuse(edges.cells[column] == "", column, "is empty; an edge needs two endpoints")
-    codes, distinct = pd.factorize(pd.concat([edges.cells[column] for column in ends]))
-    ids = distinct if ids is None else ids
-    positions = ids.get_indexer(distinct).astype(np.int32)[codes].reshape(2, -1)
+    endpoints = [edges.cells[column] for column in ends]
+    known = pa.array(pd.concat(endpoints).unique() if ids is None else ids.array)
+    positions = list(threaded_map(partial(_positions, known), endpoints))
     for column, found in zip(ends, positions, strict=True):
         problem = f"is not a node of {node_table}; add it there, with an empty label if it has none"
         edges.refuse(pd.Series(found < 0, edges.cells.index), column, problem)
     return edge_entries(
-        positions[0], positions[1], _weights(edges, ends, chosen.weight_column), len(ids)
+        positions[0], positions[1], _weights(edges, ends, chosen.weight_column), len(known)
     )
+
+
+def _positions(known: pa.Array, ids: pd.Series) -> np.ndarray:
+    """-1 for an unknown id. `get_indexer` would make a Python string of each."""
+    return pc.index_in(pa.array(ids), known).fill_null(-1).to_numpy()
 
 
 def _weights(edges: Table, ends: list[int], choice: Column | None) -> np.ndarray | None:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _SAMPLE_LINES = 200
@@ -114,7 +115,8 @@ def read_table(path: Path, is_id: Callable[[str], bool] = is_number) -> Table:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(
             path, "rt", encoding="utf-8-sig"
         ) as file:
-            text = unicodedata.normalize("NFC", file.read())
+            # Fixed-width exports pad their cells with NUL.
+            text = unicodedata.normalize("NFC", file.read().replace("\0", ""))
     except UnicodeDecodeError as error:
         raise ValueError(f"{path}: this is not UTF-8 text; save it as 'CSV UTF-8'") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -172,18 +174,19 @@ def _parse(
             body,
             sep=r"\s+" if separator == " " else separator,
             names=range(width + 1),  # One more, to catch a row that is too long.
-            dtype="string[pyarrow]",
+            dtype=pd.ArrowDtype(pa.large_string()),  # Any other makes a Python string of each cell.
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             chunksize=max(1, _CHUNK_CELLS // width),
         )
-        cells = pd.concat(chunks, ignore_index=True).apply(lambda column: column.str.strip())
+        cells = pd.concat(chunks, ignore_index=True).astype("string[pyarrow]")
     except pd.errors.ParserError as error:
         cause = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + first_line - 1), str(error))
         raise ValueError(
             f"{path}: a row is too long, or a quote is not closed ({cause.strip()})"
         ) from error
+    cells = cells.apply(lambda column: column.str.strip())
     cells.index += first_line
     filled = (cells != "").to_numpy(bool)
     if filled[:, width].any():
