@@ -60,24 +60,50 @@ INLINE auto store_in(float* c, Index stride) {
   return [=](Index row, Index column, Vec value) { store(c + row * stride + column, value); };
 }
 
+INLINE auto store_relu_in(float* c, Index stride) {
+  return [=](Index row, Index column, Vec value) { store(c + row * stride + column, relu(value)); };
+}
+
 INLINE auto add_to(float* c, Index stride) {
   return [=](Index row, Index column, Vec value) {
     store(c + row * stride + column, load(c + row * stride + column) + value);
   };
 }
 
-// A block is read across its rows, an order that the hardware's prefetcher can fail to follow.
-INLINE void prefetch_block(const Mlp& p, Index block) {
-  const float* x = p.x + block * p.features * kBlock;
-  for (Index i = 0; i < p.features * kBlock; i += kMaxLanes) __builtin_prefetch(x + i);
-}
+// The block that comes next, which the hardware's prefetcher would ask for too late.
+class Upcoming {
+ public:
+  Upcoming(const float* blocks, Index width, Index block, Index count)
+      : next_(blocks + (block + 1) * width * kBlock),
+        end_(block + 1 < count ? next_ + width * kBlock : next_) {}
+
+  INLINE bool prefetch_line() {
+    if (next_ == end_) return false;
+    __builtin_prefetch(next_, 0, kIntoL2);
+    next_ += kMaxLanes;
+    return true;
+  }
+
+  // A line for each vector emitted, so that memory is read while the arithmetic goes on.
+  template <class Emit>
+  INLINE auto during(Emit emit) {
+    return [this, emit](Index row, Index column, Vec value) {
+      emit(row, column, value);
+      prefetch_line();
+    };
+  }
+
+ private:
+  const float *next_, *end_;
+};
 
 // The forward pass has vectors along the nodes, so that few classes waste no lanes.
 void block_mlp(const Mlp& p, Index block, const float* w1, const float* w2, float* hidden,
                float* z) {
   const Vectors x{p.x + block * p.features * kBlock, kBlock};
+  Upcoming next_x(p.x, p.features, block, p.blocks);
   multiply({w1, 1, p.hidden}, x, p.hidden, p.features, kBlock,
-           [=](Index h, Index node, Vec v) { store(hidden + h * kBlock + node, relu(v)); });
+           next_x.during(store_relu_in(hidden, kBlock)));
   for (Index h = 0; p.keep && h < p.hidden; ++h) {
     const std::uint32_t* words = p.keep + (h / 32 * p.blocks + block) * kBlock;
     for (Index node = 0; node < kBlock; node += kLanes) {
@@ -94,7 +120,7 @@ void mlp(const Mlp& p, const float* w1, const float* w2, float* z, float* scratc
   const auto narrow = narrow_kernels(p).mlp;
   for (Index block = begin; block < end; ++block) {
     if (narrow) {
-      if (block + 1 < end) prefetch_block(p, block + 1);
+      for (Upcoming next_x(p.x, p.features, block, p.blocks); next_x.prefetch_line();) continue;
       narrow(p.x + block * p.features * kBlock, w1, w2, p.hidden, z_block);
     } else {
       block_mlp(p, block, w1, w2, scratch, z_block);
@@ -104,15 +130,17 @@ void mlp(const Mlp& p, const float* w1, const float* w2, float* z, float* scratc
 }
 
 // The backward pass has vectors along the hidden units, because its sums run over the nodes.
-void block_mlp_gradient(const Mlp& p, Index block, const float* g, const float* weights,
+void block_mlp_gradient(const Mlp& p, Index block, const float* z_gradient, const float* weights,
                         float* sums) {
   alignas(64) float hidden[kBlock * kPanel], hidden_gradient[kBlock * kPanel];
   const float* x = p.x + block * p.features * kBlock;
+  const float* g = z_gradient + block * p.classes * kBlock;
+  Upcoming next_x(p.x, p.features, block, p.blocks), next_g(z_gradient, p.classes, block, p.blocks);
   const Index w2_start = p.features * p.hidden;
   for (Index first = 0; first < p.hidden; first += kPanel) {
     const Index width = min(kPanel, p.hidden - first);
     multiply({x, 1, kBlock}, {weights + first, p.hidden}, kBlock, p.features, width,
-             [&](Index node, Index h, Vec v) { store(hidden + node * width + h, relu(v)); });
+             store_relu_in(hidden, width));
     for (Index h = 0; p.keep && h < width; h += kLanes) {
       const std::uint32_t* words = p.keep + ((first + h) / 32 * p.blocks + block) * kBlock;
       const Ints bits = lane_numbers() + int((first + h) % 32);
@@ -127,9 +155,9 @@ void block_mlp_gradient(const Mlp& p, Index block, const float* g, const float* 
                store(hidden_gradient + at, load(hidden + at) > 0 ? v : Vec{});
              });
     multiply({x, kBlock, 1}, {hidden_gradient, width}, p.features, kBlock, width,
-             add_to(sums + first, p.hidden));
+             next_x.during(add_to(sums + first, p.hidden)));
     multiply({g, 1, p.classes}, {hidden, width}, p.classes, kBlock, width,
-             add_to(sums + w2_start + first, p.hidden));
+             next_g.during(add_to(sums + w2_start + first, p.hidden)));
   }
 }
 
@@ -137,11 +165,11 @@ void mlp_gradient(const Mlp& p, const float* weights, const float* z_gradient, f
                   Index begin, Index end) {
   const auto narrow = narrow_kernels(p).mlp_gradient;
   for (Index block = begin; block < end; ++block) {
-    const float* g = z_gradient + block * kBlock * p.classes;
     if (narrow) {
+      const float* g = z_gradient + block * p.classes * kBlock;
       narrow(p.x + block * p.features * kBlock, g, weights, p.hidden, sums);
     } else {
-      block_mlp_gradient(p, block, g, weights, sums);
+      block_mlp_gradient(p, block, z_gradient, weights, sums);
     }
   }
 }

@@ -8,7 +8,6 @@ namespace {
 
 constexpr int kMaxVectors = 4;            // A row's sums held in registers at once.
 constexpr Index kPrefetchDistance = 128;  // In entries.
-constexpr int kIntoL2 = 2;                // L2 can await more lines at once than L1.
 constexpr Index kCachedBytes = 1 << 20;   // Prefetching an operand this small only costs.
 
 // Columns [first, last) of the product, in Count vectors. The last vector is moved back to
