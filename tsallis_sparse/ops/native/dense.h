@@ -2,6 +2,7 @@
 #pragma once
 
 #include "narrow.h"
+#include "prefetch.h"
 #include "simd.h"
 
 namespace tsallis {
@@ -70,40 +71,13 @@ INLINE auto add_to(float* c, Index stride) {
   };
 }
 
-// The block that comes next, which the hardware's prefetcher would ask for too late.
-class Upcoming {
- public:
-  Upcoming(const float* blocks, Index width, Index block, Index count)
-      : next_(blocks + (block + 1) * width * kBlock),
-        end_(block + 1 < count ? next_ + width * kBlock : next_) {}
-
-  INLINE bool prefetch_line() {
-    if (next_ == end_) return false;
-    __builtin_prefetch(next_, 0, kIntoL2);
-    next_ += kMaxLanes;
-    return true;
-  }
-
-  // A line for each vector emitted, so that memory is read while the arithmetic goes on.
-  template <class Emit>
-  INLINE auto during(Emit emit) {
-    return [this, emit](Index row, Index column, Vec value) {
-      emit(row, column, value);
-      prefetch_line();
-    };
-  }
-
- private:
-  const float *next_, *end_;
-};
-
 // The forward pass has vectors along the nodes, so that few classes waste no lanes.
 void block_mlp(const Mlp& p, Index block, const float* w1, const float* w2, float* hidden,
                float* z) {
   const Vectors x{p.x + block * p.features * kBlock, kBlock};
-  Upcoming next_x(p.x, p.features, block, p.blocks);
+  NextBlock next_x(p.x, p.features, block, p.blocks);
   multiply({w1, 1, p.hidden}, x, p.hidden, p.features, kBlock,
-           next_x.during(store_relu_in(hidden, kBlock)));
+           next_x.fetched_during(store_relu_in(hidden, kBlock)));
   for (Index h = 0; p.keep && h < p.hidden; ++h) {
     const std::uint32_t* words = p.keep + (h / 32 * p.blocks + block) * kBlock;
     for (Index node = 0; node < kBlock; node += kLanes) {
@@ -119,13 +93,14 @@ void mlp(const Mlp& p, const float* w1, const float* w2, float* z, float* scratc
   float* z_block = scratch + p.hidden * kBlock;
   const auto narrow = narrow_kernels(p).mlp;
   for (Index block = begin; block < end; ++block) {
+    float* z_rows = z + block * kBlock * p.classes;
+    prefetch_beyond(z_rows, kBlock * p.classes);
     if (narrow) {
-      for (Upcoming next_x(p.x, p.features, block, p.blocks); next_x.prefetch_line();) continue;
       narrow(p.x + block * p.features * kBlock, w1, w2, p.hidden, z_block);
     } else {
       block_mlp(p, block, w1, w2, scratch, z_block);
     }
-    block_to_rows(z_block, z + block * kBlock * p.classes, kBlock, p.classes);
+    block_to_rows(z_block, z_rows, kBlock, p.classes);
   }
 }
 
@@ -135,7 +110,8 @@ void block_mlp_gradient(const Mlp& p, Index block, const float* z_gradient, cons
   alignas(64) float hidden[kBlock * kPanel], hidden_gradient[kBlock * kPanel];
   const float* x = p.x + block * p.features * kBlock;
   const float* g = z_gradient + block * p.classes * kBlock;
-  Upcoming next_x(p.x, p.features, block, p.blocks), next_g(z_gradient, p.classes, block, p.blocks);
+  NextBlock next_x(p.x, p.features, block, p.blocks);
+  NextBlock next_g(z_gradient, p.classes, block, p.blocks);
   const Index w2_start = p.features * p.hidden;
   for (Index first = 0; first < p.hidden; first += kPanel) {
     const Index width = min(kPanel, p.hidden - first);
@@ -155,9 +131,9 @@ void block_mlp_gradient(const Mlp& p, Index block, const float* z_gradient, cons
                store(hidden_gradient + at, load(hidden + at) > 0 ? v : Vec{});
              });
     multiply({x, kBlock, 1}, {hidden_gradient, width}, p.features, kBlock, width,
-             next_x.during(add_to(sums + first, p.hidden)));
+             next_x.fetched_during(add_to(sums + first, p.hidden)));
     multiply({g, 1, p.classes}, {hidden, width}, p.classes, kBlock, width,
-             next_g.during(add_to(sums + w2_start + first, p.hidden)));
+             next_g.fetched_during(add_to(sums + w2_start + first, p.hidden)));
   }
 }
 

@@ -1,6 +1,7 @@
 // The Tsallis loss and its gradients in one pass, by the formulas of losses.py.
 #pragma once
 
+#include "prefetch.h"
 #include "simd.h"
 
 namespace tsallis {
@@ -67,6 +68,8 @@ INLINE void tsallis_lanes(const Loss& p, float* logits, Ints labels, Vec& loss, 
 void tsallis_loss(const Loss& p, double* sums, float* scratch, Index begin, Index end) {
   for (Index first = begin; first < end; first += kBlock) {
     const Index rows = min(kBlock, end - first);
+    prefetch_beyond(p.logits + first * p.classes, rows * p.classes);
+    prefetch_beyond(p.gradient + first * p.classes, rows * p.classes);
     std::int32_t labels[kBlock];
     for (Index row = 0; row < kBlock; ++row) labels[row] = row < rows ? p.labels[first + row] : -1;
     rows_to_block(p.logits + first * p.classes, scratch, rows, p.classes);

@@ -2,6 +2,7 @@
 // register. They add in the same order as dense.h.
 #pragma once
 
+#include "prefetch.h"
 #include "simd.h"
 
 namespace tsallis {
@@ -12,6 +13,7 @@ template <int F, int K>
 void narrow_mlp(const float* x, const float* w1, const float* w2, Index hidden, float* z) {
   constexpr int kCount = 2;  // Vectors of nodes that share each load of a weight.
   for (Index node = 0; node < kBlock; node += kCount * kLanes) {
+    prefetch_beyond(x + node * F, kCount * kLanes * F);
     Vec sums[K][kCount] = {};
     for (Index h = 0; h < hidden; ++h) {
       UNROLL for (int v = 0; v < kCount; ++v) {
@@ -35,6 +37,8 @@ void narrow_mlp_gradient(const float* x, const float* g, const float* weights, I
     Vec w[F + K], sums[F + K] = {};
     UNROLL for (int i = 0; i < F + K; ++i) w[i] = load(weights + i * hidden + h);
     for (Index node = 0; node < kBlock; ++node) {
+      prefetch_beyond(x + node * F);
+      prefetch_beyond(g + node * K);
       Vec units = {}, gradient = {};
       UNROLL for (int f = 0; f < F; ++f) units += x[f * kBlock + node] * w[f];
       UNROLL for (int k = 0; k < K; ++k) gradient += g[node * K + k] * w[F + k];

@@ -29,8 +29,6 @@ constexpr int kLanes = 8, kRegisters = 16;
 constexpr int kLanes = 4, kRegisters = 16;
 #endif
 
-constexpr int kIntoL2 = 2;  // For a prefetch: L2 can await more lines at once than L1.
-
 template <class T, int N>
 struct VectorOf {
   typedef T type __attribute__((vector_size(sizeof(T) * N)));

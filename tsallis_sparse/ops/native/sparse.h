@@ -1,13 +1,14 @@
 // The sparse product. A row is summed in its stored order, whichever thread has it.
 #pragma once
 
+#include "prefetch.h"
 #include "simd.h"
 
 namespace tsallis {
 namespace {
 
 constexpr int kMaxVectors = 4;            // A row's sums held in registers at once.
-constexpr Index kPrefetchDistance = 128;  // In entries.
+constexpr Index kPrefetchDistance = 256;  // In entries.
 constexpr Index kCachedBytes = 1 << 20;   // Prefetching an operand this small only costs.
 
 // Columns [first, last) of the product, in Count vectors. The last vector is moved back to
@@ -18,6 +19,10 @@ void spmm_panel(const Spmm p, Index first, Index last, Index begin, Index end) {
   UNROLL for (int v = 0; v < Count; ++v) offsets[v] = min(first + v * Lanes, last - Lanes);
   Index entry = p.indptr[begin];
   for (Index row = begin; row < end; ++row) {
+    if constexpr (Prefetch) {
+      prefetch_beyond(p.indices + entry + kPrefetchDistance);
+      if constexpr (Weighted) prefetch_beyond(p.weights + entry);
+    }
     Floats<Lanes> sums[Count] = {};
     for (const Index stop = p.indptr[row + 1]; entry < stop; ++entry) {
       if constexpr (Prefetch) {
