@@ -25,7 +25,12 @@ def differentiate(request):
 
     if request.param == "kernel":
         request.getfixturevalue("native")
-        loss = choose_backend("native", jax.default_backend()).mean_loss
+        mean_loss = choose_backend("native", jax.default_backend()).mean_loss
+
+        def loss(logits, labels, q):
+            scale = 0.5 ** (np.arange(len(labels), dtype=np.float32)[:, None] % 3)
+            return mean_loss(logits / scale, scale, labels, q)
+
     return jax.jit(jax.value_and_grad(loss, argnums=(0, 2)))
 
 

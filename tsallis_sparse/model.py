@@ -41,8 +41,11 @@ def initial_params(features: int, classes: int, preset: Preset, seed: int) -> Pa
 
 def target_logits(
     params: Params, plan: Plan, key: jax.Array, backend: Backend, sharded: bool
-) -> jax.Array:
-    """Dropout, drawn from `key`, applies where the plan carries ids for it."""
+) -> tuple[jax.Array, jax.Array]:
+    """Two factors of the logits: rows, and a positive scale for each, which the loss applies.
+
+    Dropout, drawn from `key`, applies where the plan carries ids for it.
+    """
     inputs, node_ids, to_targets = plan.sources
     w1, w2 = add_up_gradients((params.w1, params.w2)) if sharded else (params.w1, params.w2)
     with jax.named_scope("dense"):
@@ -58,11 +61,12 @@ def target_logits(
             z = backend.mlp(inputs, w1, w2, keep)
     sums = to_targets @ z
     with jax.named_scope("loss"):
-        logits = plan.scale * (add_up(sums) if sharded else sums)
+        sums = add_up(sums) if sharded else sums
         if params.b2 is None:
-            return logits
+            return sums, plan.scale
         # As a product, so that the back end sums its gradient, in an order of its own.
-        return logits + backend.dot(jnp.ones_like(plan.scale), params.b2[None])
+        ones = jnp.ones_like(plan.scale)
+        return plan.scale * sums + backend.dot(ones, params.b2[None]), ones
 
 
 def random_bits(key: jax.Array, ids: Any) -> jax.Array:

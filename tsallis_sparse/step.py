@@ -76,12 +76,12 @@ def objective(
 ) -> tuple[jax.Array, jax.Array]:
     """The training loss, and the q that it used."""
     key = random_bits(operands.dropout_key, step)
-    logits = target_logits(params, operands.train, key, program.backend, program.mesh is not None)
+    z, scale = target_logits(params, operands.train, key, program.backend, program.mesh is not None)
     with jax.named_scope("loss"):
         q = operands.q if params.q_raw is None else LOWEST_LEARNED_Q + jax.nn.sigmoid(params.q_raw)
         if program.loss is None:
-            return program.backend.mean_loss(logits, operands.train.labels, q), q
-        return own_losses(program.loss, logits, operands.train.labels, q).mean(), q
+            return program.backend.mean_loss(z, scale, operands.train.labels, q), q
+        return own_losses(program.loss, scale * z, operands.train.labels, q).mean(), q
 
 
 def own_losses(loss: NodeLoss, logits: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:
@@ -111,9 +111,9 @@ def _step(program: Program, state: State, operands: Operands) -> tuple[State, St
     best = state.best
     if best is not None and operands.val is not None:
         sharded = program.mesh is not None
-        logits = target_logits(params, operands.val, operands.dropout_key, program.backend, sharded)
+        z, _ = target_logits(params, operands.val, operands.dropout_key, program.backend, sharded)
         with jax.named_scope("validation"):
-            correct = jnp.sum(logits.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
+            correct = jnp.sum(z.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
             choose = partial(jnp.where, correct > best.correct)
             best = jax.tree.map(choose, Best(params, correct, state.step + 1), best)
     return State(params, moments, state.step + 1, best), StepInfo(loss, q)

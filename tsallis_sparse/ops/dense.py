@@ -36,5 +36,6 @@ def mlp(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> j
     return dot(activate(dot(x, w1), keep), w2)
 
 
-def mean_loss(logits: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:
-    return tsallis_loss(logits, labels, q).mean()
+def mean_loss(z: jax.Array, scale: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:
+    """Of the logits scale * z, where `scale` is a constant column."""
+    return tsallis_loss(scale * z, labels, q).mean()

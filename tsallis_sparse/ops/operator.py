@@ -47,7 +47,7 @@ class Backend:
     pack: Callable[[np.ndarray, int, int], np.ndarray]  # Lays out the input of `mlp`.
     mlp: Callable[[jax.Array, jax.Array, jax.Array, jax.Array | None], jax.Array]
     dot: Callable[[jax.Array, jax.Array], jax.Array]
-    mean_loss: Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+    mean_loss: Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array]
 
 
 @jax.tree_util.register_dataclass

@@ -118,13 +118,13 @@ dot.defvjp(lambda a, b: (dot(a, b), (a, b)), _dot_backward)
 
 
 @jax.custom_vjp
-def mean_loss(logits: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:
-    return _loss_with_gradients(logits, labels, q)[0]
+def mean_loss(z: jax.Array, scale: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:
+    return _loss_with_gradients(z, scale, labels, q)[0]
 
 
-def _loss_with_gradients(logits: jax.Array, labels: jax.Array, q: jax.Array) -> Any:
-    loss, *gradients = _call("tsallis", [(), logits.shape, ()], logits, labels, q)
+def _loss_with_gradients(z: jax.Array, scale: jax.Array, labels: jax.Array, q: jax.Array) -> Any:
+    loss, *gradients = _call("tsallis", [(), z.shape, ()], z, scale, labels, q)
     return loss, gradients
 
 
-mean_loss.defvjp(_loss_with_gradients, lambda saved, g: (g * saved[0], None, g * saved[1]))
+mean_loss.defvjp(_loss_with_gradients, lambda saved, g: (g * saved[0], None, None, g * saved[1]))

@@ -144,10 +144,10 @@ ffi::Error transposed_dot(ffi::ThreadPool pool, Reals a, Reals b, Output c) {
   return ffi::Error::Success();
 }
 
-ffi::Error tsallis_loss(ffi::ThreadPool pool, Reals logits, Integers labels, Reals q, Output loss,
-                        Output gradient, Output q_gradient) {
-  const Loss p{logits.typed_data(), labels.typed_data(),    gradient->typed_data(),
-               *q.typed_data(),     logits.dimensions()[0], logits.dimensions()[1]};
+ffi::Error tsallis_loss(ffi::ThreadPool pool, Reals z, Reals scale, Integers labels, Reals q,
+                        Output loss, Output gradient, Output q_gradient) {
+  const Loss p{z.typed_data(),  scale.typed_data(), labels.typed_data(), gradient->typed_data(),
+               *q.typed_data(), z.dimensions()[0],  z.dimensions()[1]};
   const Index parts = count_parts(p.rows * p.classes * kLogitCost, p.rows);
   std::vector<double> sums(2 * parts);
   ask_for_huge_pages(*gradient);
@@ -168,8 +168,8 @@ auto two_operands() {
 }
 
 auto loss_operands() {
-  auto inputs = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Integers>().Arg<Reals>();
-  return std::move(inputs).Ret<Reals>().Ret<Reals>().Ret<Reals>();
+  auto logits = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>();
+  return std::move(logits).Arg<Integers>().Arg<Reals>().Ret<Reals>().Ret<Reals>().Ret<Reals>();
 }
 
 }  // namespace

@@ -27,9 +27,10 @@ struct Mlp {
   Index blocks, features, hidden, classes;
 };
 
-// The mean Tsallis loss over `rows` rows, and its gradient in the logits.
+// The mean Tsallis loss over `rows` rows of logits scale * z, and its gradient in z.
 struct Loss {
-  const float* logits;
+  const float* z;
+  const float* scale;  // One for each row.
   const std::int32_t* labels;
   float* gradient;
   float q;

@@ -65,18 +65,29 @@ INLINE void tsallis_lanes(const Loss& p, float* logits, Ints labels, Vec& loss, 
   }
 }
 
+// Not inlined, so that its products are rounded as XLA's are, and not fused into a later sum.
+__attribute__((noinline)) void scale_block(float* __restrict block, const float* __restrict scale,
+                                           Index rows, Index width) {
+  for (Index k = 0; k < width; ++k) {
+    for (Index row = 0; row < rows; ++row) block[k * kBlock + row] *= scale[row];
+  }
+}
+
 void tsallis_loss(const Loss& p, double* sums, float* scratch, Index begin, Index end) {
   for (Index first = begin; first < end; first += kBlock) {
     const Index rows = min(kBlock, end - first);
-    prefetch_beyond(p.logits + first * p.classes, rows * p.classes);
+    prefetch_beyond(p.z + first * p.classes, rows * p.classes);
     prefetch_beyond(p.gradient + first * p.classes, rows * p.classes);
+    prefetch_beyond(p.scale + first, rows);
     std::int32_t labels[kBlock];
     for (Index row = 0; row < kBlock; ++row) labels[row] = row < rows ? p.labels[first + row] : -1;
-    rows_to_block(p.logits + first * p.classes, scratch, rows, p.classes);
+    rows_to_block(p.z + first * p.classes, scratch, rows, p.classes);
+    scale_block(scratch, p.scale + first, rows, p.classes);
     Vec loss = {}, q_gradient = {};
     for (Index row = 0; row < rows; row += kLanes) {
       tsallis_lanes(p, scratch + row, load<Ints>(labels + row), loss, q_gradient);
     }
+    scale_block(scratch, p.scale + first, rows, p.classes);
     block_to_rows(scratch, p.gradient + first * p.classes, rows, p.classes);
     float totals[2] = {};
     for (int lane = 0; lane < kLanes; ++lane) totals[0] += loss[lane], totals[1] += q_gradient[lane];
