@@ -116,22 +116,8 @@ def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[s
     # Operands are read once. What passes between stages is written and read, in each direction.
     moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards
     moved += 4 * 4 * classes * (sources + targets) + 6 * state.params.w1.nbytes
-    side, floats = (8192, 2**28) if device.platform == "gpu" else (1536, 2**25)
     with jax.default_device(device):
-        matrix = jax.random.uniform(jax.random.key(0), (side, side), jnp.float32)
-        multiply = jax.jit(dense.dot)
-        rate = 2 * side**3 / min(_times(lambda: multiply(matrix, matrix), 7))
-        # In place, because a fresh buffer's page faults would be timed too.
-        vector, update = (
-            [jnp.arange(floats, dtype=jnp.float32)],
-            jax.jit(jnp.negative, donate_argnums=0),
-        )
-
-        def copy() -> jax.Array:
-            vector[0] = update(vector[0])
-            return vector[0]
-
-        bandwidth = 2 * 4 * floats / min(_times(copy, 7))
+        rate, bandwidth = _matrix_rate(device.platform), _copy_rate(device.platform)
     return {
         "flops": 2 * multiply_adds,
         "bytes": moved,
@@ -139,3 +125,29 @@ def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[s
         "bytes_a_second": bandwidth,
         "seconds": max(2 * multiply_adds / rate, moved / bandwidth),
     }
+
+
+def _matrix_rate(platform: str) -> float:
+    """Operations a second. The best library counts, because a low rate would flatter the step."""
+    side = 8192 if platform == "gpu" else 3072
+    matrix = jax.random.uniform(jax.random.key(0), (side, side), jnp.float32)
+    multiply = jax.jit(dense.dot)
+    times = _times(lambda: multiply(matrix, matrix), 4)
+    if platform == "cpu":
+        on_host = np.asarray(matrix)
+        times += _times(lambda: on_host @ on_host, 4)
+    return 2 * side**3 / min(times)
+
+
+def _copy_rate(platform: str) -> float:
+    """Bytes a second. In place, because a fresh buffer's page faults would be timed too."""
+    vector = jnp.arange(2**28 if platform == "gpu" else 2**25, dtype=jnp.float32)
+    negate = jax.jit(jnp.negative, donate_argnums=0)
+
+    def copy() -> jax.Array:
+        nonlocal vector
+        vector = negate(vector)
+        return vector
+
+    fastest = min(_times(copy, 7))
+    return 2 * vector.nbytes / fastest
