@@ -10,6 +10,7 @@ import jax
 
 from tsallis_sparse.cli import inspect, profile, report, sweep, train
 from tsallis_sparse.fitting import DivergedError
+from tsallis_sparse.messages import DoubtWarning, printable
 from tsallis_sparse.version import VERSION
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -54,9 +55,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _stop(status: int, cause: object) -> int:
-    print("error:", *str(cause).splitlines(), file=sys.stderr)
+    print("error:", *map(printable, str(cause).splitlines()), file=sys.stderr)
     return status
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"note: {message}", file=sys.stderr)
+    kind = "warning" if isinstance(message, DoubtWarning) else "note"
+    print(f"{kind}: {printable(message)}", file=sys.stderr)

@@ -11,7 +11,8 @@ from tsallis_sparse.cli.display import print_rows
 from tsallis_sparse.cli.options import add_device_check, add_graph_arguments, reading, sources
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency, weights_of
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
-from tsallis_sparse.data.load import as_dataset, read_file
+from tsallis_sparse.data.load import as_dataset
+from tsallis_sparse.data.readers import read_file
 from tsallis_sparse.data.splits import loaded_split
 
 

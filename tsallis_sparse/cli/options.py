@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from tsallis_sparse.cli.reading import add_reading_arguments, reading_options
 from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.data.load import load
 from tsallis_sparse.data.noise import NOISE_KINDS
@@ -17,17 +18,6 @@ from tsallis_sparse.presets import PRESETS
 from tsallis_sparse.study.settings import Settings, Transitions
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 
-_READING = {
-    "node_table": "an edge list's table of ids, labels, features and an optional split",
-    "edge_columns": "the two endpoint columns, as A,B; a column is a name, or a number from 1",
-    "weight_column": "the edge list's weights, or 'none'",
-    "id_column": "the node table's ids (default: its first column)",
-    "label_column": "its labels (default: its second column)",
-    "feature_columns": "its features, as A,B,... or 'none' (default: all the others)",
-    "split_column": "its train, val or test marks (default: the column named split)",
-    "edge_header": "yes or no: whether the edge list has a header, where that is unclear",
-    "node_header": "yes or no: the same for the node table",
-}
 _BLOCK_MODEL = {
     "classes": (int, "number of classes"),
     "degree": (float, "expected number of neighbours"),
@@ -73,10 +63,7 @@ def add_graph_arguments(parser: ArgumentParser, *, lists: bool = False) -> None:
         default = getattr(BlockModel, name)
         text += "" if default is None else f" (default: {default:.4g})"
         group.add_argument(_flag(name), type=kind, help=text)
-    group = parser.add_argument_group("with an edge list")
-    for name, text in _READING.items():
-        choices = ("yes", "no") if name.endswith("header") else None
-        group.add_argument(_flag(name), help=text, choices=choices)
+    add_reading_arguments(parser)
 
 
 def add_run_arguments(parser: ArgumentParser, lists: dict[str, Any] | None = None) -> None:
@@ -130,13 +117,7 @@ def reading(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `load`."""
     if model := _given(arguments, _BLOCK_MODEL):
         raise ValueError(f"{_flag(next(iter(model)))} is for generated graphs, not for --graph")
-    chosen = _given(arguments, _READING)
-    for name, value in chosen.items():
-        if name.endswith("header"):
-            chosen[name] = value == "yes"
-        elif name.endswith("columns"):
-            chosen[name] = [] if value == "none" else value.split(",")
-    return chosen
+    return reading_options(arguments)
 
 
 def sources(arguments: Namespace) -> list[Source]:
@@ -145,7 +126,7 @@ def sources(arguments: Namespace) -> list[Source]:
         return [
             Loaded(path, load(path, **chosen), tuple(chosen.items())) for path in arguments.graph
         ]
-    if misplaced := _given(arguments, _READING):
+    if misplaced := reading_options(arguments):
         raise ValueError(f"{_flag(next(iter(misplaced)))} needs --graph")
     model = _given(arguments, _BLOCK_MODEL)
     return [Generated(BlockModel(nodes, **model)) for nodes in arguments.nodes or [600]]
@@ -166,6 +147,6 @@ def one_run(arguments: Namespace) -> Settings:
 def _noise(kind: str) -> str | Transitions:
     if kind in NOISE_KINDS or not (Path(kind).exists() or Path(kind).suffix):
         return kind
-    from tsallis_sparse.data.tables import read_matrix
+    from tsallis_sparse.data.readers.tables import read_matrix
 
     return tuple(map(tuple, read_matrix(Path(kind)).tolist()))

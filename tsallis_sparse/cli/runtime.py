@@ -7,7 +7,7 @@ from argparse import Namespace
 import jax
 
 from tsallis_sparse.checks import check_count
-from tsallis_sparse.data.planetoid import cache_folder
+from tsallis_sparse.data.readers.planetoid import cache_folder
 from tsallis_sparse.devices import make_host_devices
 
 _PEER_TIMEOUT_SECONDS = 20

@@ -38,6 +38,8 @@ class Dataset:
     num_classes: int
     class_names: Sequence[str]
 
+    feature_names: Sequence[str] | None = None
+
     _cleaning = Cleaning()
     _preset = "sbm"
     _node_ids: np.ndarray | None = None
@@ -57,7 +59,9 @@ class Dataset:
         num_classes: int | None = None,
         node_ids: Sequence[Any] | np.ndarray | None = None,
         class_names: Sequence[str] | None = None,
+        feature_names: Sequence[str] | None = None,
     ) -> None:
+        self.feature_names = None if feature_names is None else tuple(feature_names)
         self.adjacency, self._cleaning = clean_adjacency(adjacency)
         nodes = self.num_nodes
         self.features = _checked_features(features, nodes)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
-from tsallis_sparse.data.tables import Table, is_number, read_table
+from tsallis_sparse.data.readers.tables import Table, is_number, read_table
 from tsallis_sparse.threads import threaded_map
 
 Column = str | int

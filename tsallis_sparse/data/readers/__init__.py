@@ -1,0 +1,56 @@
+"""One reader a format. Each returns the arguments of a Dataset, as far as its source has them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jraph
+
+from tsallis_sparse.data.readers.convert import from_graphs_tuple, from_pyg
+from tsallis_sparse.data.readers.npz import read_npz
+from tsallis_sparse.data.readers.planetoid import NAMES, fetch, read_planetoid
+
+
+def read_object(graph: Any) -> dict[str, Any]:
+    if isinstance(graph, jraph.GraphsTuple):
+        return from_graphs_tuple(graph)
+    if hasattr(graph, "edge_index"):
+        return from_pyg(graph)
+    raise ValueError(f"cannot load a graph from a {type(graph).__name__}")
+
+
+def read_file(
+    path_or_name: str | PathLike[str], node_table: str | PathLike[str] | None = None, **columns: Any
+) -> dict[str, Any]:
+    """The arguments of a Dataset, as far as the file has them."""
+    path = Path(path_or_name)
+    # A folder of results named "cora" is not the graph.
+    if str(path_or_name).lower() in NAMES and not (path.is_file() or any(path.glob("ind.*"))):
+        path = fetch(str(path_or_name).lower())
+    if not path.exists():
+        raise ValueError(f"{path} is neither a file, a folder, nor one of {', '.join(NAMES)}")
+    if node_table is not None and not Path(node_table).is_file():
+        raise ValueError(f"the node table {node_table} is not a file")
+    if path.is_dir() or path.suffix.lower() == ".npz":
+        with blaming(path):
+            if node_table is not None or columns:
+                raise ValueError("a node table and column choices are only for edge lists")
+            return read_planetoid(path) if path.is_dir() else read_npz(path)
+    from tsallis_sparse.data.readers.edge_list import (  # pandas is slow to import.
+        Columns,
+        read_edge_list,
+    )
+
+    return read_edge_list(
+        path, None if node_table is None else Path(node_table), Columns(**columns)
+    )
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from error
