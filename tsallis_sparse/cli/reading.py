@@ -11,6 +11,7 @@ _READING = {
     "label_column": "its labels (default: its second column)",
     "feature_columns": "its features, as A,B,... or 'none' (default: all the others)",
     "split_column": "its train, val or test marks (default: the column named split)",
+    "unlabelled": "the marks in a label column that mean no label, as A,B",
     "edge_header": "yes or no: whether the edge list has a header, where that is unclear",
     "node_header": "yes or no: the same for the node table",
 }
@@ -29,6 +30,8 @@ def reading_options(arguments: Namespace) -> dict[str, Any]:
     for name, value in chosen.items():
         if name.endswith("header"):
             chosen[name] = value == "yes"
+        elif name == "unlabelled":
+            chosen[name] = value.split(",")
         elif name.endswith("columns"):
             chosen[name] = [] if value == "none" else value.split(",")
     return chosen

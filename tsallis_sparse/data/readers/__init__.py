@@ -1,12 +1,13 @@
 """One reader a format. Each returns the arguments of a Dataset, as far as its source has them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import jraph
+import numpy as np
 
 from tsallis_sparse.data.readers.convert import from_graphs_tuple, from_pyg
 from tsallis_sparse.data.readers.npz import read_npz
@@ -46,6 +47,18 @@ def read_file(
     return read_edge_list(
         path, None if node_table is None else Path(node_table), Columns(**columns)
     )
+
+
+def read_labels(
+    path: str | PathLike[str],
+    node_ids: Sequence[Any] | np.ndarray,
+    class_names: Sequence[str],
+    unlabelled: Sequence[str] = (),
+) -> np.ndarray:
+    """Each node's class in a table of ids and labels, or -1 where it gives none."""
+    from tsallis_sparse.data.readers.edge_list import read_label_table
+
+    return read_label_table(Path(path), node_ids, class_names, unlabelled)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ _MASKS = ("train_mask", "val_mask", "test_mask")
 
 
 def from_graphs_tuple(graph: jraph.GraphsTuple) -> dict[str, Any]:
-    if not isinstance(graph.nodes, Mapping) or "labels" not in graph.nodes:
+    if not isinstance(graph.nodes, Mapping):
         raise ValueError(
             "to load a GraphsTuple, its nodes must be a dict with labels; or pass them beside it: "
             "ts.Dataset(graph, graph.nodes, labels, train_mask)"
@@ -26,19 +26,21 @@ def from_pyg(data: Any) -> dict[str, Any]:
         value: Any = getattr(data, name, None)
         return value.detach().cpu().to_dense().numpy() if hasattr(value, "detach") else value
 
-    if (labels := array("y")) is None:
-        raise ValueError("this PyG graph has no labels in y")
-    labels, weights = np.squeeze(labels), array("edge_weight")
+    labels, weights = array("y"), array("edge_weight")
+    if labels is None and array("x") is None:
+        raise ValueError("this PyG graph has neither labels in y nor features in x")
+    nodes = len(array("x") if labels is None else np.squeeze(labels))
     if weights is None and array("edge_attr") is not None:
         raise ValueError(
             "edge_attr may or may not be weights: copy it to edge_weight, or delete it"
         )
     senders, receivers = array("edge_index")
     parts = {
-        "adjacency": edge_entries(senders, receivers, weights, len(labels)),
+        "adjacency": edge_entries(senders, receivers, weights, nodes),
         "features": array("x"),
-        "labels": labels,
     }
+    if labels is not None:
+        parts["labels"] = np.squeeze(labels)
     for name in _MASKS:
         if (mask := array(name)) is not None:  # Of several splits, the first.
             parts[name] = mask if np.ndim(mask) == 1 else mask[:, 0]

@@ -51,6 +51,7 @@ class Columns:
     label_column: Column | None = None
     feature_columns: Sequence[Column] | None = None
     split_column: Column | None = None
+    unlabelled: Sequence[str] = ()
     edge_header: bool | None = None
     node_header: bool | None = None
 
@@ -71,6 +72,27 @@ def read_edge_list(path: Path, node_table: Path | None, chosen: Columns) -> dict
             "%s: %s; %s", table.path, header, "; ".join(table.notes)
         )
     return parts
+
+
+def read_label_table(
+    path: Path, node_ids: Any, class_names: Sequence[str], unlabelled: Sequence[str]
+) -> np.ndarray:
+    known = pa.array(np.asarray(node_ids)).cast(pa.large_string())
+    table = read_table(path, lambda text: pc.index(known, text).as_py() >= 0)
+    if pc.index(known, table.first_row[0]).as_py() < 0 and table.first_row[1] not in class_names:
+        table.take_header()
+    ids, labels = (
+        (table.named_like(pattern) or [default])[0] for pattern, default in ((_ID, 0), (_LABEL, 1))
+    )
+    nodes = _positions(known, table.cells[ids])
+    table.refuse(pd.Series(nodes < 0, table.cells.index), ids, "is not a node of the graph")
+    table.refuse(table.cells[ids].duplicated(), ids, "is a repeated id")
+    given = pd.Index(class_names).get_indexer(table.cells[labels])
+    blank = table.cells[labels].isin(["", *unlabelled])
+    table.refuse(~blank & (given < 0), labels, "is not a class of the graph")
+    result = np.full(len(known), UNLABELLED, np.int32)
+    result[nodes] = np.where(blank, UNLABELLED, given)
+    return result
 
 
 def _holds(cells: pd.DataFrame, text: str) -> bool:
@@ -101,7 +123,7 @@ def _node_header(nodes: Table, edges: Table, chosen: Columns) -> bool | None:
     choices = chosen.id_column, chosen.label_column, chosen.split_column
     if _any_by_name(*choices, *(chosen.feature_columns or ())):
         return True
-    label_column = nodes.column(chosen.label_column or 2)
+    label_column = nodes.column(2 if chosen.label_column == "none" else chosen.label_column or 2)
     node, label = (
         nodes.first_row[nodes.column(chosen.id_column or 1)],
         nodes.first_row[label_column],
@@ -137,7 +159,11 @@ def _column(table: Table, choice: Column | None, default: int, pattern: str, fla
 def _read_nodes(nodes: Table, edges: Table, chosen: Columns) -> dict[str, Any]:
     _settle_header(nodes, _node_header(nodes, edges, chosen), "--node-header")
     id_column = _column(nodes, chosen.id_column, 0, r"(node[ _.-]?)?id", "--id-column")
-    label_column = _column(nodes, chosen.label_column, 1, "label|class|target", "--label-column")
+    label_column = -1
+    if chosen.label_column != "none":
+        label_column = _column(
+            nodes, chosen.label_column, 1, "label|class|target", "--label-column"
+        )
     if id_column == label_column:
         raise nodes.error(
             f"{nodes.title(id_column)} cannot be both id and label; "
@@ -152,8 +178,11 @@ def _read_nodes(nodes: Table, edges: Table, chosen: Columns) -> dict[str, Any]:
             "delete it, or move it up if it is a node",
             ids.index[-1],
         )
-    nodes.notes += [f"ids in {nodes.title(id_column)}", f"labels in {nodes.title(label_column)}"]
-    parts = {"node_ids": ids.to_numpy(object), **_labels(nodes, label_column)}
+    nodes.notes.append(f"ids in {nodes.title(id_column)}")
+    parts = {"node_ids": ids.to_numpy(object)}
+    if label_column >= 0:
+        nodes.notes.append(f"labels in {nodes.title(label_column)}")
+        parts |= _labels(nodes, label_column, chosen.unlabelled)
     split_column = _split_column(nodes, chosen.split_column, (id_column, label_column))
     if split_column is not None:
         parts |= _masks(nodes, split_column)
@@ -164,12 +193,14 @@ def _read_nodes(nodes: Table, edges: Table, chosen: Columns) -> dict[str, Any]:
         raise nodes.error(f"{nodes.title(label_column)} holds the labels, and cannot be a feature")
     way_out = "mend it, or list the numeric columns with --feature-columns"
     nodes.notes.append(f"{len(features)} feature columns")
+    if nodes.names and features:
+        parts["feature_names"] = [nodes.names[column] for column in features]
     return parts | {"features": nodes.numbers(features, way_out) if features else None}
 
 
-def _labels(nodes: Table, column: int) -> dict[str, Any]:
+def _labels(nodes: Table, column: int, unlabelled: Sequence[str]) -> dict[str, Any]:
     """Classes are sorted, numbers by value, so that their order does not depend on the rows'."""
-    names = sorted(set(nodes.cells[column].unique()) - {""})
+    names = sorted(set(nodes.cells[column].unique()) - {"", *unlabelled})
     if not names:
         raise nodes.error(
             f"{nodes.title(column)} holds no label; choose another with --label-column"

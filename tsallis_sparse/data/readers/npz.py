@@ -28,14 +28,14 @@ def read_npz(path: Path) -> dict[str, Any]:
 
 
 def _edge_family(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    edges, labels = archive["edges"], archive["node_labels"]
+    edges, labels = archive["edges"], archive.get("node_labels")
     if edges.ndim != 2 or edges.shape[1] != 2:
         raise ValueError(f"edges must have shape (E, 2), not {edges.shape}")
-    parts = {
-        "adjacency": edge_entries(edges[:, 0], edges[:, 1], None, len(labels)),
-        "features": archive.get("node_features"),
-        "labels": labels,
-    }
+    features = archive.get("node_features") if labels is not None else archive["node_features"]
+    nodes = len(archive["node_features"] if labels is None else labels)
+    parts = {"adjacency": edge_entries(edges[:, 0], edges[:, 1], None, nodes), "features": features}
+    if labels is not None:
+        parts["labels"] = labels
     for name in ("train_mask", "val_mask", "test_mask"):
         if f"{name}s" in archive:  # Of several splits, the first.
             parts[name] = np.atleast_2d(archive[f"{name}s"])[0]
@@ -50,7 +50,7 @@ def _csr_family(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return {
         "adjacency": adjacency,
         "features": archive.get("attr_matrix") if features is None else features,
-        "labels": archive["labels"],
+        **({"labels": archive["labels"]} if "labels" in archive else {}),
         "node_ids": _names(archive, "node_names"),
         "class_names": _names(archive, "class_names"),
     }
