@@ -9,7 +9,8 @@ import jax
 
 from tsallis_sparse.cli.display import duration, print_rows, size
 from tsallis_sparse.cli.options import add_run_arguments, one_run
-from tsallis_sparse.study.profiling import TRACE, profile
+from tsallis_sparse.study.profiling import profile
+from tsallis_sparse.study.traces import TRACE
 
 
 def add_arguments(parser: ArgumentParser) -> None:

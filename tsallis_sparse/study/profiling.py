@@ -1,8 +1,5 @@
 """Where a run's time and memory go, and how far its step is from the device's floor."""
 
-import gzip
-import json
-import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -21,11 +18,9 @@ from tsallis_sparse.plan import SparseInputs
 from tsallis_sparse.step import Operands, State, jitted_steps
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.study.traces import trace_stages
 from tsallis_sparse.training import Setup
 
-STAGES = ("dense", "sparse", "loss", "optimizer", "validation", "other")
-TRACE = "trace.json.gz"
-_TRACED_STEPS = 10
 _TIMED_SCANS = 9
 
 
@@ -48,7 +43,8 @@ def profile(settings: Settings, out: Path) -> dict[str, Any]:
         "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
         "temporary": scan.memory_analysis().temp_size_in_bytes,
     }
-    stages = _trace_stages(setup, state, operands, out)
+    step = jitted_steps(setup.program, None)
+    stages = trace_stages(step, state, operands, out, len(setup.planner.shards.devices))
     floor = _floor(state, operands, device, settings.shards)
     return {
         **settings.describe(),
@@ -75,31 +71,6 @@ def _times(call: Callable[[], Any], repeats: int) -> list[float]:
         jax.block_until_ready(call())
         marks.append(time.perf_counter())
     return np.diff(marks).tolist()
-
-
-def _trace_stages(setup: Setup, state: State, operands: Operands, out: Path) -> dict[str, float]:
-    """Seconds a step in each stage, from a trace whose operations are then named after theirs."""
-    # A CUDA graph would hide which operation a kernel belongs to.
-    options = {"xla_gpu_enable_command_buffer": ""}
-    step = jitted_steps(setup.program, None).lower(state, operands).compile(options)
-    jax.block_until_ready(step(state, operands))
-    with jax.profiler.trace(out, create_perfetto_trace=True):
-        for number in range(_TRACED_STEPS):
-            with jax.profiler.StepTraceAnnotation("step", step_num=number):
-                jax.block_until_ready(step(state, operands))
-    raw = max(out.glob("plugins/profile/*/perfetto_trace.json.gz"), key=lambda p: p.stat().st_mtime)
-    trace = json.loads(gzip.decompress(raw.read_bytes()))
-    scopes = dict(re.findall(r'%?([\w.-]+) = [^\n]*op_name="([^"]*)"', step.as_text()))
-    seconds = dict.fromkeys(STAGES, 0.0)
-    for event in trace["traceEvents"]:
-        if operation := event.get("args", {}).get("hlo_op"):
-            named = re.findall(rf"\b({'|'.join(STAGES)})\b", scopes.get(operation, ""))
-            stage = named[-1] if named else "other"  # The innermost scope.
-            event["name"] = f"{stage}: {event['name']}"
-            seconds[stage] += event.get("dur", 0) * 1e-6
-    (out / TRACE).write_bytes(gzip.compress(json.dumps(trace).encode()))
-    runs = _TRACED_STEPS * len(setup.planner.shards.devices)
-    return {stage: total / runs for stage, total in seconds.items()}
 
 
 def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[str, float]:
