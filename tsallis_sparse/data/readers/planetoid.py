@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 import scipy.sparse as sp
 
 from tsallis_sparse.data.adjacency import edge_entries
@@ -91,6 +90,8 @@ def _read_part(path: Path) -> Any:
 
 
 def cache_folder() -> Path:
+    import platformdirs
+
     return Path(
         os.environ.get("TSALLIS_SPARSE_CACHE") or platformdirs.user_cache_dir("tsallis-sparse")
     )
