@@ -1,0 +1,102 @@
+"""A few dense columns that hold most of what wide, unscaled or absent features say."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from tsallis_sparse import memory
+from tsallis_sparse.ops.normalized import Normalized
+from tsallis_sparse.plan import Features
+
+RANK = 128
+_SPARE_DIRECTIONS = 16
+_POWER_ITERATIONS = 3
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Z = unit_rows((X - offset) * weights) @ basis - centre. Narrow features are only scaled."""
+
+    from_edges: bool  # Whether a node's row of Â stands in for its features.
+    offset: np.ndarray
+    weights: np.ndarray
+    basis: np.ndarray | None  # [F, RANK], where the features are wider than that.
+    centre: np.ndarray
+
+    def apply(self, graph: Normalized, features: Features) -> np.ndarray:
+        rows = _weighted(_source(graph, features, self.from_edges), self.offset, self.weights)
+        if self.basis is None:
+            return _dense(rows) - self.centre
+        return unit_rows(rows) @ self.basis - self.centre
+
+
+def learn_embedding(
+    graph: Normalized, features: Features, has_features: bool
+) -> tuple[Embedding, np.ndarray]:
+    """The embedding, and its [nodes, at most RANK] value on this graph. It reads no labels."""
+    nodes, width = features.shape
+    source = _source(graph, features, not has_features)
+    memory.require(
+        f"embedding {nodes:,} nodes",
+        24 * source.size + 12 * (nodes + width) * min(width, RANK + _SPARE_DIRECTIONS),
+    )
+    offset, weights = _column_scales(source)
+    rows, basis = _weighted(source, offset, weights), None
+    if width > RANK:
+        rows = unit_rows(rows)
+        basis = _leading_directions(rows)
+        rows = rows @ basis
+    centre = _dense(rows).mean(axis=0, dtype=np.float64).astype(np.float32)
+    return Embedding(not has_features, offset, weights, basis, centre), _dense(rows) - centre
+
+
+def unit_rows(rows: Features) -> Features:
+    lengths = np.sqrt((rows * rows).sum(axis=1))
+    return rows * (1 / np.where(lengths > 0, lengths, 1))[:, None]
+
+
+def _source(graph: Normalized, features: Features, from_edges: bool) -> Features:
+    return graph.explicit(range(graph.nodes)) @ features if from_edges else features
+
+
+def _dense(rows: Features) -> np.ndarray:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+def _column_scales(source: Features) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets and weights that undo each column's unit.
+
+    A column that is mostly nonzero is standardized. The others stay sparse: their entries get a
+    root mean square of 1, times the inverse document frequency, since rare words say more.
+    """
+    nodes = source.shape[0]
+    counts = np.asarray((source != 0).sum(axis=0))
+    source = source.astype(np.float64)
+    is_full = counts > nodes / 2
+    offset = np.where(is_full, source.sum(axis=0) / nodes, 0).astype(np.float32)
+    centred = _weighted(source, offset, np.ones_like(offset))
+    counts = np.where(is_full, nodes, np.maximum(counts, 1))
+    spread = np.sqrt((centred * centred).sum(axis=0) / counts)
+    varies = spread > np.finfo(np.float32).tiny
+    weights = varies * (1 + np.log(nodes / counts)) / np.where(varies, spread, 1)
+    return offset, weights.astype(np.float32)
+
+
+def _weighted(source: Features, offset: np.ndarray, weights: np.ndarray) -> Features:
+    if isinstance(source, np.ndarray):
+        return (source - offset) * weights
+    ones = sp.csr_array(np.ones((source.shape[0], 1), np.float32))
+    return (source - ones @ sp.csr_array(offset[None])) @ sp.diags_array(weights)
+
+
+def _leading_directions(rows: Features) -> np.ndarray:
+    """The first right singular vectors, by subspace iteration (Halko et al. 2011)."""
+    random = np.random.RandomState(0)  # The same for every seed: nothing here is to be averaged.
+    shape = rows.shape[1], RANK + _SPARE_DIRECTIONS
+    basis = random.standard_normal(shape).astype(np.float32)
+    for _ in range(_POWER_ITERATIONS):
+        basis = scipy.linalg.qr(rows.T @ (rows @ basis), mode="economic", overwrite_a=True)[0]
+    projected = rows @ basis
+    return basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :RANK]
