@@ -1,0 +1,81 @@
+"""One round of belief propagation, a chunk of edges at a time.
+
+The model is the degree-corrected block model (Karrer and Newman 2011): nodes of classes a and b
+are linked `affinity[a, b]` times as often as their degrees alone would have it. The messages and
+the field that stands for the absent edges follow Decelle et al. (2011).
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse.data.adjacency import weights_of
+from tsallis_sparse.ops.padding import padded
+
+CHUNK_EDGES = 4096  # A chunk's temporaries stay in the cache.
+DAMPING = 0.5
+
+
+class Edges(NamedTuple):
+    """Each edge once."""
+
+    ends: Any  # [chunks, 2, CHUNK_EDGES]
+    strength: Any  # [chunks, CHUNK_EDGES]: how much of an observation it is. 0 for padding.
+    degree: Any  # [nodes]: the sum of a node's strengths.
+
+
+class Messages(NamedTuple):
+    """Log likelihoods of a node's class."""
+
+    along: Any  # [chunks, 2, K, CHUNK_EDGES]: what each end hears from the other.
+    heard: Any  # [nodes, K]: their sum.
+    field: Any  # [K]: the absent edges' say, for each unit of degree.
+
+    def total(self, edges: Edges) -> jax.Array:
+        return self.heard + edges.degree[:, None] * self.field
+
+
+def edges_of(adjacency: sp.csr_array) -> Edges:
+    """An edge lighter than the mean counts in proportion, and a heavier one counts once."""
+    nodes = adjacency.shape[0]
+    rows = np.repeat(np.arange(nodes, dtype=np.int32), np.diff(adjacency.indptr))
+    upper = rows < adjacency.indices
+    ends = rows[upper], adjacency.indices[upper].astype(np.int32, copy=False)
+    strength = np.ones(len(ends[0]), np.float32)
+    if (weights := weights_of(adjacency)) is not None:
+        strength = np.minimum(strength, weights[upper] / weights.mean(dtype=float), dtype="f4")
+    degree = np.add(*(np.bincount(end, strength, nodes) for end in ends)).astype(np.float32)
+    size = max(1, -(-len(strength) // CHUNK_EDGES)) * CHUNK_EDGES
+    first, second, strength = (padded(x, size).reshape(-1, CHUNK_EDGES) for x in (*ends, strength))
+    return jax.device_put(Edges(np.stack([first, second], axis=1), strength, degree))
+
+
+def silence(edges: Edges, classes: int) -> Messages:
+    along = jnp.zeros((len(edges.ends), 2, classes, CHUNK_EDGES), jnp.float32)
+    heard = jnp.zeros((len(edges.degree), classes), jnp.float32)
+    return Messages(along, heard, jnp.zeros(classes, jnp.float32))
+
+
+def pass_messages(
+    edges: Edges, old: Messages, log_beliefs: jax.Array, affinity: jax.Array, damping: Any = DAMPING
+) -> tuple[Messages, jax.Array]:
+    """The new messages, and the expected number of edge ends by pair of classes, [K, K]."""
+
+    def chunk(sums: tuple[Any, Any], part: tuple[Any, Any, Any]) -> tuple[tuple[Any, Any], Any]:
+        (heard, pairs), (ends, strength, before) = sums, part
+        own = log_beliefs.at[ends].get(mode="promise_in_bounds").swapaxes(1, 2)
+        cavity = jax.nn.softmax(own - before, axis=1)  # Each end, had it not heard the other.
+        told = jnp.stack([affinity @ cavity[1], affinity @ cavity[0]])
+        after = damping * before + (1 - damping) * strength * jnp.log(told)
+        share = strength / (cavity[0] * told[0]).sum(axis=0)
+        heard = heard.at[ends].add(after.swapaxes(1, 2), mode="promise_in_bounds")
+        return (heard, pairs + (cavity[0] * share) @ cavity[1].T), after
+
+    start = jnp.zeros_like(old.heard), jnp.zeros_like(affinity)
+    (heard, pairs), along = jax.lax.scan(chunk, start, (edges.ends, edges.strength, old.along))
+    ends = edges.degree @ jax.nn.softmax(log_beliefs) / jnp.maximum(edges.degree.sum(), 1)
+    field = damping * old.field - (1 - damping) * (affinity @ ends - 1)
+    return Messages(along, heard, field), affinity * (pairs + pairs.T)
