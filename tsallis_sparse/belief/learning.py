@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from tsallis_sparse import memory
 from tsallis_sparse.belief.model import Parameters, estimate, log_evidence
@@ -52,11 +51,11 @@ def learn_beliefs(
     labels = np.where(mask, labels, UNLABELLED).astype(np.int32)
     centre, whitening = _whitening(features)
     edges = edges_of(graph.adjacency)
-    given = jax.device_put(((features - centre) @ whitening, labels))
-    beliefs, parameters = _converge(edges, *given, start_probabilities)
+    whitened = jax.device_put((features - centre) @ whitening)
+    beliefs, parameters = _converge(edges, whitened, labels, start_probabilities)
     names = _best_names(beliefs[mask], labels[mask])
     if (names != np.arange(classes)).any():
-        beliefs, parameters = _converge(edges, *given, beliefs[:, names])
+        beliefs, parameters = _converge(edges, whitened, labels, beliefs[:, names])
     affinity, weights, bias, flips = jax.device_get(parameters)
     weights = whitening @ weights
     found = beliefs.argmax(axis=1).astype(np.uint16)
@@ -77,6 +76,8 @@ def _converge(
 
 def _best_names(beliefs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Few labels cannot stop the graph from settling on the right groups under swapped names."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import.
+
     agreement = np.zeros((beliefs.shape[1],) * 2)
     np.add.at(agreement, labels, beliefs)
     return linear_sum_assignment(agreement, maximize=True)[1]

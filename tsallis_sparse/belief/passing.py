@@ -49,8 +49,8 @@ def edges_of(adjacency: sp.csr_array) -> Edges:
         strength = np.minimum(strength, weights[upper] / weights.mean(dtype=float), dtype="f4")
     degree = np.add(*(np.bincount(end, strength, nodes) for end in ends)).astype(np.float32)
     size = max(1, -(-len(strength) // CHUNK_EDGES)) * CHUNK_EDGES
-    first, second, strength = (padded(x, size).reshape(-1, CHUNK_EDGES) for x in (*ends, strength))
-    return jax.device_put(Edges(np.stack([first, second], axis=1), strength, degree))
+    first, second, chunked = (padded(x, size).reshape(-1, CHUNK_EDGES) for x in (*ends, strength))
+    return jax.device_put(Edges(np.stack([first, second], axis=1), chunked, degree))
 
 
 def silence(edges: Edges, classes: int) -> Messages:
