@@ -85,6 +85,7 @@ void sum_ranges(ffi::ThreadPool& pool, Index work, Index units, Output total, Bo
 ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x,
                 ffi::RemainingArgs weights, Output y) {
   const Spmm p = spmm_operands(indptr, indices, x, weights, y);
+  RETURN_IF_FAILED(check_weights(p, weights));
   const Index rows = y->dimensions()[0], cost = p.indptr[rows] + rows;
   const Index parts = count_parts(cost * (kEntryCost + 2 * p.width), rows);
   // Parts have equal numbers of entries plus rows, so that hubs do not fall to one thread.
@@ -105,6 +106,7 @@ Index forward_work(const Mlp& p) { return p.blocks * kBlock * p.hidden * (p.feat
 ffi::Error mlp(ffi::ThreadPool pool, Reals x, Reals w1, Reals w2, ffi::RemainingArgs keep,
                Output z) {
   const Mlp p = mlp_operands(x, w1, *z, keep);
+  RETURN_IF_FAILED(check_keep(p, keep));
   const Index parts = count_parts(forward_work(p), p.blocks);
   ask_for_huge_pages(*z);
   for_each_range(pool, parts, p.blocks, [&](Index, Index begin, Index end) {
@@ -117,6 +119,7 @@ ffi::Error mlp(ffi::ThreadPool pool, Reals x, Reals w1, Reals w2, ffi::Remaining
 ffi::Error mlp_gradient(ffi::ThreadPool pool, Reals x, Reals weights, Reals z_gradient,
                         ffi::RemainingArgs keep, Output gradient) {
   const Mlp p = mlp_operands(x, weights, z_gradient, keep);
+  RETURN_IF_FAILED(check_keep(p, keep));
   sum_ranges(pool, 2 * forward_work(p), p.blocks, gradient, [&](float* sums, Index begin, Index end) {
     kernels().mlp_gradient(p, weights.typed_data(), z_gradient.typed_data(), sums, begin, end);
   });

@@ -11,6 +11,7 @@ namespace {
 constexpr int kWarp = 32, kThreads = 256;
 constexpr unsigned kWholeWarp = 0xffffffff;
 constexpr int kLongRow = 64;  // From this length on, a whole warp shares a row.
+constexpr int kMaxWidth = 16;  // Of features and of classes; _GPU_MAX_WIDTH in calls.py.
 
 template <int N>
 struct alignas(4 * N) Floats {
@@ -179,7 +180,7 @@ template <class Body>
 void with_rounded(Index width, Body body) {
   if (width <= 4) return body(std::integral_constant<int, 4>{});
   if (width <= 8) return body(std::integral_constant<int, 8>{});
-  body(std::integral_constant<int, 16>{});  // _GPU_MAX_WIDTH in calls.py.
+  body(std::integral_constant<int, kMaxWidth>{});
 }
 
 template <class Body>
@@ -189,6 +190,11 @@ void with_shape(const Mlp& p, Body body) {
       p.keep ? body(f, k, std::true_type{}) : body(f, k, std::false_type{});
     });
   });
+}
+
+ffi::Error check_mlp(const Mlp& p, ffi::RemainingArgs keep) {
+  if (p.features <= kMaxWidth && p.classes <= kMaxWidth) return check_keep(p, keep);
+  return ffi::Error::InvalidArgument("too many features or classes for the fused GPU kernels");
 }
 
 unsigned grid_for(Index threads) { return (threads + kThreads - 1) / kThreads; }
@@ -201,6 +207,7 @@ ffi::Error launch_status() {
 ffi::Error spmm(cudaStream_t stream, Integers indptr, Integers indices, Reals x,
                 ffi::RemainingArgs weights, Output y) {
   const Spmm p = spmm_operands(indptr, indices, x, weights, y);
+  RETURN_IF_FAILED(check_weights(p, weights));
   const Index rows = y->dimensions()[0], numbers = rows * p.width;
   if (!numbers) return ffi::Error::Success();
   const auto addresses = reinterpret_cast<std::uintptr_t>(p.x) | reinterpret_cast<std::uintptr_t>(p.y);
@@ -215,6 +222,7 @@ ffi::Error spmm(cudaStream_t stream, Integers indptr, Integers indices, Reals x,
 ffi::Error mlp(cudaStream_t stream, Reals x, Reals w1, Reals w2, ffi::RemainingArgs keep,
                Output z) {
   const Mlp p = mlp_operands(x, w1, *z, keep);
+  RETURN_IF_FAILED(check_mlp(p, keep));
   with_shape(p, [&](auto f, auto k, auto dropout) {
     mlp_kernel<decltype(f)::value, decltype(k)::value, decltype(dropout)::value>
         <<<grid_for(p.blocks * kWarp), kThreads, 0, stream>>>(p, w1.typed_data(), w2.typed_data(),
@@ -226,6 +234,7 @@ ffi::Error mlp(cudaStream_t stream, Reals x, Reals w1, Reals w2, ffi::RemainingA
 ffi::Error mlp_gradient(cudaStream_t stream, Reals x, Reals weights, Reals z_gradient,
                         ffi::RemainingArgs keep, Output parts) {
   const Mlp p = mlp_operands(x, weights, z_gradient, keep);
+  RETURN_IF_FAILED(check_mlp(p, keep));
   const dim3 grid(parts->dimensions()[0], (p.hidden + kWarp - 1) / kWarp);
   with_shape(p, [&](auto f, auto k, auto dropout) {
     mlp_gradient_kernel<decltype(f)::value, decltype(k)::value, decltype(dropout)::value>
@@ -242,5 +251,13 @@ using Stream = ffi::PlatformStream<cudaStream_t>;
 EXPORT_HANDLER(spmm, spmm, (three_operands<Stream, Integers, Integers>()))
 EXPORT_HANDLER(mlp, mlp, (three_operands<Stream, Reals, Reals>()))
 EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<Stream, Reals, Reals>()))
+
+// Null if the kernels can run on this card. A driver may refuse them, or have no code for it.
+extern "C" __attribute__((visibility("default"))) const char* tsallis_why_not_on(int card) {
+  cudaFuncAttributes unused;
+  cudaError_t error = cudaSetDevice(card);
+  if (!error) error = cudaFuncGetAttributes(&unused, spmm_kernel<1>);
+  return error ? cudaGetErrorString(error) : nullptr;
+}
 
 }  // namespace tsallis

@@ -14,7 +14,7 @@ _HANDLERS = {
 _HOW_TO_BUILD = {
     "cpu": "install a C++17 compiler (g++ or clang++), then reinstall tsallis-sparse with "
     "pip install --force-reinstall --no-deps --no-cache-dir",
-    "gpu": "put nvcc on PATH, then reinstall tsallis-sparse with TSALLIS_SPARSE_CUDA=1 set, "
+    "gpu": "reinstall tsallis-sparse with TSALLIS_SPARSE_CUDA=1 set, "
     "or run make kernels in a clone",
 }
 
@@ -48,9 +48,19 @@ def _load(platform: str) -> ctypes.CDLL:
         library = ctypes.CDLL(str(paths[0]))
     except OSError as error:
         raise OSError(f"does not load ({error})") from error
+    if platform == "gpu":
+        _check_card(library)
     for name in _HANDLERS[platform]:
         handler = jax.ffi.pycapsule(getattr(library, f"tsallis_sparse_{name}"))
         jax.ffi.register_ffi_target(
             f"tsallis_sparse_{name}", handler, platform={"cpu": "cpu", "gpu": "CUDA"}[platform]
         )
     return library
+
+
+def _check_card(library: ctypes.CDLL) -> None:
+    """Now, while `auto` can still choose another back end, and not at the first step."""
+    card = jax.local_devices(backend="gpu")[0]
+    library.tsallis_why_not_on.restype = ctypes.c_char_p
+    if reason := library.tsallis_why_not_on(card.local_hardware_id):
+        raise OSError(f"does not run on this {card.device_kind} ({reason.decode()})")

@@ -1,6 +1,10 @@
 // Reads XLA's buffers, for the CPU's handlers and the GPU's. calls.py gives them their shapes.
 #pragma once
 
+#include <algorithm>
+#include <initializer_list>
+#include <string>
+
 #include "kernels.h"
 #include "xla/ffi/api/ffi.h"
 
@@ -11,6 +15,9 @@
     static auto* handler = (binding).To(function).release();                              \
     return handler->Call(frame);                                                          \
   }
+
+#define RETURN_IF_FAILED(check) \
+  if (ffi::Error error = (check); error.failure()) return error
 
 namespace tsallis {
 
@@ -34,6 +41,29 @@ inline Spmm spmm_operands(Integers indptr, Integers indices, Reals x, ffi::Remai
 inline Mlp mlp_operands(Reals x, Reals weights, Reals z, ffi::RemainingArgs keep) {
   return {x.typed_data(),    optional_operand<std::uint32_t>(keep), x.dimensions()[0],
           x.dimensions()[1], weights.dimensions()[1],               z.dimensions()[1]};
+}
+
+// XLA checks the types of the required operands, and nothing of an optional one.
+inline ffi::Error check_optional(ffi::RemainingArgs rest, const char* rule, ffi::DataType type,
+                                 std::initializer_list<Index> shape) {
+  if (rest.empty()) return ffi::Error::Success();
+  if (const auto given = rest.get<ffi::AnyBuffer>(0); rest.size() == 1 && given.has_value()) {
+    const auto sizes = given->dimensions();
+    const bool fits = std::equal(sizes.begin(), sizes.end(), shape.begin(), shape.end());
+    if (fits && given->element_type() == type) return ffi::Error::Success();
+  }
+  std::string sizes;
+  for (const Index size : shape) sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
+  return ffi::Error::InvalidArgument(std::string(rule) + " array of shape [" + sizes + "]");
+}
+
+inline ffi::Error check_weights(const Spmm& p, ffi::RemainingArgs weights) {
+  return check_optional(weights, "the edge weights must be one float32", ffi::F32, {p.entries});
+}
+
+inline ffi::Error check_keep(const Mlp& p, ffi::RemainingArgs keep) {
+  return check_optional(keep, "the dropout bits must be one uint32", ffi::U32,
+                        {(p.hidden + 31) / 32, p.blocks * kBlock});
 }
 
 // `Context` is where the work runs: a thread pool or a CUDA stream.
