@@ -49,10 +49,19 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64")
 endif()
 
 if(TSALLIS_CUDA)
+  # pip's CUDA wheels put nvcc beside the packages. CUDACXX or one on the PATH comes first.
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c "import sys; print(*sys.path, sep=';', end='')"
+    OUTPUT_VARIABLE packages COMMAND_ERROR_IS_FATAL ANY)
+  if(NOT DEFINED ENV{CUDACXX})
+    find_program(CMAKE_CUDA_COMPILER nvcc PATHS ${packages} PATH_SUFFIXES nvidia/cu13/bin REQUIRED)
+  endif()
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90)  # Drivers compile the PTX for other cards.
+    # Machine code for every family of cards, because a driver refuses PTX from a newer toolkit.
+    set(CMAKE_CUDA_ARCHITECTURES all-major)
   endif()
   set(CMAKE_CUDA_STANDARD 17)
   enable_language(CUDA)
   add_kernel_library(_gpu_kernels gpu.cu)
+  target_compile_options(_gpu_kernels PRIVATE --threads=0)
 endif()
