@@ -8,8 +8,10 @@ from typing import Any
 
 import jax
 
+from tsallis_sparse.messages import warn
+
 STAGES = ("dense", "sparse", "loss", "optimizer", "validation", "other")
-TRACE = "trace.json.gz"
+TRACE, PROGRAM = "trace.json.gz", "step.hlo"
 _TRACED_STEPS = 10
 
 
@@ -24,19 +26,37 @@ def trace_stages(step: Any, state: Any, operands: Any, out: Path, devices: int) 
                 jax.block_until_ready(compiled(state, operands))
     raw = max(out.glob("plugins/profile/*/perfetto_trace.json.gz"), key=lambda p: p.stat().st_mtime)
     trace = json.loads(gzip.decompress(raw.read_bytes()))
-    seconds = name_stages(trace["traceEvents"], compiled.as_text())
+    program, platform = (
+        compiled.as_text(),
+        compiled.runtime_executable().local_devices()[0].platform,
+    )
+    seconds = name_stages(trace["traceEvents"], program, platform)
+    (out / PROGRAM).write_text(program, "utf-8")
     (out / TRACE).write_bytes(gzip.compress(json.dumps(trace).encode()))
     return {stage: total / (_TRACED_STEPS * devices) for stage, total in seconds.items()}
 
 
-def name_stages(events: list[dict[str, Any]], program: str) -> dict[str, float]:
+def name_stages(events: list[dict[str, Any]], program: str, platform: str) -> dict[str, float]:
     """Puts its stage before each operation's name, and returns each stage's total seconds."""
     scopes = dict(re.findall(r'%?([\w.-]+) = [^\n]*op_name="([^"]*)"', program))
     seconds = dict.fromkeys(STAGES, 0.0)
-    for event in events:
+    for event in _on_streams(events) if platform == "gpu" else events:
         if operation := event.get("args", {}).get("hlo_op"):
             named = re.findall(rf"\b({'|'.join(STAGES)})\b", scopes.get(operation, ""))
             stage = named[-1] if named else "other"  # The innermost scope.
             event["name"] = f"{stage}: {event['name']}"
             seconds[stage] += event.get("dur", 0) * 1e-6
+    if not any(seconds.values()):
+        advice = "; the profiler needs CUPTI, and the right to use it" * (platform == "gpu")
+        warn(f"the trace holds no operation, so the step is not split into stages{advice}")
     return seconds
+
+
+def _on_streams(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The work of the card. The host's launch of a kernel names the same operation."""
+    streams = {
+        (event["pid"], event["tid"])
+        for event in events
+        if event.get("name") == "thread_name" and event["args"]["name"].startswith("Stream #")
+    }
+    return [event for event in events if (event.get("pid"), event.get("tid")) in streams]
