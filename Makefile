@@ -1,24 +1,32 @@
 PYTHON ?= python3
 DEVICE ?= cpu
-BIN := .venv/bin
-READY := .venv/.installed
+ON_GPU := $(filter gpu,$(DEVICE))
+VENV := .venv$(if $(ON_GPU),-gpu)
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
 NATIVE := tsallis_sparse/ops/native
-ASV := $(BIN)/asv --config $(if $(filter gpu,$(DEVICE)),asv.gpu.conf.json,asv.conf.json)
-ASV_RESULTS := results/asv$(if $(filter gpu,$(DEVICE)),-gpu)
+ASV := $(BIN)/asv --config $(if $(ON_GPU),asv.gpu.conf.json,asv.conf.json)
+ASV_RESULTS := results/asv$(if $(ON_GPU),-gpu)
 MICRO := TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(filter cpu,$(DEVICE)),JAX_PLATFORMS=cpu) \
 	$(BIN)/pytest bench/micro --benchmark-storage=.benchmarks/$(DEVICE) \
 	--benchmark-columns=min,median,iqr --benchmark-group-by=fullname $(ARGS)
-# These targets create no environment, so that they work in a plain copy with no network.
-OWN_PYTHON := $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
+# kernels and gpu create no environment, so that they work in a plain copy with no network.
+# Only a rehearsal may use .venv, whose JAX finds no card.
+GPU_VENV := .venv$(if $(findstring --device cpu,$(subst =, ,$(ARGS))),,-gpu)
+OWN_PYTHON := $(if $(wildcard $(GPU_VENV)/.installed),$(GPU_VENV)/bin/python,$(PYTHON))
+PIP_NVCC := build/nvcc/nvidia/cu13/bin/nvcc
 
-.PHONY: test lint bench smoke baseline compare sanitize study kernels gpu
+.PHONY: test env lint bench smoke baseline compare sanitize study kernels gpu
+.PHONY: check-cuda compile-cuda emulate-cuda
 
 test: $(READY)
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
 
+env: $(READY)
+
 $(READY): pyproject.toml $(wildcard $(addprefix $(NATIVE)/,*.h *.cc *.cu *.txt))
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(if $(ON_GPU),TSALLIS_SPARSE_CUDA=1) $(BIN)/pip install --quiet --editable ".[dev$(ON_GPU:gpu=,cuda)]"
 	touch $@
 
 lint: $(READY)
@@ -51,6 +59,25 @@ sanitize: $(READY)
 
 study: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh results/study/remake.sh
+
+# The CUDA kernels, checked without a card.
+check-cuda: $(READY)
+	$(MAKE) --jobs 2 --output-sync --no-print-directory compile-cuda emulate-cuda
+
+# For one family of cards, unless CUDAARCHS names others: each takes as long again.
+compile-cuda: $(PIP_NVCC)
+	CUDACXX="$(CURDIR)/$(PIP_NVCC)" CUDAARCHS="$${CUDAARCHS:-90-real}" \
+		cmake --fresh --log-level=WARNING -S $(NATIVE) -B build/check-cuda -DTSALLIS_CUDA=ON \
+		-DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE="$(abspath $(BIN))/python"
+	MAKEFLAGS= cmake --build build/check-cuda --target _gpu_kernels
+
+emulate-cuda: $(READY)
+	$(BIN)/python -m pytest -q -p tests.cuda.emulated tests/cuda/check_card.py tests/ops/test_kernels.py
+
+$(PIP_NVCC): pyproject.toml | $(READY)
+	$(BIN)/pip install --quiet --upgrade --target build/nvcc \
+		"$$(grep -o 'cuda-toolkit[^"]*' pyproject.toml)"
+	touch $@
 
 kernels:
 	cmake -S $(NATIVE) -B build/kernels -DCMAKE_BUILD_TYPE=Release -DTSALLIS_CUDA=ON \

@@ -19,7 +19,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: .ci/run
+      - run: .ci/run # make lint, smoke, check-cuda and test.
 
   gate:
     if: github.event_name == 'pull_request'
@@ -31,5 +31,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make .venv/.installed
+      - run: make env
       - run: .venv/bin/python -m bench.gate HEAD^1 HEAD --markdown "$GITHUB_STEP_SUMMARY"

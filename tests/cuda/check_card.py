@@ -1,0 +1,40 @@
+"""The whole step, and what only the GPU's handlers do. It needs the plugin in emulated.py."""
+
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+from bench import workloads
+from bench.rivals import contenders
+from bench.rivals.problem import Problem
+from bench.rivals.reference import reference_step
+from tsallis_sparse.ops import backends
+from tsallis_sparse.ops.native import calls, library
+
+
+@pytest.mark.parametrize(("features", "classes"), [(4, 4), (17, 7)])
+def test_the_step_matches_float64(features, classes):
+    data = workloads.noisy_graph(3000, features=features, classes=classes, degree_exponent=2.2)
+    outcome = contenders.build("native", Problem(data)).first_step()
+    assert contenders.disagreement(outcome, reference_step(Problem(data))) < 1e-5
+
+
+@pytest.mark.parametrize(("features", "classes"), [(17, 4), (4, 17)])
+def test_rows_too_wide_for_the_registers_are_refused(features, classes):
+    x = calls.pack(np.ones((64, features), np.float32), 64, classes)
+    weights = np.ones((features, 8), np.float32), np.ones((8, classes), np.float32)
+    with pytest.raises(Exception, match="too many features or classes"):
+        calls.mlp_on_gpu(x, *weights, None).block_until_ready()
+
+
+def test_auto_avoids_kernels_that_the_card_refuses(monkeypatch):
+    kernels = library._load("cpu")
+    card = SimpleNamespace(local_hardware_id=0, device_kind="Card")
+    monkeypatch.setattr(jax, "local_devices", lambda backend: [card])
+    library._check_card(kernels)
+    card.local_hardware_id = 1
+    monkeypatch.setattr(library.Path, "glob", lambda *_: [kernels._name])
+    with pytest.warns(Warning, match=r"does not run on this Card \(invalid device ordinal\)"):
+        assert backends.choose_backend("auto", "gpu").name == "gather"
