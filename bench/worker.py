@@ -1,35 +1,45 @@
-"""An object in a process of its own, which sits idle until it is called."""
+"""A module or an object in a process of its own, which sits idle until it is called."""
 
+import inspect
 import os
 import pickle
+import pkgutil
+import select
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+_RESUME = "resume the generator"
 
 
 class WorkerError(RuntimeError):
-    pass
+    """The process ended. The message is its last line, and a note holds all that it printed."""
 
 
 class Worker:
-    """Runs `module`, which calls `serve`. Its NotImplementedError is raised here too."""
+    """Serves "module", or an instance of "module:Class". Its NotImplementedError is raised here.
+
+    After `deadline`, by `time.monotonic`, waiting for an answer raises TimeoutError.
+    """
 
     def __init__(
         self,
-        module: str,
-        environment: Mapping[str, str],
+        target: str,
+        environment: Mapping[str, str] = {},
         folder: Path = ROOT,
         python: str = sys.executable,
+        deadline: float | None = None,
     ) -> None:
+        self._deadline = deadline
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [python, "-m", module],
+            [python, "-m", "bench.worker", target],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -44,15 +54,13 @@ class Worker:
 
     def receive(self) -> Any:
         assert self._process.stdout is not None
+        left = None if self._deadline is None else max(0, self._deadline - time.monotonic())
+        if not select.select([self._process.stdout], [], [], left)[0]:
+            raise TimeoutError("out of time")
         try:
             answer = pickle.load(self._process.stdout)
         except EOFError:
-            status = self._process.wait()
-            self._log.seek(0)
-            lines = self._log.read().decode(errors="replace").strip().splitlines()
-            raise WorkerError(
-                lines[-1] if status > 0 and lines else f"it ended with status {status}"
-            ) from None
+            raise self._ending() from None
         if isinstance(answer, NotImplementedError):
             raise answer
         return answer
@@ -60,6 +68,20 @@ class Worker:
     def call(self, method: str, *arguments: Any) -> Any:
         self.send(method, *arguments)
         return self.receive()
+
+    def stream(self, method: str, *arguments: Any) -> Iterator[Any]:
+        """What a generator yields, as it comes, so that a crash loses none of it."""
+        self.call(method, *arguments)
+        return iter(lambda: self.call(_RESUME), None)
+
+    def _ending(self) -> WorkerError:
+        status = self._process.wait()
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace").strip()
+        last_line = log.rpartition("\n")[2]
+        error = WorkerError(last_line if status > 0 and log else f"it ended with status {status}")
+        error.add_note(log)
+        return error
 
     def __enter__(self) -> "Worker":
         return self
@@ -73,15 +95,23 @@ class Worker:
         self._log.close()
 
 
-def serve(target: Any) -> None:
+def _serve(name: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must not end up among the answers.
-    calls = os.fdopen(0, "rb")
+    calls, target = os.fdopen(os.dup(0), "rb"), pkgutil.resolve_name(name)
+    target = target() if inspect.isclass(target) else target
+    generator: Iterator[Any] = iter(())
     while calls.peek(1):
-        method, arguments = pickle.load(calls)
+        method, given = pickle.load(calls)
         try:
-            answer = getattr(target, method)(*arguments)
+            answer = next(generator, None) if method == _RESUME else getattr(target, method)(*given)
         except NotImplementedError as skip:
             answer = skip
+        if inspect.isgenerator(answer):
+            generator, answer = answer, None
         pickle.dump(answer, answers)
         answers.flush()
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])

@@ -5,6 +5,7 @@ They use the public interface alone, because they run against older commits too.
 
 import itertools
 import os
+import runpy
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +17,10 @@ import numpy as np
 
 import tsallis_sparse as ts
 from bench.axes import COMPARED, ETAS, LABELS, SEEDS_BY_SIZE, TIMED_ETA
+from bench.worker import ROOT
+
+# The scan that `fit` uses, from the working tree: the commit under test may not have the file.
+_scanned = runpy.run_path(str(ROOT / "tsallis_sparse/gcn/scan.py"))["scanned"]
 
 
 def device() -> str:
@@ -68,11 +73,8 @@ class Steps:
     compiled: Any = field(init=False)
 
     def __post_init__(self) -> None:
-        def scan(state: Any, operands: Any) -> Any:
-            step = self.training.step
-            return jax.lax.scan(lambda now, _: step(now, operands), state, length=self.count)
-
-        self.compiled = jax.jit(scan).lower(self.training.state, self.training.operands).compile()
+        scan = _scanned(self.training.step, self.count)
+        self.compiled = scan.lower(self.training.state, self.training.operands).compile()
 
     def __call__(self) -> None:
         jax.block_until_ready(self.compiled(self.training.state, self.training.operands))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from bench import axes
 from bench.gate import verdicts
 from bench.gate.builds import Builder, GateError
 from bench.gate.verdicts import Finding
+from bench.race import alternate
 from bench.worker import ROOT, Worker, WorkerError
 
 STEPS = {
@@ -101,7 +103,9 @@ class Checks:
             ) as probes:
                 for name in unclear:
                     _both(probes, "load", *STEPS[name])
-                    sessions[name].append(_alternate(probes))
+                    bursts = [partial(probe.call, "burst") for probe in probes]
+                    pairs = alternate(bursts, _MIN_PAIRS, _SESSION_SECONDS, warm_up=False)
+                    sessions[name].append(pairs)
                     findings[name] = verdicts.judge_time(name, sessions[name])
             unclear = [name for name in unclear if findings[name].verdict == "inconclusive"]
             if 2 * time.monotonic() - start > self.deadline:
@@ -115,7 +119,7 @@ class Checks:
             probes = [
                 stack.enter_context(
                     Worker(
-                        "bench.gate.probe",
+                        "bench.gate.probe:Probe",
                         shared | {"PYTHONPATH": os.fspath(package)},
                         self.scratch,
                         self.builder.python,
@@ -139,13 +143,3 @@ def _both(probes: list[Worker], method: str, *arguments: Any) -> list[Any]:
         except (WorkerError, NotImplementedError) as error:
             raise GateError(f"the {side} version failed: {error}") from error
     return answers
-
-
-def _alternate(probes: list[Worker]) -> list[list[float]]:
-    """Base, head, head, base and so on, so that a drift cancels."""
-    pairs: list[list[float]] = []
-    end = time.monotonic() + _SESSION_SECONDS
-    while len(pairs) < _MIN_PAIRS or time.monotonic() < end:
-        order = (-1) ** len(pairs)
-        pairs.append([probe.call("burst") for probe in probes[::order]][::order])
-    return pairs

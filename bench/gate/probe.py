@@ -9,7 +9,6 @@ import jax
 
 import tsallis_sparse as ts
 from bench import workloads
-from bench.worker import serve
 
 _BURST_SECONDS = 0.03
 _MEMORY_NODES = 1_000_000
@@ -60,7 +59,3 @@ class Probe:
 def _peak_bytes() -> int:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else 1024 * peak
-
-
-if __name__ == "__main__":
-    serve(Probe())

@@ -4,12 +4,14 @@ import argparse
 import json
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bench.peers.races import RACES
+from bench.race import alternate
 from bench.rivals import contenders
 from bench.worker import Worker, WorkerError
 from tsallis_sparse.cli.display import duration, size
@@ -31,7 +33,7 @@ def race(workload: str, names: list[str], rounds: int, cora: str) -> dict[str, d
         workers, reference = {}, None
         for name in names:
             print(f"{workload}: starting {name}", file=sys.stderr)
-            worker = stack.enter_context(Worker("bench.peers.entrant", _ENVIRONMENT))
+            worker = stack.enter_context(Worker("bench.peers.entrant:Entrant", _ENVIRONMENT))
             try:
                 started = worker.call("start", workload, name, cora)
             except (NotImplementedError, WorkerError) as reason:
@@ -43,14 +45,11 @@ def race(workload: str, names: list[str], rounds: int, cora: str) -> dict[str, d
             error = contenders.disagreement(first_step, reference)
             if not error < contenders.TOLERANCE:
                 sys.exit(f"error: {name} differs in loss or gradients, by {error:.2g}")
-            workers[name], results[name] = worker, started | {"error": error, "step_seconds": []}
-        for number in range(rounds + 1):
-            for name in list(workers)[:: (-1) ** number]:
-                seconds = workers[name].call("burst", _BURST_SECONDS)
-                if number:  # The first round warms up.
-                    results[name]["step_seconds"].append(seconds)
-        for name, worker in workers.items():
-            results[name]["peak_bytes"] = worker.call("peak_bytes")
+            workers[name], results[name] = worker, started | {"error": error}
+        bursts = [partial(worker.call, "burst", _BURST_SECONDS) for worker in workers.values()]
+        columns = np.transpose(alternate(bursts, rounds)).tolist()
+        for (name, worker), seconds in zip(workers.items(), columns, strict=True):
+            results[name] |= {"step_seconds": seconds, "peak_bytes": worker.call("peak_bytes")}
     return results
 
 

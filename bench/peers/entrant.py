@@ -8,7 +8,6 @@ from bench import workloads
 from bench.peers.races import RACES
 from bench.rivals import contenders
 from bench.rivals.problem import Problem
-from bench.worker import serve
 from tsallis_sparse.memory import peak_host_bytes
 
 
@@ -38,7 +37,3 @@ class Entrant:
 
     def peak_bytes(self) -> int:
         return peak_host_bytes()
-
-
-if __name__ == "__main__":
-    serve(Entrant())

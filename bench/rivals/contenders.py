@@ -33,7 +33,10 @@ def builder(name: str) -> Any:
     for package in needs:
         if find_spec(package) is None:
             raise NotImplementedError(f"{package} is not installed; it is in the peers extra")
-        import_module(package)
+        try:
+            import_module(package)
+        except Exception as error:  # PyG breaks in many ways on a PyTorch that is newer than it.
+            raise NotImplementedError(f"{package} cannot be imported: {error!r}") from error
     build = getattr(import_module(f"bench.rivals.{module}"), function)
     return lambda problem: build(*arguments, problem)
 

@@ -1,10 +1,12 @@
 """How the step's time follows the widths and the graph's size, in alternating rounds."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bench import workloads
+from bench.race import alternate
 
 _ROUNDS, _BURST_SECONDS = 15, 0.1
 # Features, hidden units and classes. Each list is compared with its first entry.
@@ -16,12 +18,8 @@ _WIDTHS = [
 
 def compare(title: str, cases: dict[str, tuple[Any, float]]) -> None:
     """A case is its compiled steps, and the amount of work that its time should follow."""
-    rounds = np.array(
-        [
-            [workloads.seconds_a_step(steps, _BURST_SECONDS) for steps, _ in cases.values()]
-            for _ in range(_ROUNDS + 1)
-        ][1:]
-    )
+    bursts = [partial(workloads.seconds_a_step, case[0], _BURST_SECONDS) for case in cases.values()]
+    rounds = np.array(alternate(bursts, _ROUNDS))
     print(f"\n| {title} | Step (ms) | Time ratio | Work ratio |\n" + "|---" * 4 + "|")
     first_work = next(iter(cases.values()))[1]
     for (name, (_, work)), seconds in zip(cases.items(), rounds.T, strict=True):
