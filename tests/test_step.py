@@ -15,7 +15,8 @@ from bench.rivals import contenders
 from bench.rivals.problem import Problem
 from bench.rivals.reference import reference_step
 from tests.graphs import KINDS, assert_close, dense_a_hat, make_graph
-from tsallis_sparse.model import random_bits
+from tsallis_sparse.gcn.dropout import keep_bits, random_bits, unit_bits
+from tsallis_sparse.settings import resolve
 
 
 def make_data(graph, features, classes, density=1.0):
@@ -25,28 +26,32 @@ def make_data(graph, features, classes, density=1.0):
     return ts.Dataset(graph, x, labels, draw < 0.3, draw > 0.8, num_classes=classes)
 
 
-def dense_step(data, training, preset):
+def dense_step(data, training, settings):
     """The loss and its gradients, weight decay included, with the step's own dropout bits."""
     key, x = random_bits(training.operands.dropout_key, 0), data.features.astype(np.float64)
-    hidden = training.state.params.w1.shape[1]
-    keep = np.ones((data.num_nodes, hidden))
-    if preset != "sbm":
-        units = np.arange(hidden)
-        words = random_bits(random_bits(key, units // 32 + 1), np.arange(data.num_nodes)[:, None])
-        keep = 2 * (np.asarray(words) >> units % 32 & 1)
-    if preset == "kipf":
+    rate, nodes, units = settings.dropout, np.arange(data.num_nodes), np.arange(settings.hidden)
+
+    def kept(layer):
+        words = np.asarray(unit_bits(key, layer, nodes, len(units), rate))[units // 32].T
+        return (words >> units % 32 & 1) / (1 - rate)
+
+    keep = [kept(layer) if rate else 1 for layer in range(settings.layers - 1)]
+    if settings.preset == "kipf":
         x /= np.maximum(abs(x).sum(axis=1, keepdims=True), 1e-30)
-        x[x != 0] *= 2 * np.asarray(random_bits(random_bits(key, 0), np.arange(np.sum(x != 0))) & 1)
+        entries = np.arange(np.sum(x != 0))
+        x[x != 0] *= np.asarray(keep_bits(random_bits(key, 0), entries, rate) & 1) / (1 - rate)
     a_hat, width = dense_a_hat(data.adjacency), x.shape[1]
 
     def loss(params):
-        h = jax.nn.relu(a_hat @ x @ params.w1[:width] + params.w1[width:].sum(axis=0)) * keep
-        logits = a_hat @ h @ params.w2 + (0 if params.b2 is None else params.b2)
-        p = jax.nn.softmax(logits)[data.train_mask, data.labels[data.train_mask]]
+        h = a_hat @ x @ params.w1[:width] + params.w1[width:].sum(axis=0)
+        later = jax.tree.leaves(params.w2), jax.tree.leaves(params.b2) or [0] * len(keep)
+        for mask, w, b in zip(keep, *later, strict=True):
+            h = a_hat @ (jax.nn.relu(h) * mask) @ w + b
+        p = jax.nn.softmax(h)[data.train_mask, data.labels[data.train_mask]]
         q = 0.3 + jax.nn.sigmoid(params.q_raw)
         value = -jnp.mean((p ** (1 - q) - 1) / (1 - q))
-        decayed = {"sbm": [], "kipf": params[:1], "noisygl": params[:3]}[preset]
-        return value + sum(2.5e-4 * jnp.sum(w**2) for w in decayed), value
+        decayed = jax.tree.leaves(params[:1] if settings.preset == "kipf" else params[:3])
+        return value + sum(settings.weight_decay / 2 * jnp.sum(w**2) for w in decayed), value
 
     params = jax.tree.map(lambda w: np.asarray(w, np.float64), training.state.params)
     with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
@@ -54,10 +59,10 @@ def dense_step(data, training, preset):
 
 
 def assert_matches_dense(data, preset="sbm", **settings):
-    training = ts.prepare(data, preset=preset, **settings)
+    training = ts.prepare(data, preset=preset, warmup=0, **settings)
     training = training._replace(state=training.state._replace(params=biased(training)))
     state, info = training.step(training.state, training.operands)
-    gradients, loss = dense_step(data, training, preset)
+    gradients, loss = dense_step(data, training, resolve(settings, preset))
     assert_close(info.loss, loss)
     moments = optax.tree_utils.tree_get(state.optimizer, "mu")  # A tenth of the first gradient.
     jax.tree.map(lambda ours, theirs: assert_close(10 * ours, theirs, 2e-5), moments, gradients)
@@ -89,6 +94,40 @@ def test_odd_widths_in_the_kernels(native, preset, features, hidden, classes):
 def test_presets_on_dense_and_sparse_features(backend, preset, features, density):
     ring = sp.csr_array(np.eye(70, k=1) * np.linspace(1, 3, 70))
     assert_matches_dense(make_data(ring, features, 3, density), preset, hidden=37, backend=backend)
+
+
+@pytest.mark.parametrize(
+    ("layers", "preset", "features", "density", "more"),
+    [
+        (1, "noisygl", 5, 1, {}),
+        (3, "sbm", 4, 1, {"weight_decay": 0.01}),
+        (3, "noisygl", 90, 0.03, {"dropout": 0.25}),
+    ],
+)
+def test_other_depths(backend, layers, preset, features, density, more):
+    ring = sp.csr_array(np.eye(70, k=1) * np.linspace(1, 3, 70))
+    data = make_data(ring, features, 3, density)
+    assert_matches_dense(data, preset, layers=layers, hidden=37, backend=backend, **more)
+
+
+@pytest.mark.parametrize(
+    ("layers", "preset", "shards"), [(1, "kipf", 3), (3, "kipf", 1), (4, "noisygl", 3)]
+)
+def test_other_depths_on_shards(layers, preset, shards):
+    data = make_data(make_graph("isolated"), 5, 3, 0.7)
+    assert_matches_dense(data, preset, layers=layers, dropout=0.625, device="cpu", shards=shards)
+
+
+def test_three_layers_touch_only_what_the_labels_reach():
+    operands = ts.prepare(ts.sbm(50_000, train_count=5), layers=3).operands
+    assert sum(leaf.size for leaf in jax.tree.leaves(operands)) < 10_000
+
+
+def test_the_first_update_has_the_size_of_the_learning_rate():
+    state, operands, step, _ = ts.prepare(ts.sbm(100), learning_rate=0.2)
+    assert np.median(abs(step(state, operands)[0].params.w1 - state.params.w1)) == pytest.approx(
+        0.2, 0.01
+    )
 
 
 def test_a_graph_large_enough_for_threads(backend):
@@ -147,3 +186,12 @@ def test_dropout_bits_are_fair_and_change_with_the_step():
     first = bits(0)
     for other in (0, bits(1), np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
         assert abs((first ^ other).mean(axis=0) - 0.5).max() < 0.02
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.1, 0.3, 0.5, 0.9])
+def test_any_dropout_rate_is_met_independently_in_each_layer(rate):
+    words = [np.asarray(unit_bits(np.uint32(7), n, np.arange(20_000), 64, rate)) for n in (0, 1)]
+    first, second = (word[..., None] >> np.arange(32) & 1 for word in words)
+    spread = 4 * np.sqrt(2 * rate / first.size) + 2**-16
+    assert first.mean() == pytest.approx(1 - rate, abs=spread)
+    assert (first & second).mean() == pytest.approx((1 - rate) ** 2, abs=spread)

@@ -1,30 +1,34 @@
-"""A sparse two-layer GCN in JAX, trained with a masked Tsallis loss."""
+"""A sparse GCN in JAX, trained with a masked Tsallis loss."""
 
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.load import load
 from tsallis_sparse.data.noise import corrupt
 from tsallis_sparse.data.sbm import sbm
-from tsallis_sparse.data.splits import hold_out
-from tsallis_sparse.fitting import DivergedError, Result, fit
+from tsallis_sparse.data.splits import hold_out, split
+from tsallis_sparse.fitting import Result, Training, fit, prepare
+from tsallis_sparse.gcn.network import DivergedError
 from tsallis_sparse.losses import masked_tsallis_loss
+from tsallis_sparse.model import Model, load_model
 from tsallis_sparse.ops.propagator import propagator
 from tsallis_sparse.study.sweep import sweep
-from tsallis_sparse.training import Training, prepare
 from tsallis_sparse.version import VERSION
 
 __version__ = VERSION
 __all__ = [
     "Dataset",
     "DivergedError",
+    "Model",
     "Result",
     "Training",
     "corrupt",
     "fit",
     "hold_out",
     "load",
+    "load_model",
     "masked_tsallis_loss",
     "prepare",
     "propagator",
     "sbm",
+    "split",
     "sweep",
 ]

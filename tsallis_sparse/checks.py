@@ -1,17 +1,22 @@
-"""Checks on settings, each with a one-line message that names the cause."""
+"""Checks on values, each with a one-line message that names the cause."""
 
 import math
-from collections.abc import Collection
-from numbers import Integral
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+Check = Callable[[str, Any], Any]  # From a setting's name and value to the value in its usual type.
 
 
 def check_name(what: str, name: str, known: Collection[str]) -> None:
-    if name not in known:
+    if not isinstance(name, str) or name not in known:
         raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(known)}")
 
 
 def check_range(what: str, value: float, low: float, high: float = math.inf) -> None:
-    if not (math.isfinite(value) and low <= value <= high):
+    if not (low <= value <= high and value != math.inf):
         wanted = f"in [{low:,}, {high:,}]" if high < math.inf else f"finite and at least {low:,}"
         raise ValueError(f"{what} must be {wanted}, not {value:,}")
 
@@ -20,3 +25,52 @@ def check_count(what: str, value: int, low: int, high: float = math.inf) -> None
     if not isinstance(value, Integral):
         raise ValueError(f"{what} must be a whole number, not {value!r}")
     check_range(what, value, low, high)
+
+
+def count(low: int, high: float = math.inf, what: str = "") -> Check:
+    def check(name: str, value: Any) -> int:
+        check_count(f"the number of {what}" if what else name, value, low, high)
+        return int(value)
+
+    return check
+
+
+def real(
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    above: float = -math.inf,
+    below: float = math.inf,
+    what: str = "",
+) -> Check:
+    def check(name: str, value: Any) -> float:
+        name = what or name
+        if not isinstance(value, Real) and getattr(value, "shape", None) != ():
+            raise ValueError(f"{name} must be a number, not {value!r}")
+        check_range(name, number := float(value), max(low, above), min(high, below))
+        if number in (above, below):
+            side = "above" if number == above else "below"
+            raise ValueError(f"{name} must be {side} {number:g}")
+        return number
+
+    return check
+
+
+def one_of(known: Collection[str], what: str = "") -> Check:
+    def check(name: str, value: Any) -> str:
+        check_name(what or name, value, known)
+        return str(value)
+
+    return check
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, Integral | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise ValueError(f"{name} must be a function, not {value!r}")
+    return value

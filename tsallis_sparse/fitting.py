@@ -1,32 +1,27 @@
-"""Runs the step to the end, and scores the result."""
+"""`fit` and `prepare`: a method, run on a Dataset."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from tsallis_sparse.checks import check_count
-from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.methods import smooth
-from tsallis_sparse.model import Params, all_logits
-from tsallis_sparse.step import NodeLoss, StepInfo, jitted_steps
-from tsallis_sparse.training import Setup
-
-Progress = Callable[[int, int], None]
-_NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, and for Ctrl-C.
-
-
-class DivergedError(FloatingPointError):
-    """The loss or the predictions turned NaN or infinite."""
+from tsallis_sparse import scores
+from tsallis_sparse.data.dataset import Dataset, as_observed, has_validation, trusted
+from tsallis_sparse.data.features import in_units, standard_units, warn_if_unscaled
+from tsallis_sparse.gcn.network import DivergedError
+from tsallis_sparse.gcn.step import Operands, State, Step, StepInfo
+from tsallis_sparse.gcn.trainer import Fit, Progress, Trainer
+from tsallis_sparse.model import Model, model_of
+from tsallis_sparse.predictors import Answers, Standardized
+from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, resolve, takes_settings
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A finished fit. For "refined", the histories run through both stages."""
+    """A finished fit. The histories run through all of a method's stages."""
 
-    test_accuracy: float  # NaN without test nodes.
+    test_accuracy: float  # Against clean labels where there are any. NaN without test nodes.
     predictions: np.ndarray = field(repr=False)  # One class a node.
     probabilities: np.ndarray = field(repr=False)  # [nodes, K]
     loss_history: np.ndarray = field(repr=False)
@@ -37,126 +32,123 @@ class Result:
     step_seconds: float  # The mean, without compilation.
     compile_seconds: float
     step_bytes: int  # The step's operands and temporaries, on each device.
+    val_accuracy: float = np.nan  # Against the validation labels as given, so fit to tune on.
+    preset: str = "sbm"
+    details: Mapping[str, Any] = field(default_factory=dict)  # The method's, such as what it chose.
+    model: Model = field(default=None, repr=False)  # type: ignore[assignment]
+
+    @property
+    def estimated_noise(self) -> float | None:
+        """The share of training labels thought wrong, from a method that has an estimate."""
+        return self.details.get("estimated_noise")
 
 
+class Training(NamedTuple):
+    """What `fit` runs: `state, info = step(state, operands)`, with `info.loss` and `info.q`."""
+
+    state: State
+    operands: Operands
+    step: Callable[[State, Operands], tuple[State, StepInfo]]
+    backend: str
+
+
+@takes_settings(FIT_NAMES)
 def fit(
-    data: Dataset,
-    method: str = "learned-q",
-    *,
-    seed: int = 0,
-    backend: str = "auto",
-    q: float | None = None,
-    preset: str | None = None,
-    steps: int | None = None,
-    loss: NodeLoss | None = None,
-    hidden: int | None = None,
-    keep_best: bool | None = None,
-    device: str | None = None,
-    shards: int = 1,
-    progress: Progress | None = None,
+    data: Dataset, method: Any = "learned-q", *, progress: Progress | None = None, **settings: Any
 ) -> Result:
-    """Train logits = Â relu(Â X W1) W2 on the training labels, and predict every node.
+    """Train on the training labels, and predict every node.
 
-    Args:
-        method: "shannon", "learned-q", "fixed-q" or "refined".
-        seed: For the initial weights and dropout.
-        backend: "auto", "segment", "gather" or "native".
-        q: The constant q, or where a learned one starts.
-        preset: "sbm", "noisygl" or "kipf". By default "noisygl" for a loaded graph, else "sbm".
-        steps, hidden: Replace the preset's.
-        loss: Your own, in place of the Tsallis loss: `loss(logits, labels)` or
-            `loss(logits, labels, q)`, which returns one value a training node.
-        keep_best: Whether to predict from the step with the best validation accuracy. By
-            default yes where there are validation labels, except with "kipf".
-        device: "cpu" or "gpu". By default JAX's.
-        shards: The number of devices to split the rows over.
-        progress: Called now and then with the steps done and their total.
+    `method` is a name, or your own function of a trainer and the data; see docs/python.md.
+    `progress` is called now and then with the steps done and their total.
 
     Raises:
         ValueError: For a bad setting, or a run that cannot fit in memory.
         DivergedError: When the loss turns NaN or infinite.
     """
-    if steps is not None:
-        check_count("steps", steps, 1)
-    setup = Setup.of(
-        data, method, seed, backend, q, preset, loss, hidden, keep_best, device, shards
-    )
-    steps = steps or setup.program.preset.steps
-    loop = _Loop(setup, steps, steps * (2 if method == "refined" else 1), progress)
-    probabilities = predict(setup, loop.train(data.train_mask, data.labels))
-    if method == "refined":
-        guesses = smooth(setup.planner.graph, probabilities).argmax(axis=1).astype(np.int32)
-        del probabilities
-        probabilities = predict(setup, loop.train(np.ones(data.num_nodes, bool), guesses))
-    predictions = probabilities.argmax(axis=1)
-    right = (predictions == data.labels)[data.test_mask]
+    refuse_others(settings, FIT_NAMES, "fit")
+    return fit_with(data, resolve(settings | {"method": method}, data.preset), progress)
+
+
+@takes_settings(FIT_NAMES)
+def prepare(data: Dataset, method: Any = "learned-q", **settings: Any) -> Training:
+    """Set up the step that `fit` runs with these arguments; of several stages, the first."""
+    refuse_others(settings, FIT_NAMES, "prepare")
+    chosen = resolve(settings | {"method": method}, data.preset)
+    _, step, state, operands = first_stage(data, chosen)
+    return Training(state, operands, step.jitted(), chosen.backend)
+
+
+def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None) -> Result:
+    observed, units = _observed(data, settings)
+    trainer, name = Trainer(observed, settings, progress), settings.method.name
+    answer = _checked_answer(settings.method.run(trainer, observed), name, data)
+    predictor = answer.predictor if answer.portable else None
+    predictor = predictor or Answers(answer.probabilities)
+    predictions, books = answer.probabilities.argmax(axis=1), trainer.books
+    scores.warn_of_collapse(data, predictions, name)
+    losses, qs = zip(*books.history or [StepInfo(np.empty(0), np.empty(0))], strict=True)
     return Result(
-        test_accuracy=float(right.mean()) if len(right) else np.nan,
+        test_accuracy=scores.test_accuracy(data, predictions),
         predictions=predictions,
-        probabilities=probabilities,
-        loss_history=np.concatenate([info.loss for info in loop.history]),
-        q_history=np.concatenate([info.q for info in loop.history]),
-        best_step=loop.best_step,
-        backend=setup.program.backend.name,
-        device=setup.planner.shards.devices[0].platform,
-        step_seconds=loop.seconds / loop.total,
-        compile_seconds=loop.compile_seconds,
-        step_bytes=loop.step_bytes,
+        probabilities=answer.probabilities,
+        loss_history=np.concatenate(losses),
+        q_history=np.concatenate(qs),
+        best_step=books.best_step,
+        backend=settings.backend,
+        device=settings.device,
+        step_seconds=books.step_seconds / max(books.steps, 1),
+        compile_seconds=books.compile_seconds,
+        step_bytes=books.step_bytes,
+        val_accuracy=scores.accuracy(predictions, data.labels, data.val_mask),
+        preset=settings.preset,
+        details=dict(answer.details),
+        model=model_of(predictor if units is None else Standardized(*units, predictor), name, data),
     )
 
 
-def scan_length(steps: int, nodes: int) -> int:
-    """A divisor of the steps, so that one compiled scan serves them all."""
-    longest = min(steps, max(1, int(_NODE_STEPS_A_SCAN / nodes)))
-    return next(length for length in range(longest, 0, -1) if steps % length == 0)
+def first_stage(data: Dataset, settings: Settings) -> tuple[Trainer, Step, State, Operands]:
+    """Runs the method until it would take its first step."""
+    observed, _ = _observed(data, settings)
+    trainer = _StoppingTrainer(observed, settings)
+    try:
+        settings.method.run(trainer, observed)
+    except _Stopped as stopped:
+        step, state, operands = stopped.args
+        return trainer, step, state, operands
+    raise ValueError(f"method {settings.method.name} trains no GCN here, so it has no step")
 
 
-def predict(setup: Setup, params: Params) -> np.ndarray:
-    """Every node's class probabilities, worked out in place."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = all_logits(params, setup.planner.graph, setup.planner.features)
-    if not np.isfinite(scores).all():
-        raise DivergedError("training diverged: the logits are not finite")
-    scores -= scores.max(axis=1, keepdims=True)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=1, keepdims=True)
-    return scores
+class _Stopped(BaseException):
+    """Not an Exception, which the method might catch."""
 
 
-@dataclass
-class _Loop:
-    """Trains one stage after another, and keeps the books over all."""
+class _StoppingTrainer(Trainer):
+    def _run(self, steps: int, step: Step, state: State, operands: Operands) -> Any:
+        raise _Stopped(step, state, operands)
 
-    setup: Setup
-    steps: int
-    total: int
-    progress: Progress | None
-    history: list[StepInfo] = field(default_factory=list)
-    best_step: int | None = None
-    seconds: float = 0.0
-    compile_seconds: float = 0.0
-    step_bytes: int = 0
 
-    def train(self, mask: np.ndarray, labels: np.ndarray) -> Params:
-        state, operands, _ = self.setup.operands(mask, labels)
-        length = scan_length(self.steps, self.setup.data.num_nodes)
-        start = time.perf_counter()
-        scan = jitted_steps(self.setup.program, length).lower(state, operands).compile()
-        self.compile_seconds += time.perf_counter() - start
-        usage = scan.memory_analysis()
-        self.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
-        for _ in range(self.steps // length):
-            start = time.perf_counter()
-            state, info = scan(state, operands)
-            info = jax.device_get(info)
-            self.seconds += time.perf_counter() - start
-            if not (finite := np.isfinite(info.loss)).all():
-                step = len(self.history) * length + finite.argmin() + 1
-                raise DivergedError(f"training diverged: the loss is not finite at step {step}")
-            self.history.append(info)
-            if self.progress is not None:
-                self.progress(len(self.history) * length, self.total)
-        if state.best is None:
-            return jax.device_get(state.params)
-        self.best_step = int(state.best.step)
-        return jax.device_get(state.best.params)
+def _observed(
+    data: Dataset, settings: Settings
+) -> tuple[Dataset, tuple[np.ndarray, np.ndarray] | None]:
+    """What the method is given, and the units of its features where they are standardized."""
+    if settings.keep_best and not has_validation(data):
+        raise ValueError("keep_best needs validation labels; make some with ts.hold_out")
+    if not settings.standardize:
+        warn_if_unscaled(data)
+        return as_observed(data), None
+    units = standard_units(data.features)
+    return trusted(as_observed(data), features=in_units(data.features, *units)), units
+
+
+def _checked_answer(answer: Any, name: str, data: Dataset) -> Fit:
+    answer = answer if isinstance(answer, Fit) else Fit(answer)
+    shape = data.num_nodes, data.num_classes
+    if np.shape(answer.probabilities) != shape:
+        raise ValueError(
+            f"method {name} must return what trainer.train does, or probabilities of shape "
+            f"{shape}, not {np.shape(answer.probabilities)}"
+        )
+    probabilities = np.asarray(answer.probabilities, np.float32)
+    if not np.isfinite(probabilities.sum()):
+        raise DivergedError(f"method {name} diverged: its probabilities are not finite")
+    return answer._replace(probabilities=probabilities)

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 MAX_EXPONENT = 30.0
 # The derivative of (e^u - 1) / u cancels near 0. Within this radius its series is used.
 SERIES_RADIUS = 0.5
+LOWEST_LEARNED_Q = 0.3  # A learned q is this plus sigmoid(q_raw).
 
 
 def masked_tsallis_loss(
@@ -41,12 +42,17 @@ def masked_tsallis_loss(
 
 def tsallis_loss(logits: jax.Array, labels: jax.Array, q: ArrayLike) -> jax.Array:
     """One loss a node."""
+    log_p = label_log_probability(logits, labels)
+    return _negative_q_log(log_p, jnp.asarray(q, log_p.dtype))
+
+
+def label_log_probability(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    """NaN for a label out of range."""
     classes = logits.shape[-1]
     # A select, where indexing would put a scatter into the backward pass.
     is_label = labels[..., None] == jnp.arange(classes)
     log_p = jnp.where(is_label, jax.nn.log_softmax(logits), 0).sum(axis=-1)
-    log_p = jnp.where((labels >= 0) & (labels < classes), log_p, jnp.nan)
-    return _negative_q_log(log_p, jnp.asarray(q, log_p.dtype))
+    return jnp.where((labels >= 0) & (labels < classes), log_p, jnp.nan)
 
 
 @jax.custom_jvp

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from tsallis_sparse.ops.shards import Shards
+
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _COMPILER_BYTES = 2e8  # XLA's own, at any size.
 
@@ -30,6 +32,7 @@ class Workload:
     sparse_entries: int | None  # Of the features, where the step multiplies them as sparse.
     classes: int
     hidden: int
+    layers: int
     targets: int  # The nodes in the loss.
     fused: bool  # Whether the hidden matrix and the messages are never stored.
 
@@ -80,6 +83,15 @@ def require(what: str, needed: float, available: float | None = None) -> None:
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, "
             f"and {available / 1e9:,.1f} GB is available"
         )
+
+
+def require_for_training(workload: Workload, shards: Shards, also: float = 0) -> None:
+    """Refuse a run that cannot fit. `also` is what the host has yet to allocate for the data."""
+    what, device = f"training on {workload.nodes:,} nodes", shards.devices[0]
+    require(what, also + workload.host_bytes(device.platform == "cpu", shards.processes))
+    if limit := (device.memory_stats() or {}).get("bytes_limit"):
+        count = len(shards.devices) * shards.processes
+        require(f"{what}, on each device,", workload.step_bytes() / count, limit)
 
 
 def peak_host_bytes() -> int:

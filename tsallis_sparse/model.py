@@ -1,107 +1,106 @@
-"""The two-layer GCN: its weights, its logits on a plan's targets, and its prediction for all."""
+"""A trained model that outlives its process."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse.ops import dense
+from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.messages import warn
+from tsallis_sparse.model_file import read_tree, write_tree
 from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.ops.operator import Backend, Operator
-from tsallis_sparse.ops.shards import add_up, add_up_gradients
-from tsallis_sparse.plan import Features, Plan, SparseInputs
-from tsallis_sparse.presets import DROPOUT_RATE, Preset
-from tsallis_sparse.streams import Stream, random_stream
+from tsallis_sparse.predictors import Inputs, Predictor, saved_as
 
 
-class Params(NamedTuple):
-    w1: Any  # Where the preset has biases, the first is one more row.
-    w2: Any
-    b2: Any = None
-    q_raw: Any = None  # Where q is learned.
+@saved_as("model")
+@dataclass(frozen=True, eq=False)
+class Model:
+    """From `fit(...).model` or `load_model`. Its columns of probabilities are `class_names`."""
+
+    method: str
+    class_names: tuple[str, ...] = field(repr=False)
+    feature_names: tuple[str, ...] | None = field(repr=False)
+    num_features: int | None  # None for a graph without features.
+    num_nodes: int
+    _node_ids: np.ndarray | None = field(repr=False)  # None for the numbers from 0.
+    _predictor: Predictor = field(repr=False)
+
+    def predict(self, data: Dataset) -> np.ndarray:
+        """[nodes, K] probabilities, on the graph that it was trained on or on one that has grown.
+
+        It reads no label. Nodes are matched by `node_ids`, and features by their names if both
+        sides have names.
+        """
+        known = self._rows_of(data)
+        inputs = Inputs(Normalized(data.adjacency), self._features_of(data, known), known)
+        return self._predictor.probabilities(inputs)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As an `.npz` archive without pickles. An earlier file stays until this one is whole."""
+        write_tree(Path(path), self)
+
+    def _rows_of(self, data: Dataset) -> np.ndarray:
+        if self._node_ids is None and data.own_ids is None:
+            rows = np.arange(data.num_nodes)
+            return np.where(rows < self.num_nodes, rows, -1)
+        ids = np.arange(self.num_nodes) if self._node_ids is None else self._node_ids
+        row_of = {str(node): row for row, node in enumerate(ids.tolist())}
+        return np.array([row_of.get(str(node), -1) for node in data.node_ids.tolist()])
+
+    def _features_of(self, data: Dataset, known: np.ndarray) -> Features:
+        width = data.features.shape[1] if data.has_features else None
+        ours, theirs = self.feature_names, data.feature_names
+        if ours and theirs and ours != theirs:
+            return data.features[:, _matched_columns(ours, theirs)]
+        if width != self.num_features:
+            raise ValueError(
+                f"the model reads {self.num_features or 'no'} feature columns, "
+                f"and this graph has {width or 'none'}"
+            )
+        if width is None:
+            return self._one_hots(known)
+        if ours and not theirs:
+            warn(f"this graph's features have no names, and are taken to be {_some(ours)}")
+        return data.features
+
+    def _one_hots(self, known: np.ndarray) -> sp.csr_array:
+        nodes = np.flatnonzero(known >= 0)
+        if not len(nodes):
+            raise ValueError(
+                "the model was trained without features, so it knows nodes by their ids, "
+                "and this graph has none of them"
+            )
+        ones = np.ones(len(nodes), np.float32)
+        return sp.csr_array((ones, (nodes, known[nodes])), (len(known), self.num_nodes))
 
 
-def initial_params(features: int, classes: int, preset: Preset, seed: int) -> Params:
-    random = random_stream(seed, Stream.WEIGHTS)
-
-    def draw(fan_in: int, fan_out: int) -> np.ndarray:
-        if preset.glorot:
-            values = random.uniform(-1, 1, (fan_in, fan_out)) * np.sqrt(6 / (fan_in + fan_out))
-        else:
-            values = random.normal(0, np.sqrt(2 / fan_in), (fan_in, fan_out))
-        return values.astype(np.float32)
-
-    w1, w2 = draw(features, preset.hidden), draw(preset.hidden, classes)
-    if not preset.bias:
-        return Params(w1, w2)
-    return Params(np.pad(w1, ((0, 1), (0, 0))), w2, np.zeros(classes, np.float32))
+def model_of(predictor: Predictor, method: str, data: Dataset) -> Model:
+    width = data.features.shape[1] if data.has_features else None
+    names = tuple(data.class_names), data.feature_names
+    return Model(method, *names, width, data.num_nodes, data.own_ids, predictor)
 
 
-def target_logits(
-    params: Params, plan: Plan, key: jax.Array, backend: Backend, sharded: bool
-) -> tuple[jax.Array, jax.Array]:
-    """Two factors of the logits: rows, and a positive scale for each, which the loss applies.
-
-    Dropout, drawn from `key`, applies where the plan carries ids for it.
-    """
-    inputs, node_ids, to_targets = plan.sources
-    w1, w2 = add_up_gradients((params.w1, params.w2)) if sharded else (params.w1, params.w2)
-    with jax.named_scope("dense"):
-        keep = None
-        if node_ids is not None:
-            words = jnp.arange(-(-len(w2) // 32))
-            keep = random_bits(random_bits(key, words + 1)[:, None], node_ids)
-            w2 = w2 / (1 - DROPOUT_RATE)
-        if isinstance(inputs, SparseInputs):
-            hidden = inputs.spread @ (_thinned_features(inputs, random_bits(key, 0)) @ w1)
-            z = backend.dot(dense.activate(hidden, keep), w2)
-        else:
-            z = backend.mlp(inputs, w1, w2, keep)
-    sums = to_targets @ z
-    with jax.named_scope("loss"):
-        sums = add_up(sums) if sharded else sums
-        if params.b2 is None:
-            return sums, plan.scale
-        # As a product, so that the back end sums its gradient, in an order of its own.
-        ones = jnp.ones_like(plan.scale)
-        return plan.scale * sums + backend.dot(ones, params.b2[None]), ones
+def load_model(path: str | PathLike[str]) -> Model:
+    """Open what `Model.save` or `train --out` wrote. Nothing in the file is run."""
+    return read_tree(Path(path), Model)
 
 
-def random_bits(key: jax.Array, ids: Any) -> jax.Array:
-    """32 bits that depend on the key and the id alone, at a fraction of `jax.random`'s cost."""
-
-    def scramble(bits: jax.Array) -> jax.Array:  # The constants are MurmurHash3's.
-        bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
-        bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
-        return bits ^ bits >> 16
-
-    return scramble(key + scramble(jnp.asarray(ids).astype(jnp.uint32) + np.uint32(0x9E3779B9)))
-
-
-def _thinned_features(inputs: SparseInputs, key: jax.Array) -> Operator:
-    if inputs.entry_ids is None:
-        return inputs.features
-
-    def thin(values: jax.Array, ids: jax.Array) -> jax.Array:
-        return jnp.where(random_bits(key, ids) & 1, values / (1 - DROPOUT_RATE), 0)
-
-    return inputs.features.with_weights(
-        jax.tree.map(thin, inputs.features.weights, inputs.entry_ids)
-    )
+def _matched_columns(ours: tuple[str, ...], theirs: tuple[str, ...]) -> list[int]:
+    position, wanted = {name: i for i, name in enumerate(theirs)}, set(ours)
+    problems = {
+        "lacks": [name for name in ours if name not in position],
+        "also has": [name for name in theirs if name not in wanted],
+    }
+    if causes := [f"{verb} {_some(names)}" for verb, names in problems.items() if names]:
+        raise ValueError(
+            f"the model was trained on other feature columns: this graph {' and '.join(causes)}"
+        )
+    if len(position) < max(len(ours), len(theirs)):
+        raise ValueError("feature columns share a name, so they must be in the model's order")
+    return [position[name] for name in ours]
 
 
-def all_logits(params: Params, graph: Normalized, features: Features) -> np.ndarray:
-    """On the host, so that no device ever holds the whole graph, or the hidden matrix."""
-    width = features.shape[1]
-    w1, b1 = params.w1[:width], params.w1[width:].sum(axis=0)
-
-    def second_layer(hidden: np.ndarray) -> np.ndarray:
-        return np.maximum(hidden + b1, 0) @ params.w2
-
-    if sp.issparse(features):
-        z = graph.propagate(features @ w1, second_layer)
-    else:
-        z = graph.propagate(features, lambda rows: second_layer(rows @ w1))
-    return graph.propagate(z, lambda rows: rows if params.b2 is None else rows + params.b2)
+def _some(names: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(map(repr, names[:5])) + f" and {len(names) - 5:,} more" * (len(names) > 5)

@@ -30,8 +30,10 @@ _FORWARD = "  const Index parts = count_parts(forward_work(p), p.blocks);"
 _STORED = """  std::vector<float> hidden(p.blocks * kBlock * p.hidden);
   asm volatile("" : : "r"(hidden.data()) : "memory");
 """
-_PREDICT = "    predictions = probabilities.argmax(axis=1)\n"
-_SPOIL = "    predictions[np.random.default_rng(seed).random(len(predictions)) < 0.022] ^= 1\n"
+_PREDICT = "    scores.warn_of_collapse(data, predictions, name)\n"
+_SPOIL = """    draws = np.random.default_rng(settings.seed).random(len(predictions))
+    predictions[draws < 0.022] ^= 1
+"""
 
 TRIALS = {
     "no change, every check": Trial(1, []),
@@ -47,7 +49,7 @@ TRIALS = {
         1, ["memory"], "ops/native/cpu.cc", _FORWARD, _STORED + _FORWARD
     ),
     "compiled again for every fit": Trial(
-        1, ["compilations"], "step.py", "@lru_cache(maxsize=64)\n", ""
+        1, ["compilations"], "gcn/step.py", "@lru_cache(maxsize=_KEPT_PROGRAMS)\n", ""
     ),
     "kernels not built": Trial(1, ["backend"], "ops/native/CMakeLists.txt", "OR WIN32", "OR TRUE"),
 }

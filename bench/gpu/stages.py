@@ -19,8 +19,7 @@ from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.devices import find_devices
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.profiling import profile as profile_run
-from tsallis_sparse.study.runs import is_out_of_memory
-from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.study.runs import Run, is_out_of_memory
 from tsallis_sparse.study.sources import Generated
 
 Findings = Iterator[dict[str, Any]]
@@ -94,9 +93,9 @@ def errors(sizes: str) -> Findings:
 
 def profile(nodes: str, backend: str) -> Findings:
     source, device = Generated(BlockModel(int(nodes))), workloads.device()
-    settings = Settings(source, eta=axes.TIMED_ETA, backend=backend, device=device)
+    run = Run.of(source, {"eta": axes.TIMED_ETA, "backend": backend, "device": device})
     with tempfile.TemporaryDirectory() as traces:
-        yield profile_run(settings.resolved(), Path(traces))
+        yield profile_run(run, Path(traces))
 
 
 if __name__ == "__main__":

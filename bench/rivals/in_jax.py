@@ -15,7 +15,7 @@ from jax.experimental import sparse as jsparse
 import tsallis_sparse as ts
 from bench import workloads
 from bench.rivals.problem import Problem, Slice, named_weights
-from tsallis_sparse.model import random_bits
+from tsallis_sparse.gcn.dropout import random_bits
 from tsallis_sparse.ops.dense import activate, dot
 
 # (weights, operands, activation) -> the logits of the operands' targets
@@ -33,6 +33,7 @@ class Scanned(workloads.Steps):
 
 def ours(backend: str, problem: Problem) -> Scanned:
     settings: dict[str, Any] = {"preset": problem.preset_name, "hidden": problem.hidden}
+    settings["warmup"] = 0  # The rivals have none.
     return Scanned(workloads.prepare(problem.data, backend, **settings), problem.count)
 
 
@@ -46,16 +47,16 @@ def _rival(problem: Problem, forward: Forward, views: list[tuple[Any, Any]]) -> 
     """`views` has the operands and the labels for training, and for validation if there is any."""
     preset, weights, key = problem.preset, problem.weights(), problem.dropout_key
     optimizer = optax.adam(preset.learning_rate)
-    if preset.first_decay:
+    if preset.weight_decay:
         decayed = {name: name != "q_raw" for name in weights}
-        optimizer = optax.chain(optax.add_decayed_weights(preset.first_decay, decayed), optimizer)
+        optimizer = optax.chain(optax.add_decayed_weights(preset.weight_decay, decayed), optimizer)
 
     def relu(hidden: jax.Array, nodes: Any) -> jax.Array:
         return jax.nn.relu(hidden)
 
     def loss(weights: Any, view: Any, number: jax.Array) -> jax.Array:
         logits = forward(
-            weights, view[0], partial(dropped, key, number) if preset.hidden_dropout else relu
+            weights, view[0], partial(dropped, key, number) if preset.dropout else relu
         )
         log_p = jnp.sum(
             jax.nn.log_softmax(logits) * jax.nn.one_hot(view[1], logits.shape[1]), axis=1

@@ -44,7 +44,7 @@ class Eager:
         self.loss = torch.compile(self._loss) if compiled else self._loss
         decayed = [value for name, value in weights.items() if name != "q_raw"]
         groups = [
-            {"params": decayed, "weight_decay": problem.preset.first_decay},
+            {"params": decayed, "weight_decay": problem.preset.weight_decay},
             {"params": [weights["q_raw"]]},
         ]
         self.optimizer = torch.optim.Adam(groups, lr=problem.preset.learning_rate, fused=True)
@@ -57,7 +57,7 @@ class Eager:
         loss.item()
 
     def first_step(self) -> dict[str, Any]:
-        if self.problem.preset.hidden_dropout:
+        if self.problem.preset.dropout:
             from bench.rivals.in_jax import dropped
 
             nodes = self.problem.data.num_nodes
@@ -73,7 +73,7 @@ class Eager:
         hidden = hidden.relu_()
         if self.given_mask is not None:
             return hidden * self.given_mask[nodes]
-        if self.problem.preset.hidden_dropout and torch.is_grad_enabled():
+        if self.problem.preset.dropout and torch.is_grad_enabled():
             return hidden * torch.rand_like(hidden).round_().mul_(2)  # Faster than F.dropout.
         return hidden
 

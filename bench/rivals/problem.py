@@ -9,11 +9,10 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from bench import workloads
-from tsallis_sparse.methods import raw_q, starting_q
-from tsallis_sparse.model import initial_params
-from tsallis_sparse.presets import Preset
+from tsallis_sparse.gcn.layers import initial_params
+from tsallis_sparse.gcn.trainer import raw_q
+from tsallis_sparse.settings import Settings, resolve
 from tsallis_sparse.streams import Stream, random_stream
-from tsallis_sparse.training import choose_preset
 
 
 class Contender(Protocol):
@@ -46,8 +45,8 @@ class Problem:
     hidden: int | None = None
 
     @property
-    def preset(self) -> Preset:
-        return choose_preset(self.preset_name, self.hidden, None)
+    def preset(self) -> Settings:
+        return resolve({"preset": self.preset_name, "hidden": self.hidden, "backend": "segment"})
 
     @property
     def masks(self) -> list[np.ndarray]:
@@ -64,8 +63,9 @@ class Problem:
 
     def weights(self) -> dict[str, np.ndarray]:
         width = self.data.features.shape[1]
-        params = initial_params(width, self.data.num_classes, self.preset, seed=0)
-        return named_weights(params._replace(q_raw=raw_q(starting_q("learned-q", None))))
+        random = random_stream(0, Stream.WEIGHTS)
+        params = initial_params(width, self.data.num_classes, self.preset, random)
+        return named_weights(params._replace(q_raw=raw_q(self.preset.q)))
 
     @property
     def dense_features(self) -> np.ndarray:

@@ -9,8 +9,7 @@ import psutil
 
 from tsallis_sparse import memory
 from tsallis_sparse.data.sbm import BlockModel
-from tsallis_sparse.study.runs import run
-from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated
 
 Case = tuple[BlockModel, dict[str, Any]]
@@ -27,12 +26,13 @@ CASES: dict[str, Case] = {
 
 def measure(case: Case) -> list[str]:
     model, chosen = case
-    settings = Settings(Generated(model), eta=0.4, steps=4, device="cpu", **chosen).resolved()
+    source = Generated(model)
+    run = Run.of(source, {"eta": 0.4, "steps": 4, "device": "cpu"} | chosen)
     at_start = psutil.Process().memory_info().rss
-    run(settings, settings.noisy_data(settings.build_graph()))
+    run.execute(run.task())
     peak = memory.peak_host_bytes()
     estimate = memory.graph_bytes(model.nodes, model.entries, model.features)
-    estimate += settings.workload(model).host_bytes(runs_on_host=True)
+    estimate += source.workload(run.settings).host_bytes(runs_on_host=True)
     sizes = [f"{size / 1e9:.2f}" for size in (peak, peak - at_start, estimate)]
     return [*sizes, f"{estimate / (peak - at_start) - 1:+.0%}"]
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 import tsallis_sparse as ts
-from tsallis_sparse.methods import METHODS
-from tsallis_sparse.study.predictions import rank_suspects
+from tsallis_sparse.study.outputs import rank_suspects
 
 
 def ranking_quality(data: ts.Dataset, result: ts.Result) -> tuple[float, float]:
@@ -23,7 +22,7 @@ def main() -> None:
     parser.add_argument("graph", nargs="?", default="cora")
     graph = parser.parse_args().graph
     noisy = [ts.corrupt(ts.load(graph, seed=seed), 0.3, "uniform", seed) for seed in range(10)]
-    for method in METHODS:
+    for method in ("shannon", "learned-q", "fixed-q", "refined"):
         qualities = [ranking_quality(d, ts.fit(d, method, seed=s)) for s, d in enumerate(noisy)]
         print("{}: AUROC {:.3f}, precision {:.3f}".format(method, *np.mean(qualities, axis=0)))
 

@@ -2,15 +2,15 @@
 
 import argparse
 import itertools
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
 import tsallis_sparse as ts
 from tsallis_sparse.data.splits import loaded_split
-from tsallis_sparse.methods import smooth
+from tsallis_sparse.methods.refined import refined
 
 FIRST_SEED = 1000
 
@@ -47,18 +47,18 @@ def main() -> None:
         + "|"
     )
     for rounds, weight in [(0, 0), *itertools.product((2, 5, 10), (0.8, 0.9, 0.95))]:
-        with patch("tsallis_sparse.fitting.smooth", partial(smooth, rounds=rounds, weight=weight)):
-            means = [
-                np.mean(
-                    [
-                        ts.fit(
-                            ts.corrupt(data, eta, kind, seed), "refined", seed=seed, preset="sbm"
-                        ).test_accuracy
-                        for seed, data in enumerate(graphs, FIRST_SEED)
-                    ]
-                )
-                for graphs, eta, kind in tasks
-            ]
+        method = replace(refined, run=partial(refined.run, rounds=rounds, weight=weight))
+        means = [
+            np.mean(
+                [
+                    ts.fit(
+                        ts.corrupt(data, eta, kind, seed), method, seed=seed, preset="sbm"
+                    ).test_accuracy
+                    for seed, data in enumerate(graphs, FIRST_SEED)
+                ]
+            )
+            for graphs, eta, kind in tasks
+        ]
         print("|", rounds, "|", weight, "|", " | ".join(f"{mean:.3f}" for mean in means), "|")
 
 

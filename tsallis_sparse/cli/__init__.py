@@ -8,14 +8,15 @@ from typing import Any, NoReturn
 
 import jax
 
-from tsallis_sparse.cli import inspect, profile, report, sweep, train
-from tsallis_sparse.fitting import DivergedError
+from tsallis_sparse.cli import inspect, predict, profile, report, sweep, train
+from tsallis_sparse.gcn.network import DivergedError
 from tsallis_sparse.messages import DoubtWarning, printable
 from tsallis_sparse.version import VERSION
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 _COMMANDS = {
     "train": train,
+    "predict": predict,
     "sweep": sweep,
     "report": report,
     "profile": profile,

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from tsallis_sparse.messages import printable
+
 _QUIET_SECONDS = 1.0  # A run shorter than this shows no bar.
 _LOG_SECONDS = 10.0
 
@@ -42,7 +44,7 @@ def print_rows(rows: Iterable[tuple[str, object]]) -> None:
     rows = list(rows)
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
-        print(f"{name:<{width}}  {value}".rstrip())
+        print(f"{name:<{width}}  {printable(value)}".rstrip())
 
 
 def duration(seconds: float) -> str:

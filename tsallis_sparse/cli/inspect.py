@@ -11,9 +11,11 @@ from tsallis_sparse.cli.display import print_rows
 from tsallis_sparse.cli.options import add_device_check, add_graph_arguments, reading, sources
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency, weights_of
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
-from tsallis_sparse.data.load import as_dataset
+from tsallis_sparse.data.load import as_dataset, with_noisy_labels
 from tsallis_sparse.data.readers import read_file
+from tsallis_sparse.data.sbm import generate
 from tsallis_sparse.data.splits import loaded_split
+from tsallis_sparse.study.sources import Generated
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,12 +35,21 @@ def execute(arguments: Namespace) -> int:
 
 def _facts(arguments: Namespace) -> dict[str, Any]:
     if arguments.graph is None:
-        data = sources(arguments)[0].build(arguments.seed)
-    elif "labels" in (parts := read_file(arguments.graph[0], **reading(arguments))):
-        data = loaded_split(as_dataset(parts), None, arguments.seed)
+        source = sources(arguments)[0]
+        assert isinstance(source, Generated)
+        data = generate(source.model, arguments.seed)
     else:
-        return _structure(*clean_adjacency(parts["adjacency"])) | {"features": 0, "classes": 0}
-    return _structure(data.adjacency, data._cleaning) | _labelling(data)
+        options = reading(arguments)
+        noisy_labels = options.pop("noisy_labels", None)
+        if "labels" not in (parts := read_file(arguments.graph[0], **options)):
+            width = 0 if parts.get("features") is None else parts["features"].shape[1]
+            structure = _structure(*clean_adjacency(parts["adjacency"]))
+            return structure | {"features": width, "classes": 0}
+        data = as_dataset(parts)
+        if noisy_labels is not None:
+            data = with_noisy_labels(data, noisy_labels, options)
+        data = loaded_split(data, None, arguments.seed)
+    return _structure(data.adjacency, data.cleaning) | _labelling(data)
 
 
 def _structure(adjacency: sp.csr_array, cleaning: Cleaning) -> dict[str, Any]:
@@ -66,7 +77,7 @@ def _labelling(data: Dataset) -> dict[str, Any]:
     sizes = np.bincount(data.labels[labelled], minlength=data.num_classes)
     masks = {"train": data.train_mask, "val": data.val_mask, "test": data.test_mask}
     return {
-        "features": data.features.shape[1] if data._has_features else 0,
+        "features": data.features.shape[1] if data.has_features else 0,
         "classes": data.num_classes,
         "class_sizes": dict(zip(data.class_names, sizes.tolist(), strict=True)),
         "unlabelled_nodes": int(np.sum(~labelled)),
@@ -77,8 +88,7 @@ def _labelling(data: Dataset) -> dict[str, Any]:
 
 def _text(value: Any) -> str:
     if isinstance(value, dict):
-        shown = {name if name.isprintable() else repr(name): part for name, part in value.items()}
-        return ", ".join(f"{name}: {_text(part)}" for name, part in shown.items())
+        return ", ".join(f"{name}: {_text(part)}" for name, part in value.items())
     if value is None or isinstance(value, bool):
         return {None: "none", True: "yes", False: "no"}[value]
     return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"

@@ -1,21 +1,17 @@
-"""The flags that commands share, and the settings that they stand for."""
+"""The flags that commands share, and the runs that they stand for."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from tsallis_sparse.cli.reading import add_reading_arguments, reading_options
 from tsallis_sparse.cli.runtime import start_jax
-from tsallis_sparse.data.load import load
 from tsallis_sparse.data.noise import NOISE_KINDS
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.devices import find_devices
-from tsallis_sparse.methods import METHODS
-from tsallis_sparse.ops.backends import BACKEND_NAMES
-from tsallis_sparse.presets import PRESETS
-from tsallis_sparse.study.settings import Settings, Transitions
+from tsallis_sparse.settings import DECLARED, DEFAULTS, help_text
+from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 
 _BLOCK_MODEL = {
@@ -26,20 +22,9 @@ _BLOCK_MODEL = {
     "feature_noise": (float, "standard deviation of the features"),
     "degree_exponent": (float, "power-law degrees with this exponent, such as 2.5"),
 }
-# Each is a field of Settings, and a list in a sweep.
-AXES = {
-    "train_count": (int, "number of training labels (default: 25%% of an SBM, or a file's split)"),
-    "val_share": (float, "share of training labels held out to choose the best step"),
-    "noise": (str, f"{', '.join(NOISE_KINDS)}, or a CSV file with a transition matrix"),
-    "eta": (float, "probability that a training label is corrupted"),
-    "preset": (str, f"{', '.join(PRESETS)} (default: sbm, or noisygl with --graph)"),
-    "steps": (int, "training steps (default: the preset's)"),
-    "hidden": (int, "hidden width (default: the preset's)"),
-    "method": (str, ", ".join(METHODS)),
-    "q": (float, "the constant q, or where a learned q starts"),
-    "backend": (str, ", ".join(BACKEND_NAMES)),
-}
-_DEFAULTS = {field.name: field.default for field in fields(Settings)}
+_FLAGS = {name: each.kind for name, each in DECLARED.items() if each.kind and name != "seed"}
+_ONE_A_PROCESS = ("device", "shards")  # JAX is started with these, so they are never lists.
+_WANTED = {int: "a whole number", float: "a number", bool: "yes or no"}
 
 
 def _flag(name: str) -> str:
@@ -53,11 +38,14 @@ def add_graph_arguments(parser: ArgumentParser, *, lists: bool = False) -> None:
     source.add_argument(
         "--graph",
         type=_values(str, lists),
-        help="an .npz file, an edge list, a Planetoid folder, or cora, citeseer or pubmed",
+        help="an .npz file, an edge list, a Planetoid or OGB folder, or cora, citeseer or pubmed",
     )
     group.add_argument(
-        "--seed", type=int, default=0, help="for the graph, split, noise and weights"
+        "--noisy-labels",
+        metavar="FILE",
+        help="a table of id and label to train on; the graph's own labels are then the clean ones",
     )
+    group.add_argument("--seed", type=int, default=0, help=help_text("seed"))
     group = parser.add_argument_group("with --nodes")
     for name, (kind, text) in _BLOCK_MODEL.items():
         default = getattr(BlockModel, name)
@@ -70,13 +58,19 @@ def add_run_arguments(parser: ArgumentParser, lists: dict[str, Any] | None = Non
     """With `lists`, which holds a sweep's own defaults, flags take comma-separated values."""
     add_graph_arguments(parser, lists=lists is not None)
     group = parser.add_argument_group("training")
-    for name, (kind, text) in AXES.items():
-        default = list((lists or {}).get(name, [_DEFAULTS[name]]))
-        text += "" if default == [None] else f" (default: {','.join(map(str, default))})"
-        parse = _values(kind, lists is not None, name)
-        group.add_argument(_flag(name), type=parse, default=default, help=text)
-    group.add_argument("--device", help="cpu or gpu (default: a GPU where JAX has one)")
-    group.add_argument("--shards", type=int, default=1, help="devices to split the rows over")
+    for name, kind in _FLAGS.items():
+        default, text = list((lists or {}).get(name, [DEFAULTS[name]])), help_text(name)
+        if default != [None] and kind is not bool:
+            text += f" (default: {','.join(map(str, default))})"
+        options: dict[str, Any] = {
+            "type": _values(kind, lists is not None, name),
+            "default": default,
+        }
+        if name in _ONE_A_PROCESS:
+            options = {"type": kind, "default": DEFAULTS[name]}
+        if kind is bool:
+            options |= {"nargs": "?", "const": [True], "metavar": "yes|no"}
+        group.add_argument(_flag(name), help=text.replace("%", "%%"), **options)
     if lists is None:
         group = parser.add_argument_group("on several hosts")
         group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
@@ -99,12 +93,11 @@ def add_device_check(parser: ArgumentParser) -> None:
 def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[Any]]:
     def one(text: str) -> Any:
         if text == "default" and name:
-            return _DEFAULTS[name]
+            return DEFAULTS[name]
         try:
-            return kind(text)
-        except ValueError:
-            wanted = "a whole number" if kind is int else "a number"
-            raise ArgumentTypeError(f"{text!r} is not {wanted}") from None
+            return {"yes": True, "no": False}[text] if kind is bool else kind(text)
+        except (ValueError, KeyError):
+            raise ArgumentTypeError(f"{text!r} is not {_WANTED[kind]}") from None
 
     return lambda text: [one(part.strip()) for part in (text.split(",") if many else [text])]
 
@@ -117,36 +110,34 @@ def reading(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `load`."""
     if model := _given(arguments, _BLOCK_MODEL):
         raise ValueError(f"{_flag(next(iter(model)))} is for generated graphs, not for --graph")
-    return reading_options(arguments)
+    return reading_options(arguments) | _given(arguments, ["noisy_labels"])
 
 
 def sources(arguments: Namespace) -> list[Source]:
     if arguments.graph is not None:
-        chosen = reading(arguments)
-        return [
-            Loaded(path, load(path, **chosen), tuple(chosen.items())) for path in arguments.graph
-        ]
-    if misplaced := reading_options(arguments):
+        return [Loaded.of(path, **reading(arguments)) for path in arguments.graph]
+    if misplaced := reading_options(arguments) | _given(arguments, ["noisy_labels"]):
         raise ValueError(f"{_flag(next(iter(misplaced)))} needs --graph")
     model = _given(arguments, _BLOCK_MODEL)
     return [Generated(BlockModel(nodes, **model)) for nodes in arguments.nodes or [600]]
 
 
 def axes(arguments: Namespace) -> dict[str, list[Any]]:
-    values = {name: getattr(arguments, name) for name in AXES}
-    values["noise"] = [_noise(kind) for kind in values["noise"]]
-    return values | {"device": [arguments.device], "shards": [arguments.shards]}
+    values = {name: getattr(arguments, name) for name in _FLAGS}
+    values["noise"] = [noise_of(kind) for kind in values["noise"]]
+    return values | {name: [values[name]] for name in _ONE_A_PROCESS}
 
 
-def one_run(arguments: Namespace) -> Settings:
+def one_run(arguments: Namespace) -> Run:
     start_jax(arguments)
     chosen = {name: value for name, (value,) in axes(arguments).items()}
-    return Settings(sources(arguments)[0], arguments.seed, **chosen).resolved()
+    return Run.of(sources(arguments)[0], chosen | {"seed": arguments.seed})
 
 
-def _noise(kind: str) -> str | Transitions:
+def noise_of(kind: str) -> Any:
+    """A kind's name, or the matrix in that file."""
     if kind in NOISE_KINDS or not (Path(kind).exists() or Path(kind).suffix):
         return kind
     from tsallis_sparse.data.readers.tables import read_matrix
 
-    return tuple(map(tuple, read_matrix(Path(kind)).tolist()))
+    return read_matrix(Path(kind))

@@ -9,6 +9,7 @@ import jax
 
 from tsallis_sparse.cli.display import duration, print_rows, size
 from tsallis_sparse.cli.options import add_run_arguments, one_run
+from tsallis_sparse.files import check_writable
 from tsallis_sparse.study.profiling import profile
 from tsallis_sparse.study.traces import TRACE
 
@@ -20,11 +21,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    settings = one_run(arguments)
+    run = one_run(arguments)
     index = jax.process_index()
     out = arguments.out / f"process-{index}" if index else arguments.out
-    out.mkdir(parents=True, exist_ok=True)
-    figures = profile(settings, out)
+    check_writable(out)
+    figures = profile(run, out)
     if index == 0 and arguments.json:
         print(json.dumps(figures))
     elif index == 0:

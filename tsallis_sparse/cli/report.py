@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tsallis_sparse.cli.options import add_device_check
+from tsallis_sparse.messages import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,5 +23,5 @@ def execute(arguments: Namespace) -> int:
 def write_and_print(folders: list[Path], out: Path) -> None:
     from tsallis_sparse.report.page import write_report  # Plotting is slow to import.
 
-    print(write_report(folders, out))
-    print(f"report: {out / 'report.html'}")
+    print(*map(printable, write_report(folders, out).split("\n")), sep="\n")
+    print(f"report: {printable(out / 'report.html')}")

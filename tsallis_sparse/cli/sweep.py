@@ -9,7 +9,8 @@ from tsallis_sparse.cli import options
 from tsallis_sparse.cli.display import progress_bar
 from tsallis_sparse.cli.report import write_and_print
 from tsallis_sparse.cli.runtime import start_jax
-from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.messages import printable, warn
+from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.store import Store
 from tsallis_sparse.study.sweep import (
     DEFAULT_SEEDS,
@@ -42,31 +43,37 @@ def execute(arguments: Namespace) -> int:
     if arguments.part:
         runs = part_of(runs, *arguments.part)
     store = Store(arguments.out)
-    pending = [_cost(settings) for settings in runs if settings.key() not in store.records]
+    pending = [_cost(run) for run in runs if run.key not in store.records]
     finished: list[float] = []
     with progress_bar() as show:
 
-        def done(settings: Settings) -> None:
-            finished.append(_cost(settings))
+        def done(run: Run) -> None:
+            finished.append(_cost(run))
             show(sum(finished) / sum(pending), f"run {len(finished)} of {len(pending)}")
 
         try:
             records = run_all(runs, store, done)
         except (KeyboardInterrupt, OSError):
             print(
-                f"{store.path} holds the finished runs; the same command resumes", file=sys.stderr
+                f"{printable(store.path)} holds the finished runs; the same command resumes",
+                file=sys.stderr,
             )
             raise
     failed = sum(record["status"] != "ok" for record in records)
-    print(f"{len(runs)} runs in {store.path}: {len(pending)} new, {failed} failed")
+    print(f"{len(runs)} runs in {printable(store.path)}: {len(pending)} new, {failed} failed")
     if not (arguments.part or arguments.no_report):
         write_and_print([arguments.out], arguments.out)
+    if failed and failed == len(runs):
+        print(f"error: every run failed: {printable(records[0]['error'])}", file=sys.stderr)
+        return 1
+    if failed:
+        warn(f"{failed} of the {len(runs)} runs failed, and are in no mean")
     return 0
 
 
-def _cost(settings: Settings) -> float:
-    stages = 3 if settings.method == "refined" else 1  # Its second stage trains on every node.
-    return stages * (settings.source.describe()["nodes"] + _OVERHEAD_NODES)
+def _cost(run: Run) -> float:
+    method = run.settings.method
+    return (method.stages + method.every_node) * (run.described["nodes"] + _OVERHEAD_NODES)
 
 
 def _part(text: str) -> tuple[int, int]:

@@ -8,58 +8,80 @@ import jax
 
 from tsallis_sparse.cli.display import duration, print_rows, progress_bar
 from tsallis_sparse.cli.options import add_run_arguments, one_run
-from tsallis_sparse.fitting import DivergedError
-from tsallis_sparse.study.predictions import write_predictions
-from tsallis_sparse.study.runs import failure_record, run
+from tsallis_sparse.files import check_writable
+from tsallis_sparse.gcn.network import DivergedError
+from tsallis_sparse.study.outputs import write_outputs
 from tsallis_sparse.study.store import Record
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one record")
-    parser.add_argument("--out", type=Path, help="folder for predictions and suspect labels")
+    parser.add_argument(
+        "--out", type=Path, help="folder for the model, predictions and results by class"
+    )
     add_run_arguments(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    settings = one_run(arguments)
+    run = one_run(arguments)
     speaks = jax.process_index() == 0
-    data = settings.noisy_data(settings.build_graph())
-    if arguments.out and not data._holds_all_rows:
+    if arguments.out and not run.holds_whole_graph:
         raise ValueError("--out needs the whole graph in one process")
-    if arguments.out:
-        arguments.out.mkdir(parents=True, exist_ok=True)  # Fail before the training, not after.
+    if arguments.out and speaks:
+        check_writable(arguments.out)
+    data = run.task()
     try:
         with progress_bar() as show:
-            record, result = run(settings, data, lambda n, of: show(n / of, f"step {n} of {of}"))
+            record, result = run.execute(data, lambda n, of: show(n / of, f"step {n} of {of}"))
     except DivergedError as error:
         if arguments.json and speaks:
-            print(json.dumps(failure_record(settings, error)))
+            print(json.dumps(run.failure(error)))
         raise
     if not speaks:
         return 0
-    written = write_predictions(arguments.out, data, result, record) if arguments.out else []
+    written = write_outputs(arguments.out, data, result, record) if arguments.out else []
     if arguments.json:
         print(json.dumps(record))
     else:
-        print_rows([*_summary(record), *(("wrote", path) for path in written)])
+        rows = _summary(record, data.has_clean_labels)
+        print_rows([*rows, *(("wrote", path) for path in written)])
     return 0
 
 
-def _summary(record: Record) -> list[tuple[str, object]]:
+def _summary(record: Record, has_clean_labels: bool) -> list[tuple[str, object]]:
     graph = "{graph}: {nodes:,} nodes, {edges:,} edges, {features:,} features, {classes} classes"
-    labels = (
-        "{train_labels:,} for training; {noise} noise at eta {eta:g} changed {changed_share:.1%}"
+    labels = "{train_labels:,} for training, {val_labels:,} for validation; "
+    if not has_clean_labels:
+        labels += "no clean labels say how many are wrong, but audit estimates it"
+    elif record["eta"]:
+        labels += "with {noise} noise at eta {eta:g}, {changed_share:.1%} of the first are wrong"
+    else:
+        labels += "{changed_share:.1%} of the first are wrong"
+    method = "{method}, preset {preset}, {steps} steps"
+    method += ", kept step {best_step}" * bool(record["best_step"])
+    truth = (
+        "clean labels" if record["clean_labels"] else "the given labels: there are no clean ones"
     )
-    kept = f", kept step {record['best_step']}" if record["best_step"] else ""
-    accuracy = record["test_accuracy"]
+    # A row is left out where the record has no value for it.
+    optional = {
+        "chose": ("chose", "{}"),
+        "estimated_noise": ("wrong labels", "{:.1%} of the training labels, by its estimate"),
+        "final_loss": ("final loss", "{:.4f}"),
+        "final_q": ("final q", "{:.3f}"),
+        "val_accuracy": ("val accuracy", "{:.4f} against the given labels"),
+    }
+    tested = "{test_accuracy:.4f} on {test_nodes:,} nodes, against " + truth
     return [
         ("graph", graph.format(**record)),
         ("labels", labels.format(**record)),
-        ("method", "{method}, preset {preset}, {steps} steps".format(**record) + kept),
+        ("method", method.format(**record)),
         ("back end", "{backend} on {device}".format(**record)),
         ("step time", duration(record["step_seconds"])),
         ("compile time", duration(record["compile_seconds"])),
-        ("final loss", f"{record['final_loss']:.4f}"),
-        ("final q", f"{record['final_q']:.3f}"),
-        ("test accuracy", "no test nodes" if accuracy is None else f"{accuracy:.4f}"),
+        *(
+            (title, text.format(record[name]))
+            for name, (title, text) in optional.items()
+            if record.get(name) is not None
+        ),
+        ("test accuracy", tested.format(**record) if record["test_nodes"] else "no test nodes"),
     ]

@@ -1,8 +1,9 @@
 """A graph with features, labels and a split."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,10 +13,11 @@ from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency
 
 UNLABELLED = -1
 MAX_CLASSES = 65_536
+Features: TypeAlias = np.ndarray | sp.csr_array
 
 
 class Dataset:
-    """A node classification task, checked and cleaned once. Treat it as read-only.
+    """A node classification task, checked and cleaned once. Change it only through `replace`.
 
     Args:
         adjacency: A square SciPy sparse array, or a `jraph.GraphsTuple`. Repeated or opposed
@@ -24,12 +26,21 @@ class Dataset:
         labels: One integer class a node, or -1 for unlabelled.
         train_mask, val_mask, test_mask: Boolean, and disjoint. Unlabelled nodes leave them.
             Without `test_mask`, every other labelled node is a test node.
+        clean_labels: The truth, where `labels` are noisy and it is known; -1 where it is not.
+            Test accuracy is scored against it, and training never sees it.
         num_classes: By default the number of `class_names`, or the largest label plus one.
-        node_ids, class_names: The user's own names. By default, the numbers from 0.
+        node_ids, class_names, feature_names: The user's own names.
+        name: What a report calls the graph.
+        preset: What `fit` uses unless it is given another. `load` sets "noisygl" for a file.
+
+    Attributes:
+        has_clean_labels: Without them, `clean_labels` is just `labels`.
+        fixed_split: False where nobody chose the split, so that a sweep draws one for each seed.
+        cleaning: How many entries of the adjacency were repeats, self loops or one-way edges.
     """
 
     adjacency: sp.csr_array
-    features: np.ndarray | sp.csr_array
+    features: Features
     labels: np.ndarray
     clean_labels: np.ndarray
     train_mask: np.ndarray
@@ -37,15 +48,13 @@ class Dataset:
     test_mask: np.ndarray
     num_classes: int
     class_names: Sequence[str]
-
-    feature_names: Sequence[str] | None = None
-
-    _cleaning = Cleaning()
-    _preset = "sbm"
-    _node_ids: np.ndarray | None = None
-    _has_features = True
-    _has_own_split = True  # False where a seed chose it.
-    _holds_all_rows = True  # False where each process generated its own rows' edges.
+    feature_names: tuple[str, ...] | None = None
+    own_ids: np.ndarray | None = None  # None where `node_ids` are the numbers from 0.
+    name: str | None = None
+    preset: str = "sbm"
+    has_clean_labels: bool = False
+    fixed_split: bool = True
+    cleaning: Cleaning = Cleaning()
 
     def __init__(
         self,
@@ -56,29 +65,49 @@ class Dataset:
         val_mask: Any = None,
         test_mask: Any = None,
         *,
+        clean_labels: Any = None,
         num_classes: int | None = None,
         node_ids: Sequence[Any] | np.ndarray | None = None,
         class_names: Sequence[str] | None = None,
         feature_names: Sequence[str] | None = None,
+        name: str | None = None,
+        preset: str = "sbm",
     ) -> None:
-        self.feature_names = None if feature_names is None else tuple(feature_names)
-        self.adjacency, self._cleaning = clean_adjacency(adjacency)
-        nodes = self.num_nodes
-        self.features = _checked_features(features, nodes)
-        self._has_features = features is not None
+        self.adjacency, self.cleaning = clean_adjacency(adjacency)
+        self.name, self.preset, nodes = name, preset, self.num_nodes
+        self.features = checked_features(features, nodes)
         if num_classes is None and class_names is not None:
             num_classes = len(class_names)
-        self.labels, self.num_classes = _checked_labels(labels, nodes, num_classes)
-        self.clean_labels = self.labels
+        self.labels = self.clean_labels = _checked_labels("labels", labels, nodes, num_classes)
+        self.has_clean_labels = clean_labels is not None
+        if self.has_clean_labels:
+            self.clean_labels = _checked_labels("clean_labels", clean_labels, nodes, num_classes)
+        self.num_classes = num_classes or int(max(self.labels.max(), self.clean_labels.max())) + 1
         names = range(self.num_classes) if class_names is None else class_names
-        self.class_names = tuple(map(str, names))
-        if len(self.class_names) != self.num_classes:
-            raise ValueError(f"{len(self.class_names)} class names for {num_classes} classes")
+        self.class_names = _checked_names(names, self.num_classes, "class", "classes")
+        if feature_names is not None and features is not None:
+            width = self.features.shape[1]
+            self.feature_names = _checked_names(feature_names, width, "feature", "features")
         if node_ids is not None:
-            self._node_ids = _one_a_node("node_ids", node_ids, nodes)
+            self.own_ids = _one_a_node("node_ids", node_ids, nodes)
         self.train_mask, self.val_mask, self.test_mask = _checked_split(
-            self.labels != UNLABELLED, train_mask, val_mask, test_mask
+            self, train_mask, val_mask, test_mask
         )
+
+    def replace(self, **changes: Any) -> "Dataset":
+        """A checked copy with other values for some of the constructor's arguments."""
+        kept = {name: getattr(self, name) for name in inspect.signature(Dataset).parameters}
+        kept |= {"node_ids": self.own_ids, "num_classes": None}
+        if not self.has_clean_labels:
+            kept["clean_labels"] = None
+        if "features" in changes:
+            kept["feature_names"] = None
+        if "num_classes" in changes:
+            kept["class_names"] = None
+        data = Dataset(**kept | changes)
+        data.fixed_split = self.fixed_split or any(name.endswith("_mask") for name in changes)
+        data.cleaning = data.cleaning if "adjacency" in changes else self.cleaning
+        return data
 
     @property
     def num_nodes(self) -> int:
@@ -86,13 +115,22 @@ class Dataset:
 
     @property
     def node_ids(self) -> np.ndarray:
-        return np.arange(self.num_nodes) if self._node_ids is None else self._node_ids
+        return np.arange(self.num_nodes) if self.own_ids is None else self.own_ids
+
+    @property
+    def has_features(self) -> bool:
+        """False where `features` is the identity, which stands in for them."""
+        x, nodes = self.features, self.num_nodes
+        is_square = isinstance(x, sp.csr_array) and x.shape[1] == x.nnz == nodes
+        return not (is_square and (x.diagonal() == 1).all())
 
     def __repr__(self) -> str:
+        val = 0 if self.val_mask is None else self.val_mask.sum()
         return (
-            f"Dataset(nodes={self.num_nodes}, edges={self.adjacency.nnz // 2}, "
+            f"Dataset(name={self.name!r}, nodes={self.num_nodes}, edges={self.adjacency.nnz // 2}, "
             f"features={self.features.shape[1]}, classes={self.num_classes}, "
-            f"train={self.train_mask.sum()}, test={self.test_mask.sum()})"
+            f"train={self.train_mask.sum()}, val={val}, test={self.test_mask.sum()}, "
+            f"fixed_split={self.fixed_split}, preset={self.preset!r})"
         )
 
 
@@ -108,6 +146,28 @@ def observed_mask(data: Dataset) -> np.ndarray:
     return data.train_mask if data.val_mask is None else data.train_mask | data.val_mask
 
 
+def has_validation(data: Dataset) -> bool:
+    return data.val_mask is not None and bool(data.val_mask.any())
+
+
+def scorable_mask(data: Dataset) -> np.ndarray:
+    """The nodes that can be test nodes: a clean label is enough for that."""
+    return (data.labels != UNLABELLED) | (data.clean_labels != UNLABELLED)
+
+
+def as_observed(data: Dataset) -> Dataset:
+    """What a method is given: no test label, and no clean one."""
+    labels = np.where(observed_mask(data), data.labels, np.int32(UNLABELLED))
+    return trusted(data, labels=labels, clean_labels=labels, has_clean_labels=False)
+
+
+def _checked_names(names: Iterable[Any], count: int, one: str, many: str) -> tuple[str, ...]:
+    texts = tuple(map(str, names))
+    if len(texts) != count:
+        raise ValueError(f"{len(texts)} {one} names for {count} {many}")
+    return texts
+
+
 def _one_a_node(what: str, values: Any, nodes: int) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != (nodes,):
@@ -115,13 +175,13 @@ def _one_a_node(what: str, values: Any, nodes: int) -> np.ndarray:
     return array
 
 
-def _checked_features(features: Any, nodes: int) -> np.ndarray | sp.csr_array:
+def checked_features(features: Any, nodes: int) -> Features:
     if features is None:
         return sp.eye_array(nodes, dtype=np.float32, format="csr")
     shape = np.shape(features)
     if len(shape) != 2 or shape[0] != nodes or shape[1] == 0:
         raise ValueError(f"features must have shape ({nodes}, F), a row a node, not {shape}")
-    checked: np.ndarray | sp.csr_array
+    checked: Features
     with np.errstate(over="ignore"):
         if sp.issparse(features):
             checked = sp.coo_array(features).astype(np.float32).tocsr()
@@ -136,10 +196,10 @@ def _checked_features(features: Any, nodes: int) -> np.ndarray | sp.csr_array:
     return checked
 
 
-def _checked_labels(labels: Any, nodes: int, classes: int | None) -> tuple[np.ndarray, int]:
-    labels = _one_a_node("labels", labels, nodes)
+def _checked_labels(what: str, labels: Any, nodes: int, classes: int | None) -> np.ndarray:
+    labels = _one_a_node(what, labels, nodes)
     if labels.dtype.kind not in "iub":
-        raise ValueError(f"labels must be integers, not {labels.dtype}")
+        raise ValueError(f"{what} must be integers, not {labels.dtype}")
     if classes is not None:
         check_count("num_classes", classes, 1, MAX_CLASSES)
     limit = classes or MAX_CLASSES
@@ -148,19 +208,19 @@ def _checked_labels(labels: Any, nodes: int, classes: int | None) -> tuple[np.nd
             f"label {labels[wrong][0]} of node {wrong.argmax()} is out of range: "
             f"use 0 to {limit - 1}, or -1 for unlabelled"
         )
-    return labels.astype(np.int32), classes or int(labels.max()) + 1
+    return labels.astype(np.int32)
 
 
 def _checked_split(
-    labelled: np.ndarray, train: Any, val: Any, test: Any
+    data: Dataset, train: Any, val: Any, test: Any
 ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-    taken = np.zeros_like(labelled)
+    labelled, taken = data.labels != UNLABELLED, np.zeros(data.num_nodes, bool)
 
-    def take(name: str, given: Any) -> np.ndarray:
+    def take(name: str, given: Any, usable: np.ndarray = labelled) -> np.ndarray:
         mask = _one_a_node(name, given, len(labelled))
         if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
             raise ValueError(f"{name} must be boolean, one value a node")
-        mask = mask.astype(bool) & labelled
+        mask = mask.astype(bool) & usable
         if (both := mask & taken).any():
             raise ValueError(f"node {both.argmax()} is in {name} and in another mask too")
         taken[mask] = True
@@ -170,4 +230,4 @@ def _checked_split(
     if not train.any():
         raise ValueError("the training set is empty: train_mask holds no labelled node")
     val = None if val is None else take("val_mask", val)
-    return train, val, take("test_mask", ~taken if test is None else test)
+    return train, val, take("test_mask", ~taken if test is None else test, scorable_mask(data))

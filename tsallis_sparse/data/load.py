@@ -1,45 +1,92 @@
 """Reads a user's graph, whatever its format."""
 
+import re
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
-from tsallis_sparse.data.readers import blaming, read_file, read_object
+from tsallis_sparse.data import readers
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
 from tsallis_sparse.data.splits import loaded_split
+from tsallis_sparse.messages import warn
 
 
 def load(
     path_or_name: Any,
     node_table: str | PathLike[str] | None = None,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     train_count: int | None = None,
+    noisy_labels: str | PathLike[str] | None = None,
     **columns: Any,
 ) -> Dataset:
     """Read a graph. One without a split gets a seeded one: 10% train, 10% validation, 80% test.
 
     Args:
-        path_or_name: An `.npz` file, a Planetoid folder, an edge list, or "cora", "citeseer"
-            or "pubmed". Also a PyG `Data`, or a `jraph.GraphsTuple` whose nodes are a dict of
-            "labels", and optionally "features" and masks.
+        path_or_name: A file or folder (see docs/files.md), or "cora", "citeseer" or "pubmed".
+            Also a PyG `Data`, or a `jraph.GraphsTuple` whose nodes are a dict of "labels", and
+            optionally "features" and masks.
         node_table: For an edge list: a table of ids, labels, features and an optional split.
-        train_count: The number of training labels, drawn with `seed`.
-        **columns: How to read it: the reading flags of docs/graphs.md, with underscores. A column
-            is a name or a number from 1, a list of them is a list, and yes or no is a bool.
+        seed: For that split, by default 0. Give it or `train_count`, and a sweep keeps the split.
+        train_count: The number of training labels.
+        noisy_labels: A table of `id` and `label` for training and validation to see. The graph's
+            own labels are then the clean ones.
+        **columns: How to read it: the flags of docs/files.md, with underscores. A column is a
+            name or a number from 1, several are a list, and yes or no is a bool.
     """
-    is_file = isinstance(path_or_name, str | PathLike)
-    parts = read_file(path_or_name, node_table, **columns) if is_file else read_object(path_or_name)
-    with blaming(path_or_name if is_file else type(path_or_name).__name__):
-        data = as_dataset(parts)
-    return loaded_split(trusted(data, _preset="noisygl" if is_file else "sbm"), train_count, seed)
+    if isinstance(path_or_name, str | PathLike):
+        parts = readers.read_file(path_or_name, node_table, **columns)
+        source, about = path_or_name, {"name": short_name(path_or_name), "preset": "noisygl"}
+    else:
+        parts, source, about = readers.read_object(path_or_name), type(path_or_name).__name__, {}
+    with readers.blaming(source):
+        data = as_dataset(parts | about)
+    if noisy_labels is not None:
+        data = with_noisy_labels(data, noisy_labels, columns)
+    data = loaded_split(data, train_count, 0 if seed is None else seed)
+    return data if seed is None and train_count is None else trusted(data, fixed_split=True)
+
+
+def load_unsplit(path_or_name: str | PathLike[str], **reading: Any) -> Dataset:
+    """For predicting, which needs no labels and no split."""
+    parts = readers.read_file(path_or_name, **reading)
+    nodes = parts["adjacency"].shape[0]
+    kept = {
+        name: parts.get(name) for name in ("adjacency", "features", "node_ids", "feature_names")
+    }
+    with readers.blaming(path_or_name):
+        return as_dataset(kept | {"labels": np.zeros(nodes, int)})
 
 
 def as_dataset(parts: dict[str, Any]) -> Dataset:
     if "labels" not in parts:
-        raise ValueError("an edge list has no labels; give them with --node-table (node_table=)")
+        raise ValueError("it has no labels; an edge list's come from --node-table (node_table=)")
     if "train_mask" in parts:
         return Dataset(**parts)
     labelled = np.asarray(parts["labels"]) != UNLABELLED
-    return trusted(Dataset(**parts, train_mask=labelled), _has_own_split=False)
+    return trusted(Dataset(**parts, train_mask=labelled), fixed_split=False)
+
+
+def short_name(path: str | PathLike[str]) -> str:
+    """Without folders, endings, or a word that only says which of a graph's files this is."""
+    path = Path(path)
+    stem = re.sub(r"(\.\w{1,8})?(\.gz)?$", "", path.name, count=1)
+    named = re.sub(r"(^|[_.-])(edges?|edge_?list|raw)$", "", stem, flags=re.IGNORECASE)
+    return named or path.parent.name or stem or str(path)
+
+
+def with_noisy_labels(data: Dataset, path: str | PathLike[str], reading: dict[str, Any]) -> Dataset:
+    unlabelled = reading.get("unlabelled", ())
+    labels = readers.read_labels(Path(path), data.node_ids, data.class_names, unlabelled)
+    given, observed = labels != UNLABELLED, observed_mask(data)
+    if data.fixed_split and (absent := np.sum(observed & ~given)):
+        warn(f"{path} has no label for {absent:,} training or validation nodes, which go unused")
+    with readers.blaming(path):
+        train = data.train_mask if data.fixed_split else given
+        test = data.test_mask & ~train
+        noisy = data.replace(
+            labels=labels, clean_labels=data.labels, train_mask=train, test_mask=test
+        )
+    return trusted(noisy, fixed_split=data.fixed_split)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.checks import check_name, check_range
-from tsallis_sparse.data.dataset import Dataset, observed_mask, trusted
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
 from tsallis_sparse.streams import Stream, random_stream
 
 NOISE_KINDS = ("resample", "uniform", "pair", "instance")
@@ -44,13 +44,23 @@ def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) ->
         new = _most_alike(data.features[nodes], old, classes, random)
     labels = data.labels.copy()
     labels[nodes] = new
-    return trusted(data, labels=labels)
+    # The noise lies on this split's labels, so no other split may be drawn in its place.
+    has_clean = data.has_clean_labels or eta > 0
+    return trusted(data, labels=labels, has_clean_labels=has_clean, fixed_split=True)
 
 
 def changed_share(data: Dataset) -> float:
-    """The share of training and validation labels that are really wrong."""
-    observed = observed_mask(data)
-    return float(np.mean(data.labels[observed] != data.clean_labels[observed]))
+    """The share of training labels that differ from the clean one, of those that have one."""
+    known = data.train_mask & (data.clean_labels != UNLABELLED)
+    return float(np.mean(data.labels[known] != data.clean_labels[known])) if known.any() else 0.0
+
+
+def checked_noise(name: str, kind: Any) -> str | tuple[tuple[float, ...], ...]:
+    """A kind's name, or a matrix in a form that can be hashed."""
+    if isinstance(kind, str) or np.ndim(kind) != 2:
+        check_name(name, kind, NOISE_KINDS)
+        return kind
+    return tuple(map(tuple, np.asarray(kind, float).tolist()))
 
 
 def checked_transitions(matrix: Any, classes: int) -> np.ndarray:

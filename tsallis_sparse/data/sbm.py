@@ -109,7 +109,8 @@ def generate(
         clean_labels=labels,
         num_classes=model.classes,
         class_names=tuple(map(str, range(model.classes))),
-        _holds_all_rows=len(rows) == nodes,
+        has_clean_labels=True,
+        name="sbm",
         **split,
     )
 

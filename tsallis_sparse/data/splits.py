@@ -1,13 +1,106 @@
-"""Seeded splits. They depend on which nodes have a label, never on its value."""
+"""Seeded splits. Only a count for each class looks at what the labels are."""
+
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsallis_sparse.checks import check_count
-from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, scorable_mask, trusted
+from tsallis_sparse.messages import warn
 from tsallis_sparse.streams import Stream, random_stream
 
 GENERATED_TRAIN_SHARE = 0.25
 LOADED_SHARE = 0.1  # For training, and as much again for validation.
+_PART = re.compile(r"(?P<count>\d+)(?P<each>-per-class)?|(?P<share>\d*\.?\d+)(?P<percent>%)?")
+_PART_NAMES = ("training", "validation", "test")
+
+
+class Part(NamedTuple):
+    """A count, a count for each class, or a share of the labelled nodes."""
+
+    number: int = 0
+    per_class: bool = False
+    share: float | None = None
+
+    def size(self, labelled: int) -> int:
+        return self.number if self.share is None else round(self.share * labelled)
+
+    def __str__(self) -> str:
+        if self.share is not None:
+            return f"{100 * self.share:.10g}%"
+        return f"{self.number}{'-per-class' * self.per_class}"
+
+
+def split(data: Dataset, rule: str, seed: int = 0) -> Dataset:
+    """Draw a new split by `rule`, which is TRAIN/VAL or TRAIN/VAL/TEST.
+
+    Each part is a count (`500`), a share of the labelled nodes (`15%` or `0.15`), or a count for
+    each class (`20-per-class`). Without the third part, the rest are test nodes.
+    """
+    parts, random = _parts(rule), random_stream(seed, Stream.SPLIT)
+    labelled, free, masks = data.labels != UNLABELLED, scorable_mask(data), []
+    for name, part in zip(_PART_NAMES, parts, strict=False):
+        pool, labels = (
+            (free, data.clean_labels) if name == "test" else (free & labelled, data.labels)
+        )
+        if part.per_class:
+            chosen = _choose_by_class(pool, labels, part.number, random)
+            have = np.bincount(labels[chosen], minlength=data.num_classes)
+            if have.min() < part.number:
+                short = data.class_names[int(have.argmin())]
+                warn(f"split {rule}: class {short} has only {have.min()} labels left for {name}")
+        else:
+            size = part.size(int(labelled.sum()))
+            _check_part(rule, name, size, int(pool.sum()))
+            chosen = _choose(pool, size, random)
+        masks.append(chosen)
+        free = free & ~chosen
+    train, val, test, *_ = *masks, free
+    val_mask = val if val.any() else None
+    return trusted(data, train_mask=train, val_mask=val_mask, test_mask=test, fixed_split=True)
+
+
+def checked_rule(name: str, rule: Any) -> str:
+    """In one spelling, so that equal splits have equal keys."""
+    return "/".join(map(str, _parts(rule)))
+
+
+def expected_sizes(rule: str, nodes: int, classes: int) -> list[int]:
+    """Of the parts, for a graph not yet generated. It refuses what `split` would."""
+    sizes: list[int] = []
+    for name, part in zip(_PART_NAMES, _parts(rule), strict=False):
+        left = nodes - sum(sizes)
+        sizes.append(min(part.number * classes, left) if part.per_class else part.size(nodes))
+        _check_part(rule, name, sizes[-1], left)
+    return sizes
+
+
+def _parts(rule: Any) -> list[Part]:
+    found = [_PART.fullmatch(text.strip()) for text in str(rule).split("/")]
+    parts = [_part(match) for match in found if match]
+    if (
+        len(parts) != len(found)
+        or len(parts) not in (2, 3)
+        or any((p.share or 0) > 1 for p in parts)
+    ):
+        raise ValueError(
+            f"a split is TRAIN/VAL or TRAIN/VAL/TEST, each part like 500, 15% or 20-per-class, "
+            f"not {rule!r}"
+        )
+    if not (parts[0].number or parts[0].share):
+        raise ValueError(f"split {rule} has no training nodes")
+    return parts
+
+
+def _part(match: re.Match[str]) -> Part:
+    if match["count"]:
+        return Part(int(match["count"]), bool(match["each"]))
+    return Part(share=float(match["share"]) / (100 if match["percent"] else 1))
+
+
+def _check_part(rule: str, name: str, size: int, left: int) -> None:
+    check_count(f"the number of {name} nodes of split {rule}", size, int(name == "training"), left)
 
 
 def generated_count(nodes: int, train_count: int | None) -> int:
@@ -25,13 +118,15 @@ def loaded_split(data: Dataset, train_count: int | None, seed: int) -> Dataset:
     """The file's own split where it has one, or a seeded one, with `train_count` labels."""
     random = random_stream(seed, Stream.SPLIT)
     labelled = data.labels != UNLABELLED
-    if not data._has_own_split:
+    if not data.fixed_split:
         share = round(LOADED_SHARE * labelled.sum())
         val = _choose(labelled, share, random)
         count = max(1, share) if train_count is None else train_count
         check_count("the number of training nodes", count, 1, labelled.sum() - share)
         train = _choose(labelled & ~val, count, random)
-        return trusted(data, train_mask=train, val_mask=val, test_mask=labelled & ~val & ~train)
+        return trusted(
+            data, train_mask=train, val_mask=val, test_mask=scorable_mask(data) & ~val & ~train
+        )
     if train_count is None:
         return data
     unused = labelled & ~observed_mask(data) & ~data.test_mask
@@ -44,15 +139,32 @@ def loaded_split(data: Dataset, train_count: int | None, seed: int) -> Dataset:
 
 def hold_out(data: Dataset, share: float, seed: int = 0) -> Dataset:
     """Move a random `share` of the training nodes into the validation set."""
-    have = int(data.train_mask.sum())
+    count = held_out_count(int(data.train_mask.sum()), share)
+    train = data.train_mask & ~_choose(
+        data.train_mask, count, random_stream(seed, Stream.VALIDATION)
+    )
+    return trusted(data, train_mask=train, val_mask=observed_mask(data) & ~train, fixed_split=True)
+
+
+def held_out_count(have: int, share: float) -> int:
     if not (0 < share < 1 and 0 < round(share * have) < have):
         raise ValueError(
             f"a validation share of {share} leaves none of the {have} training labels "
             "for validation, or none for training"
         )
-    moved = _choose(data.train_mask, round(share * have), random_stream(seed, Stream.VALIDATION))
-    train = data.train_mask & ~moved
-    return trusted(data, train_mask=train, val_mask=observed_mask(data) & ~train)
+    return round(share * have)
+
+
+def _choose_by_class(
+    pool: np.ndarray, labels: np.ndarray, count: int, random: np.random.RandomState
+) -> np.ndarray:
+    """`count` of each class, or all that it has."""
+    nodes = random.permutation(np.flatnonzero(pool & (labels != UNLABELLED)))
+    nodes = nodes[np.argsort(labels[nodes], kind="stable")]
+    rank = np.arange(len(nodes)) - np.searchsorted(labels[nodes], labels[nodes])
+    chosen = np.zeros_like(pool)
+    chosen[nodes[rank < count]] = True
+    return chosen
 
 
 def _choose(pool: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:

@@ -37,5 +37,5 @@ def mlp(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> j
 
 
 def mean_loss(z: jax.Array, scale: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:
-    """Of the logits scale * z, where `scale` is a constant column."""
+    """Of the logits scale * z, where `scale` is a positive column."""
     return tsallis_loss(scale * z, labels, q).mean()

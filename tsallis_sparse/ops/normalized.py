@@ -77,14 +77,23 @@ class Normalized:
         """All rows of then(Â x)."""
         return self.all_rows(self.times(x, self.rows, then))
 
+    def smooth(self, scores: np.ndarray, rounds: int, weight: float) -> np.ndarray:
+        """Rounds of S <- weight Â S + (1 - weight) scores."""
+        smoothed = scores
+        for _ in range(rounds):
+            smoothed = self.propagate(smoothed, lambda rows: weight * rows)
+            smoothed += (1 - weight) * scores
+        return smoothed
+
     def reach(self, span: range, targets: np.ndarray) -> tuple[np.ndarray, sp.csr_array]:
         """The nodes of `span` next to a target, and (A + I)[those nodes, targets].
 
         The nodes are ordered by their number of entries, which makes the length of a row
         predictable, then by their first target, which puts a target's neighbours side by side.
+        A target of -1 is padding.
         """
         position = np.full(self.nodes, -1, np.int32)
-        position[targets] = np.arange(len(targets))
+        position[targets[targets >= 0]] = np.flatnonzero(targets >= 0)
 
         def select(_: range, chunk: sp.csr_array) -> sp.csr_array:
             columns = position[chunk.indices]

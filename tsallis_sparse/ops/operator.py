@@ -87,7 +87,16 @@ def _product(matrix: Matrix, transpose: Matrix, x: jax.Array) -> jax.Array:
         return matrix.multiply(x)
 
 
-_product.defvjp(
-    lambda matrix, transpose, x: (_product(matrix, transpose, x), (transpose, matrix)),
-    lambda swapped, cotangent: (None, None, _product(*swapped, cotangent)),
-)
+def _forward(*operands: Any) -> tuple[jax.Array, tuple[Matrix, Matrix]]:
+    if any(leaf.perturbed for leaf in jax.tree.leaves(operands[:2])):  # Zero would be wrong.
+        raise ValueError("a_hat @ x has a gradient in x, but none in the entries of a_hat")
+    matrix, transpose, x = jax.custom_derivatives.custom_vjp_primal_tree_values(operands)
+    return _product(matrix, transpose, x), (transpose, matrix)
+
+
+def _backward(swapped: tuple[Matrix, Matrix], cotangent: Any) -> tuple[None, None, Any]:
+    is_zero = isinstance(cotangent, jax.custom_derivatives.SymbolicZero)
+    return None, None, None if is_zero else _product(*swapped, cotangent)
+
+
+_product.defvjp(_forward, _backward, symbolic_zeros=True)

@@ -36,6 +36,11 @@ class Shards:
         pieces = process_allgather(padded(own, self._process_rows.max()))
         return np.concatenate([p[:n] for p, n in zip(pieces, self._process_rows, strict=True)])
 
+    def all_shards(self, own: Sequence[np.ndarray]) -> np.ndarray:
+        """Join arrays of one length, one for each of this process's shards, with the others'."""
+        joined = np.concatenate(own)
+        return joined if self.processes == 1 else process_allgather(joined, tiled=True)
+
     def common(self, sizes: Sequence[Sequence[int]]) -> list[int]:
         """Sizes that hold those of every shard, given this process's."""
         largest = np.max(sizes, axis=0)
@@ -79,3 +84,8 @@ def _linear(forward: Callable[[Any], Any], backward: Callable[[Any], Any]) -> Ca
 # and on the way back their shares of the weights' gradients.
 add_up = _linear(lambda x: jax.lax.psum(x, AXIS), lambda g: g)
 add_up_gradients = _linear(lambda x: x, lambda g: jax.lax.psum(g, AXIS))
+
+
+def add_up_own_rows(shares: jax.Array) -> jax.Array:
+    """Between the hidden layers of a deeper model, a shard needs the sums for its own nodes."""
+    return jax.lax.psum_scatter(shares, AXIS, tiled=True)

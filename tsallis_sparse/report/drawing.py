@@ -1,5 +1,6 @@
 """One graph, drawn twice: as `shannon` and as `learned-q` classify it."""
 
+import textwrap
 from dataclasses import fields
 
 import networkx as nx
@@ -9,18 +10,20 @@ from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import breadth_first_order
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.data.load import load
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.report import style
+from tsallis_sparse.report.names import completed
 from tsallis_sparse.report.style import Plate
-from tsallis_sparse.study.runs import run
-from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.scores import scored_labels
+from tsallis_sparse.settings import DECLARED
+from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record
+from tsallis_sparse.study.sweep import ORIGINAL_METHODS
 
 _ETA = 0.4
 _MAX_TRAINED, _MAX_DRAWN = 100_000, 700
-_COPIED = ("seed", "train_count", "val_share", "eta", "method", "q", "preset", "steps", "hidden")
+_MAX_NAMED_CLASSES = 20  # A longer legend would leave the graph no room.
 
 
 def predictions(runs: pd.DataFrame, records: list[Record]) -> Plate:
@@ -31,9 +34,7 @@ def predictions(runs: pd.DataFrame, records: list[Record]) -> Plate:
         f"It needs shannon and learned-q on one graph of at most {_MAX_TRAINED:,} nodes.",
     )
     usable = runs[~runs.failed & runs.loss.isna() & (runs.nodes <= _MAX_TRAINED)]
-    usable = usable[usable.method.isin(["shannon", "learned-q"])].assign(
-        distance=abs(runs.eta - _ETA)
-    )
+    usable = usable[usable.method.isin(ORIGINAL_METHODS)].assign(distance=abs(runs.eta - _ETA))
     for (*_, context), paired in usable.groupby(["distance", "nodes", "seed", "eta", "context"]):
         if len(pair := paired.drop_duplicates("method")) == 2:
             try:
@@ -46,25 +47,31 @@ def predictions(runs: pd.DataFrame, records: list[Record]) -> Plate:
 def _source(record: Record) -> Source:
     if "graph_digest" not in record:
         return Generated(BlockModel(**{f.name: record[f.name] for f in fields(BlockModel)}))
-    source = Loaded(record["graph"], load(record["graph"], **record["graph_options"]))
-    if source.describe()["graph_digest"] != record["graph_digest"]:
-        raise ValueError(f"{source.name} has changed since the sweep")
-    return source
+    if record["graph_options"] is None or record["graph"] == "dataset":
+        raise ValueError("it was a Dataset in memory, and not a file")
+    return Loaded.of(record["graph"], **record["graph_options"])
+
+
+def _run_again(record: Record, source: Source) -> Run:
+    given = {name: value for name, value in completed(record).items() if name in DECLARED}
+    given |= {"noise": record.get("transitions") or record["noise"]}
+    run = Run.of(source, given | {"device": "cpu", "backend": None, "shards": None})
+    if run.described.get("graph_digest") != record.get("graph_digest"):
+        raise ValueError(f"{record['graph']} has changed since the sweep")
+    return run
 
 
 def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
-    source, noise = _source(pair[0]), pair[0].get("transitions") or pair[0]["noise"]
-    settings = [
-        Settings(source, noise=noise, device="cpu", **{k: r[k] for k in _COPIED}).resolved()
-        for r in pair
-    ]
-    data = settings[0].noisy_data(settings[0].build_graph())
-    results = [run(each, data)[1] for each in settings]
+    source = _source(pair[0])
+    runs = [_run_again(record, source) for record in pair]
+    data = runs[0].task()
+    results = [run.execute(data)[1] for run in runs]
     nodes = _drawn_nodes(data)
     graph = nx.from_scipy_sparse_array(data.adjacency[nodes][:, nodes])
     points = np.array(list(nx.spring_layout(graph, seed=0, weight=None, iterations=60).values()))
     titles = [
-        f"{s.method}: {r.test_accuracy:.1%} right" for s, r in zip(settings, results, strict=True)
+        f"{record['method']}: {result.test_accuracy:.1%} right"
+        for record, result in zip(pair, results, strict=True)
     ]
     figure, axes = style.panels(titles, 2)
     figure.set_size_inches(10, 5.6)
@@ -76,9 +83,12 @@ def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
                 "color": style.COLOURS[1 + label % 7],
                 "marker": style.MARKERS[label % len(style.MARKERS)],
             }
-            name = f"class {data.class_names[label]}"
+            name = f"class {textwrap.shorten(data.class_names[label], 40, placeholder='…')}"
+            name = name if style.is_drawable(name) else f"class number {label + 1}"
+            name = name if data.num_classes <= _MAX_NAMED_CLASSES else "_"
             axis.scatter(*points[result.predictions[nodes] == label].T, s=14, label=name, **look)
-        wrong = (data.test_mask & (result.predictions != data.labels))[nodes]
+        truth, tested, _ = scored_labels(data)
+        wrong = (tested & (result.predictions != truth))[nodes]
         axis.scatter(
             *points[wrong].T,
             s=65,
@@ -93,6 +103,14 @@ def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
         f"{context}, η = {pair[0]['eta']:g}, the first seed ({pair[0]['seed']}). Colours are "
         f"predicted classes. {len(nodes):,} of {data.num_nodes:,} nodes are drawn."
     )
+    if data.num_classes > _MAX_NAMED_CLASSES:
+        caption += f" Its {data.num_classes} classes are too many to name, and share colours."
+    elif numbered := [
+        f"number {label + 1} is {name}"
+        for label, name in enumerate(data.class_names)
+        if not style.is_drawable(name)
+    ]:
+        caption += f" Class {', '.join(numbered)}."
     return plate._replace(caption=caption, figure=figure)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from tsallis_sparse.methods import METHODS, find_method
 from tsallis_sparse.report import style
 from tsallis_sparse.report.style import MAX_PANELS, Plate
 from tsallis_sparse.report.summary import distinct_runs
@@ -27,7 +28,10 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
     sizes = cells.groupby("context").nodes.nunique().max()
     titles = [f"{nodes:,} nodes\n{context}" for (context, nodes), _ in groups[:MAX_PANELS]]
     figure, axes = style.panels(
-        titles, min(sizes, 4) if sizes > 1 else 3, sharex=True, sharey=cells.graph.nunique() == 1
+        titles,
+        min(sizes, 4) if sizes > 1 else 3,
+        sharex=True,
+        sharey=cells.graph_name.nunique() == 1,
     )
     styles, etas = style.named_styles(variants), sorted(set(cells.eta))
     gap = min(np.diff(etas), default=0.1)
@@ -49,8 +53,7 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
 def q_curves(runs: pd.DataFrame) -> Plate:
     plate = Plate("q", "q during training", "Add --method learned-q to the sweep to see it.")
     runs = distinct_runs(runs)
-    runs = runs[(runs.method == "learned-q") & ~runs.failed]
-    if runs.empty:
+    if "q_curve" not in runs or (runs := runs.dropna(subset="q_curve")).empty:
         return plate
     richest = runs.groupby(["context", "nodes"]).size().idxmax()
     runs = runs[(runs.context == richest[0]) & (runs.nodes == richest[1])]
@@ -118,11 +121,13 @@ def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
 
 def costs(runs: pd.DataFrame) -> Plate:
     plate = Plate("cost", "Step time and memory", "No run finished.")
-    runs = runs[~runs.failed]
+    runs = runs[runs.step_seconds > 0]
     if runs.empty:
         return plate
-    if (runs.method != "refined").any():  # Its second stage is another workload.
-        runs = runs[runs.method != "refined"]
+    # Another stage, or another loss, is another workload.
+    plain = [name for name in METHODS if find_method(name).is_plain]
+    if runs.method.isin(plain).any():
+        runs = runs[runs.method.isin(plain)]
     runs = runs[runs.val_share == runs.val_share.min()]
     machines = [h.get("gpu") or f"{h['processor']}, {h['cores']} cores" for h in runs.hardware]
     shards = [f", {count} shards" if count > 1 else "" for count in runs.shards]

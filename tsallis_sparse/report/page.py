@@ -7,7 +7,9 @@ import jinja2
 import matplotlib
 import pandas as pd
 
+from tsallis_sparse.files import staged
 from tsallis_sparse.report import drawing, figures, history, style
+from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.style import Plate
 from tsallis_sparse.report.summary import run_table, summarize, with_interval
 from tsallis_sparse.spreadsheet import write_csv
@@ -19,7 +21,11 @@ _MAX_PRINTED_ROWS = 60
 def write_report(folders: list[Path], out: Path) -> str:
     """Returns the page's tables as text."""
     records, benchmarks = _read(folders)
-    out.mkdir(parents=True, exist_ok=True)
+    with staged(out) as unfinished:
+        return _write(records, benchmarks, unfinished)
+
+
+def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path) -> str:
     plates: list[Plate] = []
     tables: dict[str, pd.DataFrame] = {}
     with matplotlib.rc_context(style.SETTINGS):
@@ -27,6 +33,7 @@ def write_report(folders: list[Path], out: Path) -> str:
             runs = run_table(records)
             cells, variants = summarize(runs), list(runs.variant.unique())
             _save_table(out / "summary.csv", cells)
+            (out / "table.tex").write_text(latex_tables(cells, variants), "utf-8")
             tables |= _study_tables(runs, cells)
             plates += [
                 figures.accuracy(cells, variants),
@@ -92,12 +99,14 @@ def _study_tables(runs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataF
                 "method": row.variant,
                 "seeds": f"{row.seeds}" + f" (+{row.failed} failed)" * bool(row.failed),
                 "wrong labels (%)": with_interval(row.changed_share, float("nan")),
+                "estimate (%)": with_interval(row.estimated_noise, float("nan")),
+                "validation (%)": with_interval(row.val_accuracy, float("nan")),
                 "accuracy (%)": with_interval(row.accuracy, row.accuracy_interval),
                 "gain (points)": with_interval(row.gain, row.gain_interval, "+"),
                 "final q": "" if pd.isna(row.final_q) else f"{row.final_q:.2f}",
             }
             for row in rows.itertuples()
-        )
+        ).loc[:, lambda table: (table != "").any()]
     return tables
 
 
@@ -115,6 +124,7 @@ def _save_figure(plate: Plate, out: Path) -> str | None:
     """Returns the PNG in base 64."""
     if plate.figure is None:
         return None
+    style.spell_out_missing_signs(plate.figure)
     plate.figure.savefig(out / f"{plate.name}.pdf", metadata={"CreationDate": None})
     plate.figure.savefig(png := out / f"{plate.name}.png", dpi=130)
     return base64.b64encode(png.read_bytes()).decode()

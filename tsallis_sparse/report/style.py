@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, font_manager
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullLocator
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
@@ -51,6 +52,21 @@ def panels(titles: list[str], columns: int, **sharing: Any) -> tuple[Figure, lis
     for unused in axes[len(titles) :]:
         unused.remove()
     return figure, axes[: len(titles)]
+
+
+def is_drawable(text: str) -> bool:
+    """Whether the font has every sign. It would draw the others as boxes."""
+    signs = font_manager.get_font(
+        font_manager.findfont(font_manager.FontProperties())
+    ).get_charmap()
+    return all(ord(sign) in signs for sign in text.replace("\n", ""))
+
+
+def spell_out_missing_signs(figure: Figure) -> None:
+    """As Unicode code points, for a name that the page's tables show properly."""
+    for text in figure.findobj(Text):
+        if not is_drawable(shown := text.get_text()):
+            text.set_text("".join(s if is_drawable(s) else f"<U+{ord(s):04X}>" for s in shown))
 
 
 def named_styles(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:

@@ -12,42 +12,41 @@ import jax.numpy as jnp
 import numpy as np
 
 from tsallis_sparse import memory
-from tsallis_sparse.fitting import scan_length
+from tsallis_sparse.fitting import first_stage
+from tsallis_sparse.gcn.plan import SparseInputs
+from tsallis_sparse.gcn.step import Operands, State
+from tsallis_sparse.gcn.trainer import scan_length
 from tsallis_sparse.ops import dense
-from tsallis_sparse.plan import SparseInputs
-from tsallis_sparse.step import Operands, State, jitted_steps
 from tsallis_sparse.study.environment import describe_environment
-from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.traces import trace_stages
-from tsallis_sparse.training import Setup
 
 _TIMED_SCANS = 9
 
 
-def profile(settings: Settings, out: Path) -> dict[str, Any]:
+def profile(run: Run, out: Path) -> dict[str, Any]:
     """Also writes `out/trace.json.gz` for Perfetto, and `out/plugins` for XProf."""
     seconds: dict[str, float] = {}
     with _timed(seconds, "generate"):
-        data = settings.noisy_data(settings.build_graph())
+        data = run.task()
     with _timed(seconds, "prepare"):
-        setup = Setup.of(data, **settings.training_arguments())
-        state, operands, seconds["transfer"] = setup.operands(data.train_mask, data.labels)
+        trainer, step, state, operands = first_stage(data, run.settings)
+    seconds["transfer"] = trainer.books.transfer_seconds
     seconds["prepare"] -= seconds["transfer"]
-    length = scan_length(min(settings.steps or 1, 100), data.num_nodes)
+    length = scan_length(min(run.settings.steps, 100), data.num_nodes)
     with _timed(seconds, "compile"):
-        scan = jitted_steps(setup.program, length).lower(state, operands).compile()
+        scan = step.compiled(length, state, operands)
     times = [t / length for t in _times(lambda: scan(state, operands), _TIMED_SCANS)]
-    device = setup.planner.shards.devices[0]
+    device = trainer.shards.devices[0]
     usage = {
         "peak_host": memory.peak_host_bytes(),
         "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
         "temporary": scan.memory_analysis().temp_size_in_bytes,
     }
-    step = jitted_steps(setup.program, None)
-    stages = trace_stages(step, state, operands, out, len(setup.planner.shards.devices))
-    floor = _floor(state, operands, device, settings.shards)
+    stages = trace_stages(step.jitted(), state, operands, out, len(trainer.shards.devices))
+    floor = _floor(state, operands, device, run.settings.shards)
     return {
-        **settings.describe(),
+        **run.described,
         "seconds": seconds,
         "step_seconds": {"median": statistics.median(times), "min": min(times), "max": max(times)},
         "stage_seconds": stages,
@@ -75,18 +74,21 @@ def _times(call: Callable[[], Any], repeats: int) -> list[float]:
 
 def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[str, float]:
     """The step's arithmetic at the device's matrix rate, or its traffic at the copy rate."""
-    (features, hidden), classes = state.params.w1.shape, state.params.w2.shape[1]
-    inputs, _, to_targets = operands.train.sources
-    targets, sources = to_targets.shape
-    # Forward, again in the backward pass (cheaper than storing the hidden matrix), and gradients.
+    inputs, hops = operands.train.sources
+    first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
+    sources = hops[0].to_next.shape[1]
+    # A product takes three passes: forward, and the gradients of its weights and of its input.
+    # The first needs no gradient of its input, but is computed again rather than stored.
     if isinstance(inputs, SparseInputs):
         weights = jax.tree.leaves((inputs.spread.weights, inputs.features.weights))
-        multiply_adds = hidden * (sum(w.size for w in weights) / shards + 3 * sources * classes)
+        multiply_adds = sum(w.size for w in weights) / shards * first.size / first.shape[-2]
     else:
-        multiply_adds = 3 * sources * hidden * (features + classes)
+        multiply_adds = (3 if later else 2) * sources * first.size
     # Operands are read once. What passes between stages is written and read, in each direction.
-    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards
-    moved += 4 * 4 * classes * (sources + targets) + 6 * state.params.w1.nbytes
+    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards + 6 * first.nbytes
+    for hop, w in zip(hops, later, strict=False):
+        multiply_adds += 3 * hop.to_next.shape[1] * w.size
+        moved += 4 * 4 * w.shape[-1] * sum(hop.to_next.shape)
     with jax.default_device(device):
         rate, bandwidth = _matrix_rate(device.platform), _copy_rate(device.platform)
     return {

@@ -1,66 +1,157 @@
 """One run, from its settings to its record. `train` and `sweep` both go through here."""
 
+import hashlib
+import json
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.data.noise import changed_share
-from tsallis_sparse.fitting import DivergedError, Progress, Result, fit
+from tsallis_sparse.data.noise import changed_share, checked_transitions, corrupt
+from tsallis_sparse.data.splits import held_out_count, hold_out
+from tsallis_sparse.devices import find_devices
+from tsallis_sparse.fitting import Result, fit_with
+from tsallis_sparse.functions import name_of, plain_values, source_digest
+from tsallis_sparse.gcn.network import DivergedError
+from tsallis_sparse.gcn.own_loss import own_loss
+from tsallis_sparse.gcn.trainer import Progress
 from tsallis_sparse.memory import TooLargeError
+from tsallis_sparse.ops.shards import Shards
+from tsallis_sparse.scores import scored_labels
+from tsallis_sparse.settings import DECLARED, Settings, resolve, value_before
 from tsallis_sparse.study.environment import describe_environment
-from tsallis_sparse.study.settings import Settings
-from tsallis_sparse.study.store import FORMAT, Record
+from tsallis_sparse.study.sources import Generated, Source
+from tsallis_sparse.study.store import FIRST_SETTINGS, FORMAT, Record
 
 FAILURES = (DivergedError, TooLargeError, MemoryError, jax.errors.JaxRuntimeError)
 _OUTCOMES = ("edges", "test_accuracy", "final_loss", "final_q", "step_seconds", "compile_seconds")
+_ONLY_NAMES = ("graph_name", "graph_options", "loss_values", "method_values")
 _Q_CURVE_POINTS = 21
+# From a function, and the shapes of the logits that it gets if it is a loss, to a digest.
+Digester = Callable[[Any, tuple[tuple[int, int], ...]], str]
 
 
-def run(
-    settings: Settings, data: Dataset, progress: Progress | None = None
-) -> tuple[Record, Result]:
-    result = fit(data, steps=settings.steps, progress=progress, **settings.training_arguments())
-    entries = data.adjacency.nnz
-    if not data._holds_all_rows:
-        shards = settings.split_rows()
+def digest_function(function: Any, shapes: tuple[tuple[int, int], ...]) -> str:
+    if not shapes:
+        return source_digest(function)
+    traced = "".join(own_loss(function, shape).digest for shape in shapes)
+    return hashlib.sha256(traced.encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    source: Source
+    settings: Settings
+    described: dict[str, Any]  # The graph and every setting, as the record holds them.
+
+    @staticmethod
+    def of(source: Source, given: dict[str, Any], digest: Digester = digest_function) -> "Run":
+        """Checks all that can be checked without generating the graph."""
+        settings = resolve(given, source.preset)
+        described = source.describe(settings) | {n: getattr(settings, n) for n in DECLARED}
+        nodes, classes, method = described["nodes"], described["classes"], settings.method
+        rows, validates = source.split_sizes(settings)
+        if settings.val_share:
+            rows, validates = rows - held_out_count(rows, settings.val_share), True
+        if settings.keep_best and not validates:
+            raise ValueError("keep_best needs validation labels; give a split or a val_share")
+        shards = Shards(find_devices(settings.device, settings.shards), nodes)
+        if method.whole_graph and shards.processes > 1:
+            raise ValueError(f"method {method.name} runs in one process only")
+        if not isinstance(settings.noise, str):
+            checked_transitions(settings.noise, classes)
+            described |= {"noise": "matrix", "transitions": list(map(list, settings.noise))}
+        described["method"] = method.name
+        if not method.is_built_in:
+            described["method_digest"] = digest(method.run, ())
+            described["method_values"] = plain_values(method.run)
+        if settings.loss is not None:
+            shapes = ((rows, classes), *[(nodes, classes)] * method.every_node)
+            described["loss"] = f"{name_of(settings.loss)}-{digest(settings.loss, shapes)}"
+            described["loss_values"] = plain_values(settings.loss)
+        return Run(source, settings, described)
+
+    @cached_property
+    def key(self) -> str:
+        """Names the work. A setting at its value from before it existed leaves the key alone."""
+        added = DECLARED.keys() - FIRST_SETTINGS
+        unsaid = {name: value_before(name, self.settings.preset) for name in added}
+        fields = {
+            name: value
+            for name, value in self.described.items()
+            if value != unsaid.get(name) and name not in _ONLY_NAMES
+        }
+        if "graph_digest" in fields:
+            del fields["graph"]
+        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:20]
+
+    def task(self, graph: Dataset | None = None) -> Dataset:
+        """The graph with this run's split and noise."""
+        settings = self.settings
+        data = self.source.split(graph or self.source.build(settings), settings)
+        if settings.val_share:
+            data = hold_out(data, settings.val_share, settings.seed)
+        return corrupt(data, settings.eta, settings.noise, settings.seed)
+
+    def execute(self, data: Dataset, progress: Progress | None = None) -> tuple[Record, Result]:
+        result = fit_with(data, self.settings, progress)
+        _, tested, is_clean = scored_labels(data)
+        trained = len(result.loss_history) > 0
+        outcome: dict[str, Any] = {
+            "edges": self._edges(data),
+            "train_labels": int(data.train_mask.sum()),
+            "val_labels": 0 if data.val_mask is None else int(data.val_mask.sum()),
+            "test_nodes": int(tested.sum()),
+            "clean_labels": is_clean,
+            "changed_share": changed_share(data),
+            "test_accuracy": None if math.isnan(result.test_accuracy) else result.test_accuracy,
+            "val_accuracy": None if math.isnan(result.val_accuracy) else result.val_accuracy,
+            "classes_predicted": int(np.count_nonzero(np.bincount(result.predictions))),
+            "final_loss": float(result.loss_history[-1]) if trained else None,
+            # 0.3, and not float32's 0.30000001.
+            "final_q": float(str(result.q_history[-1])) if trained else None,
+            "best_step": result.best_step,
+            "step_seconds": result.step_seconds,
+            "compile_seconds": result.compile_seconds,
+            "step_bytes": result.step_bytes,
+        }
+        if self.settings.method.learns_q:
+            outcome["q_curve"] = _q_curve(result.q_history)
+        record = self._record("ok", outcome)
+        return record | {k: v for k, v in result.details.items() if k not in record}, result
+
+    def failure(self, error: Exception) -> Record:
+        """For one of `FAILURES`. A runtime error other than a lack of memory is raised again."""
+        if isinstance(error, jax.errors.JaxRuntimeError) and not is_out_of_memory(error):
+            raise error
+        status = "diverged" if isinstance(error, DivergedError) else "out_of_memory"
+        cause = str(error).partition("\n")[0] or "out of memory"
+        return self._record(status, dict.fromkeys((*_OUTCOMES, "val_accuracy")) | {"error": cause})
+
+    @property
+    def holds_whole_graph(self) -> bool:
+        """Each of several processes generates only its own rows' edges."""
+        return jax.process_count() == 1 or not isinstance(self.source, Generated)
+
+    def _edges(self, data: Dataset) -> int:
+        if self.holds_whole_graph:
+            return data.adjacency.nnz // 2
+        shards = Shards(find_devices(self.settings.device, self.settings.shards), data.num_nodes)
         own = np.diff(data.adjacency.indptr[shards.rows.start : shards.rows.stop + 1])
-        entries = int(shards.all_rows(own).sum(dtype=np.int64))
-    outcome: dict[str, Any] = {
-        "edges": entries // 2,
-        "train_labels": int(data.train_mask.sum()),
-        "changed_share": changed_share(data),
-        "test_accuracy": None if math.isnan(result.test_accuracy) else result.test_accuracy,
-        "final_loss": float(result.loss_history[-1]),
-        "final_q": float(str(result.q_history[-1])),  # 0.3, and not float32's 0.30000001.
-        "best_step": result.best_step,
-        "step_seconds": result.step_seconds,
-        "compile_seconds": result.compile_seconds,
-        "step_bytes": result.step_bytes,
-    }
-    if settings.method == "learned-q":
-        outcome["q_curve"] = _q_curve(result.q_history)
-    return _record(settings, "ok", outcome), result
+        return int(shards.all_rows(own).sum(dtype=np.int64)) // 2
 
-
-def failure_record(settings: Settings, error: Exception) -> Record:
-    """For one of `FAILURES`. A runtime error other than a lack of memory is raised again."""
-    if isinstance(error, jax.errors.JaxRuntimeError) and not is_out_of_memory(error):
-        raise error
-    status = "diverged" if isinstance(error, DivergedError) else "out_of_memory"
-    cause = str(error).partition("\n")[0] or "out of memory"
-    return _record(settings, status, dict.fromkeys(_OUTCOMES) | {"error": cause})
+    def _record(self, status: str, outcome: dict[str, Any]) -> Record:
+        head = {"format": FORMAT, "status": status, "key": self.key}
+        return head | self.described | outcome | describe_environment(self.settings.device)
 
 
 def is_out_of_memory(error: Exception) -> bool:
     return any(sign in str(error).lower() for sign in ("resource_exhausted", "out of memory"))
-
-
-def _record(settings: Settings, status: str, outcome: dict[str, Any]) -> Record:
-    head = {"format": FORMAT, "status": status, "key": settings.key()}
-    return head | settings.describe() | outcome | describe_environment(str(settings.device))
 
 
 def _q_curve(history: np.ndarray) -> list[list[float]]:

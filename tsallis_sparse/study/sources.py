@@ -1,16 +1,24 @@
 """Where a run's graph comes from, and how a record names it."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+import warnings
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse.data.dataset import Dataset, trusted
+from tsallis_sparse import memory
+from tsallis_sparse.checks import check_count
+from tsallis_sparse.data import splits
+from tsallis_sparse.data.dataset import Dataset, has_validation, observed_mask, trusted
+from tsallis_sparse.data.load import load
 from tsallis_sparse.data.sbm import BlockModel, generate
-from tsallis_sparse.data.splits import generated_split, loaded_split
+from tsallis_sparse.devices import find_devices
+from tsallis_sparse.messages import DoubtWarning
+from tsallis_sparse.ops.shards import Shards
+from tsallis_sparse.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -18,57 +26,130 @@ class Generated:
     model: BlockModel
     preset = "sbm"
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, settings: Settings) -> dict[str, Any]:
         fields = asdict(self.model)
         for name in ("degree", "homophily", "feature_noise", "degree_exponent"):
             fields[name] = None if fields[name] is None else float(fields[name])
         return {"graph": "sbm", **fields}
 
-    def build(self, seed: int, rows: range | None = None) -> Dataset:
-        return generate(self.model, seed, rows=rows)
+    def build(self, settings: Settings) -> Dataset:
+        """This process's rows, once the whole run is known to fit."""
+        model = self.model
+        shards = Shards(find_devices(settings.device, settings.shards), model.nodes)
+        graph = memory.graph_bytes(model.nodes, model.entries / shards.processes, model.features)
+        memory.require_for_training(self.workload(settings), shards, also=graph)
+        return generate(model, settings.seed, rows=shards.rows)
 
-    def split(self, data: Dataset, train_count: int | None, seed: int) -> Dataset:
-        if train_count is None:
+    def split(self, data: Dataset, settings: Settings) -> Dataset:
+        if settings.split is not None:
+            return splits.split(data, settings.split, settings.seed)
+        if settings.train_count is None:
             return data
-        return trusted(data, **generated_split(data.num_nodes, train_count, seed))
+        masks = splits.generated_split(data.num_nodes, settings.train_count, settings.seed)
+        return trusted(data, **masks)
+
+    def split_sizes(self, settings: Settings) -> tuple[int, bool]:
+        """The number of training labels, and whether there are validation labels."""
+        if settings.split is not None:
+            sizes = splits.expected_sizes(settings.split, self.model.nodes, self.model.classes)
+            return sizes[0], sizes[1] > 0
+        count = splits.generated_count(self.model.nodes, settings.train_count)
+        check_count("the number of training nodes", count, 1, self.model.nodes)
+        return count, False
+
+    def workload(self, settings: Settings) -> memory.Workload:
+        model, thinned = self.model, settings.input_dropout and settings.dropout
+        return memory.Workload(
+            nodes=model.nodes,
+            entries=model.entries,
+            features=model.features,
+            sparse_entries=model.nodes * model.features if thinned else None,
+            classes=model.classes,
+            hidden=settings.hidden,
+            layers=settings.layers,
+            targets=model.nodes if settings.method.every_node else self.split_sizes(settings)[0],
+            fused=settings.backend == "native",
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loaded:
-    name: str
     data: Dataset
-    reading: tuple[tuple[str, Any], ...] = ()  # The arguments that it was loaded with.
+    name: str
+    path: str | None = None
+    reading: dict[str, Any] | None = None  # The other arguments that it was loaded with.
+    _sizes: dict[Any, tuple[int, bool]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(graph: Any, name: str | None = None, **reading: Any) -> "Loaded":
+        """From a Dataset, or from anything that `load` reads."""
+        data = graph if isinstance(graph, Dataset) else load(graph, **reading)
+        name = name or data.name or f"graph of {data.num_nodes:,} nodes"
+        if isinstance(graph, str) or hasattr(graph, "__fspath__"):
+            return Loaded(data, name, str(graph), reading)
+        return Loaded(data, name)
 
     @property
     def preset(self) -> str:
-        return self.data._preset
+        return self.data.preset
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "graph": self.name,
+    def describe(self, settings: Settings) -> dict[str, Any]:
+        data = self.data
+        described = {
+            "graph": self.path or self.name,
+            "graph_name": self.name,
             "graph_digest": self._digest,
-            "graph_options": dict(self.reading),
-            "nodes": self.data.num_nodes,
-            "features": self.data.features.shape[1],
-            "classes": self.data.num_classes,
+            "graph_options": self.reading,
+            "nodes": data.num_nodes,
+            "features": data.features.shape[1],
+            "classes": data.num_classes,
         }
+        # Clean labels decide the score where they differ on a node that can be tested.
+        anywhere, outside_training = self._clean_labels_differ
+        if outside_training or (anywhere and settings.split is not None):
+            described["clean_digest"] = self._clean_digest
+        return described
 
-    def build(self, seed: int, rows: range | None = None) -> Dataset:
+    def build(self, settings: Settings) -> Dataset:
         return self.data
 
-    def split(self, data: Dataset, train_count: int | None, seed: int) -> Dataset:
-        return loaded_split(data, train_count, seed)
+    def split(self, data: Dataset, settings: Settings) -> Dataset:
+        if settings.split is not None:
+            return splits.split(data, settings.split, settings.seed)
+        return splits.loaded_split(data, settings.train_count, settings.seed)
+
+    def split_sizes(self, settings: Settings) -> tuple[int, bool]:
+        if (rule := (settings.split, settings.train_count)) not in self._sizes:
+            with warnings.catch_warnings(action="ignore", category=DoubtWarning):  # The run warns.
+                data = self.split(self.data, settings)
+            self._sizes[rule] = int(data.train_mask.sum()), has_validation(data)
+        return self._sizes[rule]
+
+    @cached_property
+    def _clean_labels_differ(self) -> tuple[bool, bool]:
+        data = self.data
+        differs = data.labels != data.clean_labels
+        never_tested = observed_mask(data) & data.fixed_split
+        return bool(differs.any()), bool((differs & ~never_tested).any())
+
+    @cached_property
+    def _clean_digest(self) -> str:
+        return _digest_of([self.data.clean_labels])
 
     @cached_property
     def _digest(self) -> str:
         """Of the contents, so that an edited file is new work and a moved one is not."""
-        data, digest = self.data, hashlib.sha256()
-        masks = [data.train_mask, data.val_mask, data.test_mask] if data._has_own_split else []
-        parts: list[Any] = [data.adjacency, data.features, data.labels, *masks]
-        for part in parts:
-            for array in (part.indptr, part.indices, part.data) if sp.issparse(part) else (part,):
-                digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-        return digest.hexdigest()[:16]
+        data = self.data
+        masks = [data.train_mask, data.val_mask, data.test_mask] if data.fixed_split else []
+        return _digest_of([data.adjacency, data.features, data.labels, *masks])
+
+
+def _digest_of(parts: list[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        for array in (part.indptr, part.indices, part.data) if sp.issparse(part) else (part,):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
 
 
 Source = Generated | Loaded

@@ -10,6 +10,20 @@ from filelock import FileLock
 FORMAT = 1
 RECORDS = "records.jsonl"
 Record = dict[str, Any]
+# Every record has these. A key holds them always, and later settings only where they are in use.
+FIRST_SETTINGS = {"seed", "train_count", "val_share", "eta", "noise", "method", "q", "loss"}
+FIRST_SETTINGS |= {"preset", "steps", "hidden", "backend", "device", "shards"}
+_REQUIRED = FIRST_SETTINGS | {
+    "key",
+    "status",
+    "graph",
+    "nodes",
+    "features",
+    "classes",
+    "test_accuracy",
+}
+_REQUIRED |= {"final_q", "step_seconds", "hardware", "versions"}
+_OF_GENERATED = {"degree", "homophily", "feature_noise", "degree_exponent"}
 
 
 class Store:
@@ -21,12 +35,17 @@ class Store:
         self.records: dict[str, Record] = {}
         self._lock = FileLock(folder / f".{RECORDS}.lock")
         self._bytes_read = self._lines_read = 0
+        self._last_line = b""
         self.refresh()
 
     def refresh(self) -> None:
         """Read what is new, and remove a torn last line. Under the lock, nobody is writing it."""
         with self._lock, self.path.open("a+b") as file:
-            file.seek(self._bytes_read)
+            file.seek(self._bytes_read - len(self._last_line))
+            if file.read(len(self._last_line)) != self._last_line:  # Somebody has edited it.
+                self.records, self._bytes_read, self._lines_read = {}, 0, 0
+                self._last_line = b""
+                file.seek(0)
             for line in file.readlines():
                 if _is_torn(line):
                     file.truncate(self._bytes_read)
@@ -35,11 +54,14 @@ class Store:
                 if line.strip():
                     record = _parse(line, self.path, self._lines_read)
                     self.records[record["key"]] = record
-                self._bytes_read += len(line)
                 if not line.endswith(b"\n"):
-                    self._bytes_read += file.write(b"\n")
+                    file.write(b"\n")
+                    line += b"\n"
+                self._bytes_read += len(line)
+                self._last_line = line if line.strip() else self._last_line + line
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record) -> Record:
+        """Returns what the folder then holds for its key."""
         with self._lock:
             self.refresh()
             if record["key"] not in self.records:
@@ -48,6 +70,7 @@ class Store:
                     file.flush()
                     os.fsync(file.fileno())
                 self.refresh()
+            return self.records.get(record["key"], record)
 
 
 def read_records(folder: Path) -> list[Record]:
@@ -74,8 +97,6 @@ def _parse(line: bytes, path: Path, number: int) -> Record:
     try:
         record = json.loads(line)
         is_newer = record["format"] > FORMAT
-        if not is_newer:
-            record["key"], record["status"]
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path}, line {number}, is not a record; mend or delete it") from error
     if is_newer:
@@ -83,4 +104,7 @@ def _parse(line: bytes, path: Path, number: int) -> Record:
             f"{path}, line {number}, has format {record['format']}, and this version reads up to "
             f"{FORMAT}; upgrade tsallis-sparse"
         )
+    required = _REQUIRED | ({"graph_options"} if "graph_digest" in record else _OF_GENERATED)
+    if missing := sorted(required - record.keys()):
+        raise ValueError(f"{path}, line {number}, lacks {', '.join(missing)}; mend or delete it")
     return record

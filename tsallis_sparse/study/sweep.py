@@ -1,7 +1,9 @@
 """Runs a grid of settings, and skips what its folder already holds."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,130 +11,138 @@ from typing import Any
 import numpy as np
 
 from tsallis_sparse.checks import check_count
-from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.data.load import load
 from tsallis_sparse.data.sbm import BlockModel
-from tsallis_sparse.step import NodeLoss
-from tsallis_sparse.study.runs import FAILURES, failure_record, run
-from tsallis_sparse.study.settings import Settings
+from tsallis_sparse.functions import named
+from tsallis_sparse.methods import find_method
+from tsallis_sparse.settings import DECLARED, refuse_others, takes_settings
+from tsallis_sparse.study.runs import FAILURES, Run, digest_function
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record, Store
 
 ORIGINAL_ETAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 ORIGINAL_METHODS = ("shannon", "learned-q")
 DEFAULT_SEEDS = 10
+MAX_RUNS = 200_000  # A grid is checked, and held in memory, before its first run.
+AXES = [name for name in DECLARED if name != "seed"]
+_MODEL_NAMES = [field.name for field in fields(BlockModel)]
 
 
+@takes_settings(AXES)
 def sweep(
     out: str | PathLike[str],
     *,
     nodes: int | Sequence[int] | None = None,
     graph: Any = None,
     eta: float | Sequence[float] = ORIGINAL_ETAS,
-    noise: Any = "resample",
-    train_count: int | Sequence[int | None] | None = None,
-    val_share: float | Sequence[float] = 0.0,
-    method: str | Sequence[str] = ORIGINAL_METHODS,
-    q: float | Sequence[float | None] | None = None,
-    loss: NodeLoss | Sequence[NodeLoss | None] | None = None,
-    preset: str | None = None,
-    steps: int | None = None,
+    method: Any = ORIGINAL_METHODS,
     seed: int = 0,
     seeds: int = DEFAULT_SEEDS,
-    backend: str = "auto",
-    device: str | None = None,
+    **settings: Any,
 ) -> list[Record]:
     """Run every combination of the settings given as lists, and return their records.
 
-    Each record is saved in `out/records.jsonl` as its run ends, and is never run again. The
-    settings are those of `fit` and `corrupt`, and None in a list stands for the default.
+    Each record is saved in `out/records.jsonl` as its run ends, and is never run again. None in a
+    list stands for the default. `q` and `loss` apply to the methods that take them. A dict in
+    place of a list gives graphs, and your own losses and methods, their names in the report.
 
     Args:
-        nodes: Sizes of the standard block model, by default 600.
+        nodes: Sizes of the block model, by default 600. The other arguments of `sbm` apply too.
         graph: Instead, Datasets, or paths or names for `load`.
-        val_share: The share of training labels held out to choose the best step.
-        q: Applies to every method but "shannon".
         seeds: How many, from `seed` up.
     """
-    if nodes is not None and graph is not None:
-        raise ValueError("give either nodes or graph, not both")
-    sources: list[Source] = [
-        Loaded("dataset", each) if isinstance(each, Dataset) else Loaded(str(each), load(each))
-        for each in ([] if graph is None else _listed(graph))
-    ] or [Generated(BlockModel(size)) for size in _listed(600 if nodes is None else nodes)]
-    is_matrix = not isinstance(noise, str) and all(
-        not isinstance(row, str) and np.ndim(row) == 1 for row in noise
-    )
-    axes = {
-        "train_count": train_count,
-        "val_share": val_share,
-        "noise": [
-            kind if isinstance(kind, str) else tuple(map(tuple, np.asarray(kind, float).tolist()))
-            for kind in ([noise] if is_matrix else _listed(noise))
-        ],
-        "eta": eta,
-        "method": method,
-        "q": q,
-        "loss": loss,
-        "preset": preset,
-        "steps": steps,
-        "backend": backend,
-        "device": device,
-    }
-    runs = grid(sources, seed, seeds, {name: _listed(values) for name, values in axes.items()})
+    refuse_others(settings, [*AXES, *_MODEL_NAMES], "sweep")
+    model = {name: settings.pop(name) for name in _MODEL_NAMES if name in settings}
+    if graph is not None and (nodes is not None or model):
+        raise ValueError(f"give either {next(iter(model), 'nodes')} or graph, not both")
+    sources: list[Source]
+    if isinstance(graph, Mapping):
+        sources = [Loaded.of(each, str(name)) for name, each in graph.items()]
+    elif graph is not None:
+        is_one = hasattr(graph, "edge_index") or hasattr(graph, "senders")  # Both are iterable.
+        sources = [Loaded.of(each) for each in ([graph] if is_one else _listed(graph))]
+    else:
+        model["nodes"] = 600 if nodes is None else nodes
+        shapes = itertools.product(*map(_listed, model.values()))
+        sources = [Generated(BlockModel(**dict(zip(model, s, strict=True)))) for s in shapes]
+    given = settings | {"eta": eta, "method": method}
+    if "noise" in given and _is_matrix(given["noise"]):
+        given["noise"] = [given["noise"]]
+    runs = grid(sources, seed, seeds, {name: _listed(values) for name, values in given.items()})
     return run_all(runs, Store(Path(out)))
 
 
-def grid(
-    sources: Sequence[Source], seed: int, seeds: int, axes: dict[str, list[Any]]
-) -> list[Settings]:
+def grid(sources: Sequence[Source], seed: int, seeds: int, axes: dict[str, list[Any]]) -> list[Run]:
     """Every combination, checked before any is run, with the runs on one graph side by side."""
-    check_count("seeds", seeds, 1)
-    runs: dict[str, Settings] = {}
+    check_count("seed", seed, 0)
+    check_count("--seeds", seeds, 1, MAX_RUNS)
+    size = len(sources) * seeds * math.prod(map(len, axes.values()))
+    check_count("the number of runs (--seeds times the lists' lengths)", size, 0, MAX_RUNS)
+    names = [name for name in AXES if name in axes]
+    digests: dict[Any, str] = {}  # For this grid only: later, a function may capture other values.
+
+    def digest(function: Any, shapes: tuple[tuple[int, int], ...]) -> str:
+        if (id(function), shapes) not in digests:
+            digests[id(function), shapes] = digest_function(function, shapes)
+        return digests[id(function), shapes]
+
+    runs: dict[str, Run] = {}
     for source, each_seed, *values in itertools.product(
-        sources, range(seed, seed + seeds), *axes.values()
+        sources, range(seed, seed + seeds), *(axes[name] for name in names)
     ):
-        fields = dict(zip(axes, values, strict=True))
-        if fields["method"] == "shannon":
-            fields["q"] = None
-        settings = Settings(source, each_seed, **fields).resolved()
-        runs.setdefault(settings.key(), settings)
+        given = dict(zip(names, values, strict=True), seed=each_seed)
+        run = Run.of(source, _applicable(given), digest)
+        runs.setdefault(run.key, run)
     return list(runs.values())
 
 
-def part_of(runs: list[Settings], index: int, count: int) -> list[Settings]:
+def part_of(runs: list[Run], index: int, count: int) -> list[Run]:
     """Part `index` of `count`, from 1. Graphs are dealt out whole where there are enough."""
     check_count("the number of parts", count, 1)
     check_count("the part", index, 1, count)
     groups = _by_graph(runs)
     if len(groups) < count:
-        groups = [[settings] for settings in runs]
-    return [settings for group in groups[index - 1 :: count] for settings in group]
+        groups = [[run] for run in runs]
+    return [run for group in groups[index - 1 :: count] for run in group]
 
 
 def run_all(
-    runs: list[Settings], store: Store, done: Callable[[Settings], None] = lambda _: None
+    runs: list[Run], store: Store, done: Callable[[Run], None] = lambda _: None
 ) -> list[Record]:
     """`done` hears of each run that the store did not hold at the start."""
-    for group in _by_graph([settings for settings in runs if settings.key() not in store.records]):
+    records = dict(store.records)  # A line deleted meanwhile is for the next sweep to run again.
+    for group in _by_graph([run for run in runs if run.key not in records]):
         graph = None
-        for settings in group:
+        for run in group:
             store.refresh()
-            if settings.key() not in store.records:
+            if (record := store.records.get(run.key)) is None:
                 try:
-                    graph = graph or settings.build_graph()
-                    record = run(settings, settings.noisy_data(graph))[0]
+                    graph = graph or run.source.build(run.settings)
+                    record = run.execute(run.task(graph))[0]
                 except FAILURES as error:
-                    record = failure_record(settings, error)
-                store.add(record)
-            done(settings)
-    return [store.records[settings.key()] for settings in runs]
+                    record = run.failure(error)
+                record = store.add(record)
+            records[run.key] = record
+            done(run)
+    return [records[run.key] for run in runs]
 
 
-def _by_graph(runs: list[Settings]) -> list[list[Settings]]:
-    return [list(group) for _, group in itertools.groupby(runs, lambda s: (s.source, s.seed))]
+def _applicable(given: dict[str, Any]) -> dict[str, Any]:
+    """Without a q or a loss that is meant for the grid's other methods."""
+    method = find_method(given.get("method") or ORIGINAL_METHODS[-1])
+    unused = ["q"] * (not method.takes_q) + ["loss"] * method.own_loss
+    return given | dict.fromkeys(unused)
+
+
+def _by_graph(runs: list[Run]) -> list[list[Run]]:
+    return [list(g) for _, g in itertools.groupby(runs, lambda r: (r.source, r.settings.seed))]
+
+
+def _is_matrix(noise: Any) -> bool:
+    return not isinstance(noise, str) and all(np.ndim(row) == 1 for row in noise)
 
 
 def _listed(values: Any) -> list[Any]:
+    if isinstance(values, Mapping):
+        return [named(str(k), v) if callable(v) else v for k, v in values.items()]
     many = isinstance(values, Iterable) and not isinstance(values, str)
     return [v.item() if isinstance(v, np.generic) else v for v in (values if many else [values])]

@@ -48,10 +48,16 @@ class CsrMatrix:
         return replace(self, weights=weights)
 
     def multiply(self, x: jax.Array) -> jax.Array:
-        if x.dtype != jnp.float32:
-            raise ValueError(f"the native back end takes float32, not {x.dtype}; use segment")
+        weights = self.weights
+        if weights is not None:  # As `*` would, where a caller has cast the whole pytree.
+            common = jnp.result_type(weights, x)
+            weights, x = weights.astype(common), x.astype(common)
+        if x.dtype != jnp.float32:  # There is no kernel for it.
+            rows = jnp.searchsorted(self.indptr, jnp.arange(len(self.indices)), "right") - 1
+            terms = x[self.indices] if weights is None else x[self.indices] * weights[:, None]
+            return jax.ops.segment_sum(terms, rows, self.shape[0], indices_are_sorted=True)
         shape = (self.shape[0], x.shape[1])
-        return _call("spmm", [shape], self.indptr, self.indices, x, self.weights)[0]
+        return _call("spmm", [shape], self.indptr, self.indices, x, weights)[0]
 
 
 def pack(x: np.ndarray, rows: int, classes: int) -> np.ndarray:
@@ -86,7 +92,11 @@ def _fused_mlp(parts: int) -> Any:
         (features, hidden), weights = w1.shape, _whole_vectors(jnp.concatenate([w1, w2.T]))
         shape = (min(parts, len(x)), *weights.shape)
         sums = _call("mlp_gradient", [shape], x, weights, cotangent, keep)[0].sum(axis=0)
-        return None, sums[:features, :hidden], sums[features:, :hidden].T, None
+        # The step's input is constant, so there the compiler drops this part.
+        rows = x.transpose(0, 2, 1)
+        plain = jax.vjp(lambda x: dense.mlp(x, w1, w2, keep), rows.reshape(-1, features))[1]
+        x_gradient = plain(cotangent)[0].reshape(rows.shape).transpose(0, 2, 1)
+        return x_gradient, sums[:features, :hidden], sums[features:, :hidden].T, None
 
     mlp.defvjp(lambda *operands: (mlp(*operands), operands), backward)
     return mlp
@@ -123,8 +133,14 @@ def mean_loss(z: jax.Array, scale: jax.Array, labels: jax.Array, q: jax.Array) -
 
 
 def _loss_with_gradients(z: jax.Array, scale: jax.Array, labels: jax.Array, q: jax.Array) -> Any:
-    loss, *gradients = _call("tsallis", [(), z.shape, ()], z, scale, labels, q)
-    return loss, gradients
+    loss, z_gradient, q_gradient = _call("tsallis", [(), z.shape, ()], z, scale, labels, q)
+    return loss, (z, scale, z_gradient, q_gradient)
 
 
-mean_loss.defvjp(_loss_with_gradients, lambda saved, g: (g * saved[0], None, None, g * saved[1]))
+def _loss_backward(saved: Any, g: jax.Array) -> Any:
+    z, scale, z_gradient, q_gradient = saved
+    scale_gradient = jnp.sum(z * z_gradient, axis=1, keepdims=True) / scale  # Dropped in the step.
+    return g * z_gradient, g * scale_gradient, None, g * q_gradient
+
+
+mean_loss.defvjp(_loss_with_gradients, _loss_backward)

@@ -1,26 +1,26 @@
 """Cuts the graph down to what the logits of some target nodes need, and lays that out.
 
-With S = D^-1/2, and the sources being the nodes next to a target,
+With S = D^-1/2, and the sources being the nodes next to a target, two layers give
 
     logits[targets] = S · (A + I)[targets, sources] · relu(S [Â X, 1] W1) W2 + b2.
 
 The sources' S has moved inside the relu, which is exact because it is positive, and the first
 bias is the last row of W1. A shard holds the sources among its own rows, and so a share of the sum.
+Each further layer is one more hop, whose targets are the sources of the hop after it.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.data.adjacency import compressed_rows
+from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.ops.normalized import Normalized
 from tsallis_sparse.ops.operator import ROW_BLOCK, Backend, Operator
 from tsallis_sparse.ops.padding import padded
 from tsallis_sparse.ops.shards import Shards
-from tsallis_sparse.presets import Preset
-
-Features: TypeAlias = np.ndarray | sp.csr_array
+from tsallis_sparse.settings import Settings
 
 
 class SparseInputs(NamedTuple):
@@ -31,37 +31,33 @@ class SparseInputs(NamedTuple):
     entry_ids: Any  # For dropout: laid out like the weights of `features` and of its transpose.
 
 
+class Hop(NamedTuple):
+    """The rows of one hidden layer, and the way from them to the next layer's."""
+
+    node_ids: Any  # For dropout, so that a node's mask does not depend on the layout.
+    scale: Any  # [rows, 1]. The first hop's is already in the inputs.
+    to_next: Operator
+
+
 class Sources(NamedTuple):
     """One shard's part of a plan."""
 
     inputs: Any  # S [Â X, 1] as the back end packs it, or SparseInputs.
-    node_ids: Any  # For dropout, so that a node's mask does not depend on the layout.
-    to_targets: Operator
+    hops: tuple[Hop, ...]
 
 
 class Plan(NamedTuple):
     sources: Sources
     scale: Any  # [targets, 1]
     labels: Any
-
-
-def model_features(features: Features, preset: Preset) -> Features:
-    """The features as the first layer reads them: sparse only where that is less work."""
-    if preset.normalize_features:
-        totals = abs(features).sum(axis=1)
-        features = sp.diags_array(1 / np.where(totals > 0, totals, 1)) @ features
-    nodes, width = features.shape
-    stored = features.nnz if isinstance(features, sp.csr_array) else np.count_nonzero(features)
-    if preset.input_dropout or (width > preset.hidden and stored < 0.25 * nodes * width):
-        return sp.csr_array(features)
-    return features.toarray() if isinstance(features, sp.csr_array) else features
+    nodes: Any  # The targets, for a loss that may ask for them.
 
 
 class Planner(NamedTuple):
     graph: Normalized
     features: Features
     classes: int
-    preset: Preset
+    settings: Settings
     backend: Backend
     shards: Shards
 
@@ -70,41 +66,61 @@ class Planner(NamedTuple):
         targets = np.flatnonzero(mask).astype(np.int32)
         # Rows of one length side by side keep a CPU's branches and a GPU's warps in step.
         targets = targets[np.argsort(-self.graph.neighbour_counts()[targets], kind="stable")]
-        reached = [self.graph.reach(span, targets) for span in self.shards.spans]
-        sources = [nodes for nodes, _ in reached]
-        (count,) = self.shards.common([[len(nodes)] for nodes in sources])
-        count = -(-count // ROW_BLOCK) * ROW_BLOCK
-        blocks = [_resized(reached.pop(0)[1], count, len(targets)).T for _ in sources]
-        to_targets = self._operators(blocks, training)
-        del blocks
+        hops, rows = [], targets
+        for _ in range(self.settings.layers - 2):
+            sources, count, by_shard = self._hop(rows, training)
+            scales = [padded(self.graph.scale[nodes, None], count) for nodes in sources]
+            hops.append([hop._replace(scale=s) for hop, s in zip(by_shard, scales, strict=True)])
+            rows = self.shards.all_shards([padded(nodes, count, fill=-1) for nodes in sources])
+        sources, count, by_shard = self._hop(rows, training)
         inputs: list[Any]
         if isinstance(self.features, sp.csr_array):
             inputs = self._sparse_inputs(sources, count, training)
         else:
             spans = zip(self.shards.spans, sources, strict=True)
             inputs = [self._dense_inputs(span, nodes, count) for span, nodes in spans]
-        dropout = training and self.preset.hidden_dropout
-        node_ids = [padded(nodes, count) if dropout else None for nodes in sources]
-        shards: Any = list(map(Sources, inputs, node_ids, to_targets))
-        return Plan(shards, self.graph.scale[targets, None], labels[targets])
+        shards: Any = list(map(Sources, inputs, zip(by_shard, *reversed(hops), strict=True)))
+        scale = self.graph.scale[targets, None]
+        if self.settings.layers == 1:  # No product follows, so the inputs' S is undone.
+            scale = 1 / scale
+        nodes = targets if training and self.settings.loss is not None else None
+        return Plan(shards, scale, labels[targets].astype(np.int32, copy=False), nodes)
+
+    def _hop(self, targets: np.ndarray, training: bool) -> tuple[list[np.ndarray], int, list[Hop]]:
+        """Each shard's sources, the number of rows that they are padded to, and its hop."""
+        reach = self.graph.reach if self.settings.layers > 1 else _themselves
+        reached = [reach(span, targets) for span in self.shards.spans]
+        sources = [nodes for nodes, _ in reached]
+        (count,) = self.shards.common([[len(nodes)] for nodes in sources])
+        count = -(-count // ROW_BLOCK) * ROW_BLOCK
+        blocks = [_resized(reached.pop(0)[1], count, len(targets)).T for _ in sources]
+        drops = training and self.settings.dropout and self.settings.layers > 1
+        hops = [
+            Hop(padded(nodes, count) if drops else None, None, operator)
+            for nodes, operator in zip(sources, self._operators(blocks, training), strict=True)
+        ]
+        return sources, count, hops
 
     def _dense_inputs(self, span: range, nodes: np.ndarray, count: int) -> np.ndarray:
         x = self.graph.times(self.features, span).take(nodes - span.start, axis=0)
-        if self.preset.bias:
+        if self.settings.bias:
             x = np.pad(x, ((0, 0), (0, 1)), constant_values=1)
         x *= self.graph.scale[nodes, None]
-        return self.backend.pack(x, count, self.classes)
+        if self.settings.layers == 1:
+            return padded(x, count)
+        second_width = self.classes if self.settings.layers == 2 else self.settings.hidden
+        return self.backend.pack(x, count, second_width)
 
     def _sparse_inputs(
         self, sources: list[np.ndarray], count: int, training: bool
     ) -> list[SparseInputs]:
         x: sp.csr_array = self.features
-        if self.preset.bias:  # One more node, next to all, has one more feature.
+        if self.settings.bias:  # One more node, next to all, has one more feature.
             x = sp.csr_array(sp.block_diag([x, np.ones((1, 1), np.float32)]))
         spreads, neighbours = [], []
         for span, nodes in zip(self.shards.spans, sources, strict=True):
             spread = self.graph.explicit(span)[nodes - span.start]
-            if self.preset.bias:
+            if self.settings.bias:
                 spread = sp.hstack([spread, np.ones((len(nodes), 1), np.float32)], format="csr")
             neighbours.append(np.unique(spread.indices))
             spreads.append(sp.diags_array(self.graph.scale[nodes]) @ spread[:, neighbours[-1]])
@@ -115,7 +131,7 @@ class Planner(NamedTuple):
             return self._operators(rows, training)
 
         entry_ids: list[Any] = [None] * len(sources)
-        if training and self.preset.input_dropout:
+        if training and self.settings.input_dropout and self.settings.dropout:
             numbered = x.copy()
             numbered.data = np.arange(x.nnz, dtype=np.uint32)
             entry_ids = [op.weights for op in rows_of(numbered)]
@@ -140,3 +156,10 @@ class Planner(NamedTuple):
 def _resized(matrix: sp.csr_array, rows: int, columns: int) -> sp.csr_array:
     indptr = padded(matrix.indptr, rows + 1, fill=matrix.nnz)
     return compressed_rows(indptr, matrix.indices, matrix.data, columns=columns)
+
+
+def _themselves(span: range, targets: np.ndarray) -> tuple[np.ndarray, sp.csr_array]:
+    """Like `Normalized.reach`, for a graph without edges."""
+    own = np.flatnonzero((span.start <= targets) & (targets < span.stop))
+    ones = np.ones(len(own), bool)
+    return targets[own], compressed_rows(np.arange(len(own) + 1), own, ones, columns=len(targets))

@@ -1,0 +1,70 @@
+"""One file a method. The file's name, with hyphens, is the method's, and nothing lists them."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from tsallis_sparse.checks import check_name
+from tsallis_sparse.functions import name_of
+from tsallis_sparse.losses import LOWEST_LEARNED_Q
+
+METHODS = tuple(sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__)))
+
+
+@dataclass(frozen=True)
+class Method:
+    """`run(trainer, data)` returns a `Fit`, or [nodes, K] probabilities."""
+
+    run: Callable[..., Any]
+    name: str
+    q: float | None = None  # The default.
+    takes_q: bool = True
+    learns_q: bool = False
+    own_loss: bool = False  # Then a user's loss has no place in it.
+    stages: int = 1  # Calls of `trainer.train`, for the progress bar.
+    every_node: bool = False  # Whether a stage trains on all nodes, for the memory check.
+    whole_graph: bool = (
+        False  # Whether it reads edges other than through `trainer.graph`'s products.
+    )
+
+    def starting_q(self, q: float | None) -> float | None:
+        if q is None or q == self.q:
+            return self.q
+        if not self.takes_q:
+            own = "no q" if self.q is None else f"q = {self.q:g}"
+            raise ValueError(f"method {self.name} has {own}; use fixed-q for q = {q}")
+        return q if not self.learns_q else checked_learned_q(q)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one GCN on the graph as it is, with the Tsallis loss."""
+        return self.stages == 1 and not (self.own_loss or self.whole_graph)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.name in METHODS and find_method(self.name) is self
+
+
+def method(**traits: Any) -> Callable[[Callable[..., Any]], Method]:
+    """Marks a file's method. It takes `--q` if it has a default q, unless `takes_q` says not."""
+    traits.setdefault("takes_q", "q" in traits)
+    return lambda run: Method(run, run.__name__.replace("_", "-"), **traits)
+
+
+def find_method(given: Any) -> Method:
+    """By its name, or from a user's function."""
+    if isinstance(given, Method):
+        return given
+    if callable(given):
+        return Method(given, name_of(given))
+    check_name("method", given, METHODS)
+    name = given.replace("-", "_")
+    return getattr(import_module(f"{__name__}.{name}"), name)
+
+
+def checked_learned_q(q: float) -> float:
+    if not LOWEST_LEARNED_Q < q < LOWEST_LEARNED_Q + 1:
+        raise ValueError(f"a learned q must start strictly between 0.3 and 1.3, not at {q}")
+    return q

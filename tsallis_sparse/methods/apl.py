@@ -1,0 +1,26 @@
+"""The active passive loss NCE + RCE (Ma et al. 2020), with the paper's weights for CIFAR-10.
+
+Normalized cross entropy is the label's log probability over the sum of every class's. Reverse
+cross entropy is -A (1 - p), where A stands for log 0.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.losses import label_log_probability
+from tsallis_sparse.methods import method
+
+ALPHA, BETA, LOG_ZERO = 1.0, 1.0, -4.0
+
+
+def active_passive(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    log_p = label_log_probability(logits, labels)
+    total = jnp.minimum(jax.nn.log_softmax(logits).sum(axis=-1), -1e-30)  # It is 0 for one class.
+    return ALPHA * log_p / total + BETA * LOG_ZERO * jnp.expm1(log_p)
+
+
+@method(q=1.0, takes_q=False, own_loss=True)
+def apl(trainer: Trainer, data: Dataset) -> Fit:
+    return trainer.train(data.train_mask, data.labels, loss=active_passive)

@@ -1,0 +1,34 @@
+"""Forward loss correction (Patrini et al. 2017).
+
+A first model learns the noisy labels. Its prediction for a node that surely has class i is row i
+of the transition matrix T. A second model then learns p such that p T explains the labels.
+"""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.losses import label_log_probability
+from tsallis_sparse.methods import method
+
+ANCHOR_QUANTILE = 0.97  # The paper's: the very surest node would be an outlier.
+
+
+def estimated_transitions(probabilities: np.ndarray) -> np.ndarray:
+    rank = int(ANCHOR_QUANTILE * (len(probabilities) - 1))
+    return probabilities[np.argpartition(probabilities, rank, axis=0)[rank]]
+
+
+def corrected(transitions: np.ndarray, logits: jax.Array, labels: jax.Array) -> jax.Array:
+    noisy = jax.numpy.dot(jax.nn.softmax(logits), transitions, precision="float32")
+    return -label_log_probability(jax.numpy.log(noisy + 1e-12), labels)
+
+
+@method(q=1.0, takes_q=False, own_loss=True, stages=2)
+def forward(trainer: Trainer, data: Dataset) -> Fit:
+    first = trainer.train(data.train_mask, data.labels)
+    transitions = estimated_transitions(first.probabilities)
+    return trainer.train(data.train_mask, data.labels, loss=partial(corrected, transitions))

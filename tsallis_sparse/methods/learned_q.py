@@ -1,0 +1,13 @@
+"""The Tsallis loss with q = 0.3 + sigmoid(q_raw), trained with the weights from q_raw = -1.4."""
+
+import math
+
+from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.losses import LOWEST_LEARNED_Q
+from tsallis_sparse.methods import method
+
+
+@method(q=LOWEST_LEARNED_Q + 1 / (1 + math.exp(1.4)), learns_q=True)
+def learned_q(trainer: Trainer, data: Dataset) -> Fit:
+    return trainer.train(data.train_mask, data.labels)

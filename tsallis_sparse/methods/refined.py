@@ -1,0 +1,16 @@
+"""Train, smooth the predictions over the graph, and train again on every node's best class."""
+
+import numpy as np
+
+from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.methods import method
+
+
+@method(q=0.3, stages=2, every_node=True)
+def refined(trainer: Trainer, data: Dataset, rounds: int = 5, weight: float = 0.95) -> Fit:
+    """The defaults were chosen on seeds that no reported result uses; see docs/study.md."""
+    first = trainer.train(data.train_mask, data.labels)
+    guesses = trainer.graph.smooth(first.probabilities, rounds, weight).argmax(axis=1)
+    del first  # At 100,000,000 nodes it holds gigabytes.
+    return trainer.train(np.ones(data.num_nodes, bool), guesses)

@@ -1,0 +1,146 @@
+"""What a report calls each run's graph, experiment and method."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from tsallis_sparse.data.load import short_name
+from tsallis_sparse.data.sbm import BlockModel
+from tsallis_sparse.methods import METHODS, find_method
+from tsallis_sparse.settings import DECLARED, Role, usual_value, value_before
+from tsallis_sparse.study.store import Record
+
+_WORDED_APART = (
+    "split",
+    "train_count",
+    "val_share",
+    "eta",
+    "noise",
+    "preset",
+    "method",
+    "q",
+    "loss",
+)
+
+
+def completed(record: Record) -> Record:
+    """With the settings and fields that did not exist when it was saved."""
+    before = {name: value_before(name, record["preset"]) for name in DECLARED}
+    return before | {"val_accuracy": None} | record
+
+
+def graph_names(records: list[Record]) -> list[str]:
+    """One for each graph, however many names its runs gave it, and never one for two graphs."""
+    names: dict[Any, str] = {None: "SBM"}
+    for record in records:
+        if (content := _graph_content(record)) not in names:
+            name = record.get("graph_name") or short_name(record["graph"])
+            if record["graph"] == "dataset" and "graph_name" not in record:
+                name = f"graph of {record['nodes']:,} nodes"
+            if labels := (record["graph_options"] or {}).get("noisy_labels"):
+                name += f" with {short_name(labels)}"
+            names[content] = _unused(name, names.values())
+    return [names[_graph_content(record)] for record in records]
+
+
+def task_names(records: list[Record]) -> list[str]:
+    """The split and every unusual setting, so that different experiments are never averaged."""
+    names = []
+    for record in records:
+        loaded, count = "graph_digest" in record, record["train_count"]
+        parts = [f"{count:,} labels" if count else "usual split" if loaded else "25% labels"]
+        if record["split"]:
+            parts = [f"split {record['split']}"]
+        usual = {"preset": "noisygl" if loaded else "sbm"}
+        usual |= {} if loaded else asdict(BlockModel(record["nodes"]))
+        parts += [
+            f"{name} {record[name]}" for name, value in usual.items() if record[name] != value
+        ]
+        names.append(", ".join(parts + _unusual(record, Role.TASK, Role.FIT, Role.STEP)))
+    return names
+
+
+def noise_names(records: list[Record]) -> list[str]:
+    names: dict[str, str] = {}
+    contents = [json.dumps([record["noise"], record.get("transitions")]) for record in records]
+    for record, content in zip(records, contents, strict=True):
+        if content not in names:
+            names[content] = _unused(f"{record['noise']} noise", names.values())
+    return [names[content] for content in contents]
+
+
+def variant_names(records: list[Record], graphs: list[str]) -> list[str]:
+    """The method, with all that sets it apart."""
+    methods = _function_names(records, "method", [None] * len(records))
+    # A loss's digest depends on the shape of its logits, which these settle.
+    shapes = [
+        (graph, r["nodes"], r["classes"], r["split"], r["train_count"], r["val_share"], r["method"])
+        for graph, r in zip(graphs, records, strict=True)
+    ]
+    losses = _function_names(records, "loss", shapes)
+    names = []
+    for record, method, loss in zip(records, methods, losses, strict=True):
+        parts, own = [method], _built_in(record)
+        if record["q"] != (own and own.q):
+            parts.append(f"{'from ' * bool(own and own.learns_q)}q = {record['q']:g}")
+        parts += [loss] * bool(loss)
+        if record["val_share"]:
+            parts.append(f"best step on {100 * record['val_share']:g}% held out")
+        if record["q"] == 1 and not (own and own.learns_q):  # It has nothing to warm up.
+            record = record | {"warmup": usual_value("warmup", record["preset"])}
+        names.append(", ".join(parts + _unusual(record, Role.METHOD)))
+    return names
+
+
+def _built_in(record: Record) -> Any:
+    is_ours = record["method"] in METHODS and "method_digest" not in record
+    return find_method(record["method"]) if is_ours else None
+
+
+def _function_names(records: list[Record], field: str, groups: list[Any]) -> list[str]:
+    """The shortest form that tells apart a user's functions of one name, within any group."""
+    forms = [_forms(record, field) for record in records]
+    digests: dict[tuple[Any, str], set[str]] = defaultdict(set)
+    for group, own in zip(groups, forms, strict=True):
+        for form in own:
+            digests[group, form].add(own[-1])
+    ambiguous = {form for (_, form), found in digests.items() if len(found) > 1}
+    return [next((form for form in own if form not in ambiguous), own[-1]) for own in forms]
+
+
+def _forms(record: Record, field: str) -> list[str]:
+    """Its name; with the values bound into it; and with its digest."""
+    text = record[field] or ""
+    if digest := record.get(f"{field}_digest"):
+        text = f"{text}-{digest}"
+    name = re.sub(r"-[0-9a-f]{8}$", "", text)
+    values = ", ".join(f"{k}={v}" for k, v in record.get(f"{field}_values", {}).items())
+    return [name, f"{name}({values})" if values else name, text]
+
+
+def _unusual(record: Record, *roles: Role) -> list[str]:
+    return [
+        f"{name.replace('_', ' ')} {_shown(record[name])}"
+        for name, declared in DECLARED.items()
+        if declared.role in roles
+        and name not in _WORDED_APART
+        and record[name] != usual_value(name, record["preset"])
+    ]
+
+
+def _shown(value: Any) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+
+def _graph_content(record: Record) -> Any:
+    return record.get("graph_digest") and (record["graph_digest"], record.get("clean_digest"))
+
+
+def _unused(name: str, taken: Iterable[str]) -> str:
+    taken, number, chosen = set(taken), 1, name
+    while chosen in taken:
+        chosen = f"{name} ({(number := number + 1)})"
+    return chosen

@@ -1,0 +1,209 @@
+"""Every setting of a run, declared once.
+
+The arguments of `fit`, `prepare` and `sweep`, the flags, the record, its key and the report's
+grouping are all read from `Settings`.
+"""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, fields, replace
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
+
+from tsallis_sparse.checks import count, flag, function, one_of, real
+from tsallis_sparse.data.noise import NOISE_KINDS, checked_noise
+from tsallis_sparse.data.splits import checked_rule
+from tsallis_sparse.devices import DEVICE_NAMES, MAX_SHARDS, find_devices
+from tsallis_sparse.methods import METHODS, find_method
+from tsallis_sparse.ops.backends import BACKEND_NAMES, choose_backend
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A preset gives the settings left at None their values, and sets the traits below them.
+_SBM = {
+    "steps": 400,
+    "layers": 2,
+    "hidden": 32,
+    "learning_rate": 0.01,
+    "weight_decay": 0.0,
+    "dropout": 0.0,
+    "warmup": 0,
+}
+_REGULARIZED = _SBM | {
+    "steps": 200,
+    "weight_decay": 5e-4,
+    "dropout": 0.5,
+    "warmup": 200,
+    "glorot": True,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "sbm": _SBM,
+    "noisygl": _REGULARIZED | {"hidden": 64, "bias": True},
+    "kipf": _REGULARIZED
+    | {
+        "hidden": 16,
+        "normalize_features": True,
+        "input_dropout": True,
+        "decay_first_only": True,
+        "validates": False,
+    },
+}
+
+
+class Role(Enum):
+    TASK = auto()  # Makes the split and the noise. `fit` is given those in its Dataset.
+    METHOD = auto()  # Tells a report's lines apart, where TASK, FIT and STEP tell its panels apart.
+    FIT = auto()
+    STEP = auto()  # Compiled into the step.
+    REPEAT = auto()  # Runs that differ only in these are repeats of one experiment.
+
+
+class Declaration(NamedTuple):
+    role: Role
+    kind: type | None  # Of the flag's value. None has no flag.
+    check: Callable[[str, Any], Any]  # Raises ValueError, or returns the value in its usual type.
+    help: str
+    # What runs had before the setting existed, where that is not its default. A key leaves that
+    # value out, and a record without the field stands for it.
+    before: Any = None
+
+
+def setting(default: Any, *declaration: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"declared": Declaration(*declaration, **more)})
+
+
+# fmt: off
+# ruff: noqa: RUF009
+@dataclass(frozen=True)
+class Settings:
+    seed: int = setting(0, Role.REPEAT, int, count(0),
+        "for the weights and dropout, and for a graph, split or noise that the run draws")
+    split: str | None = setting(None, Role.TASK, str, checked_rule,
+        "TRAIN/VAL[/TEST], drawn for each seed, such as 1%/15% or 20-per-class/500/1000")
+    train_count: int | None = setting(None, Role.TASK, int, count(1, what="training nodes"),
+        "number of training labels (default: 25% of an SBM, or a file's split)")
+    val_share: float = setting(0.0, Role.TASK, float, real(0, below=1, what="the validation share"),
+        "share of training labels held out to choose the best step")
+    eta: float = setting(0.0, Role.TASK, float, real(0, 1),
+        "probability that a training or validation label is corrupted")
+    noise: Any = setting("resample", Role.TASK, str, checked_noise,
+        f"{', '.join(NOISE_KINDS)}, or a transition matrix (for the flag, a CSV file)")
+    method: Any = setting("learned-q", Role.METHOD, str, lambda _, given: find_method(given),
+        ", ".join(METHODS))
+    q: float | None = setting(None, Role.METHOD, float, real(0, 2),
+        "the constant q, or where a learned q starts (default: the method's)")
+    warmup: int = setting(None, Role.METHOD, int, count(0),
+        "steps over which q eases from 1 to its value", before=0)
+    loss: Any = setting(None, Role.METHOD, None, function,
+        "your own, in place of the Tsallis loss; see docs/python.md")
+    keep_best: bool | None = setting(None, Role.METHOD, bool, flag,
+        "whether to predict from the step with the best validation accuracy (default: where there "
+        "are validation labels, except with kipf)")
+    preset: str = setting(None, Role.FIT, str, one_of(PRESETS),
+        f"{', '.join(PRESETS)} (default: noisygl for a graph from a file, otherwise sbm)")
+    steps: int = setting(None, Role.FIT, int, count(1, 2**31 - 1), "training steps")
+    standardize: bool = setting(False, Role.FIT, bool, flag,
+        "whether to bring each feature to mean 0 and variance 1, or if sparse into [-1, 1]")
+    layers: int = setting(None, Role.STEP, int, count(1, 64), "graph convolutions")
+    hidden: int = setting(None, Role.STEP, int, count(1), "hidden width")
+    learning_rate: float = setting(None, Role.STEP, float, real(above=0), "Adam's step size")
+    weight_decay: float = setting(None, Role.STEP, float, real(0),
+        "coupled L2, on all weights, or with kipf on the first layer's")
+    dropout: float = setting(None, Role.STEP, float, real(0, below=1),
+        "share of hidden units dropped, and with kipf of features too")
+    backend: str = setting("auto", Role.REPEAT, str, one_of(BACKEND_NAMES, what="back end"),
+        ", ".join(BACKEND_NAMES))
+    device: str = setting(None, Role.REPEAT, str, one_of(DEVICE_NAMES),
+        "cpu or gpu (default: a GPU where JAX has one)")
+    shards: int = setting(1, Role.REPEAT, int, count(1, MAX_SHARDS),
+        "devices to split the rows over")
+    # fmt: on
+
+    # Traits, which only a preset sets.
+    glorot: bool = False  # Else He-normal weights.
+    bias: bool = False
+    normalize_features: bool = False
+    input_dropout: bool = False
+    decay_first_only: bool = False
+    validates: bool = True  # The default of `keep_best`.
+
+    def changed(self, **values: Any) -> "Settings":
+        """With these values, checked. None changes nothing."""
+        return replace(self, **_checked(values))
+
+    def for_step(self) -> "Settings":
+        """Only what a step is compiled for, so that runs which differ in the rest share it."""
+        unused: dict[str, Any] = {n: None for n, d in DECLARED.items() if d.role is not Role.STEP}
+        del unused["warmup"]
+        return replace(self, **unused)
+
+
+DECLARED: dict[str, Declaration] = {
+    each.name: each.metadata["declared"] for each in fields(Settings) if each.metadata
+}
+DEFAULTS = {name: getattr(Settings, name) for name in DECLARED}
+FIT_NAMES = [name for name, declared in DECLARED.items() if declared.role is not Role.TASK]
+
+
+def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
+    """Checked, and with every default filled in, so that equal runs have equal settings."""
+    values = _checked(given)
+    preset = values.setdefault("preset", usual_preset)
+    settings = Settings(**PRESETS[preset] | values)
+    method = find_method(settings.method)
+    q = method.starting_q(settings.q)
+    if settings.loss is not None and method.own_loss:
+        raise ValueError(f"method {method.name} has a loss of its own, and takes no other")
+    if settings.split is not None and settings.train_count is not None:
+        raise ValueError("give either a split or a number of training labels, not both")
+    device = find_devices(settings.device, settings.shards)[0].platform
+    return replace(
+        settings,
+        method=method,
+        q=q,
+        warmup=0 if q == 1 and not method.learns_q else settings.warmup,
+        device=device,
+        backend=choose_backend(settings.backend, device).name,
+    )
+
+
+def usual_value(name: str, preset: str) -> Any:
+    return PRESETS.get(preset, {}).get(name, DEFAULTS[name])
+
+
+def value_before(name: str, preset: str) -> Any:
+    """What a record that lacks the setting stands for."""
+    before = DECLARED[name].before
+    return usual_value(name, preset) if before is None else before
+
+
+def help_text(name: str) -> str:
+    return DECLARED[name].help + " (default: the preset's)" * (name in _SBM)
+
+
+def takes_settings(names: Collection[str]) -> Callable[[Function], Function]:
+    """Spells out a function's `**settings` in its signature and its docstring."""
+
+    def document(target: Any) -> Any:
+        *own, _ = inspect.signature(target).parameters.values()
+        added = [name for name in names if name not in {parameter.name for parameter in own}]
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        target.__signature__ = inspect.signature(target).replace(
+            parameters=own + [inspect.Parameter(n, keyword, default=DEFAULTS[n]) for n in added]
+        )
+        lines = "\n".join(f"{name}: {help_text(name)}" for name in names)
+        target.__doc__ = f"{inspect.getdoc(target)}\n\nSettings:\n{textwrap.indent(lines, '    ')}"
+        return target
+
+    return document
+
+
+def refuse_others(given: Collection[str], names: Collection[str], caller: str) -> None:
+    if unknown := [name for name in given if name not in names]:
+        raise TypeError(f"{caller} has no setting {unknown[0]!r}; it has {', '.join(names)}")
+
+
+def _checked(values: dict[str, Any]) -> dict[str, Any]:
+    refuse_others(values, DECLARED, "a run")
+    return {n: DECLARED[n].check(n, value) for n, value in values.items() if value is not None}
