@@ -82,17 +82,18 @@ def test_any_text_is_an_id_or_a_class(load):
     nodes = "".join(
         f'"{node}",{label}\n' for node, label in zip(ids, [10, 9, 10, 9, -1, 9], strict=True)
     )
-    data = load('"Doe, Jo",NA\nC#,18446744073709551616\n', nodes)
+    with pytest.warns(UserWarning, match="'-1' is a class"):
+        data = load('"Doe, Jo",NA\nC#,18446744073709551616\n', nodes)
     assert list(data.node_ids) == ids
     assert data.class_names == ("-1", "9", "10")
     assert data.adjacency.indices.tolist() == [1, 0, 4, 2]
     assert np.isfinite(ts.fit(data, steps=2).probabilities).all()
 
 
-def test_an_accent_is_one_letter_however_it_was_saved(load, caplog):
-    data = load("e\u0301,b\nb,c\n", "\u00e9,ros\u00e9\nb,rose\u0301\nc,Ros\u00e9\n")
+def test_an_accent_is_one_letter_however_it_was_saved(load):
+    with pytest.warns(UserWarning, match="'Rosé' and 'rosé' are different classes"):
+        data = load("e\u0301,b\nb,c\n", "\u00e9,ros\u00e9\nb,rose\u0301\nc,Ros\u00e9\n")
     assert (data.labels.tolist(), data.adjacency.nnz) == ([1, 1, 0], 4)
-    assert "'Rosé' and 'rosé' are different classes" in caplog.text
 
 
 def test_a_first_node_without_a_label_is_no_title(load):
@@ -121,7 +122,10 @@ def test_a_split_column(load, header):
         ({"edges": "ann,bob\n" * 300 + "ann,bob,1\n"}, "line 301: more than 2 cells"),
         ({"edges": EDGES + "ann,cy,-1\n"}, "line 5: '-1' .* negative weight"),
         ({"edges": EDGES.replace("weight", "year")}, "'year' holds weights; .*--weight-column"),
-        ({"edges": "id,source,target\n1,ann,bob\n"}, "--edge-columns"),
+        ({"edge_columns": [1, "source"]}, "two different columns"),
+        ({"weight_column": "source"}, "both endpoints and weights"),
+        ({"edges": "source,target\n"}, "no rows"),
+        ({"edges": "ann,ann\nbob,bob\n"}, "no edge is left"),
         ({"edges": EDGES + "#N/A,bob,1\n"}, "line 5: '#N/A' .* not a node"),
         ({"edges": EDGES + "#REF!,bob,1\n"}, "line 5: '#REF!' .* not a node"),
         ({"nodes": NODES + "Total,,2.5,1004\n"}, "line 6: 'Total' .* row of totals"),
@@ -135,10 +139,8 @@ def test_a_split_column(load, header):
         ({"nodes": NODES.replace("1e3", "nan")}, "'nan' .* not a number"),
         ({"nodes": NODES.replace("1e3", "1e99")}, "too large"),
         ({"nodes": NODES.replace("1.5", '"1,500"')}, "thousands separator"),
-        (
-            {"nodes": NODES.replace("label,x", "x,label")},
-            "by name column 'label'; choose with --label-column",
-        ),
+        ({"label_column": "id"}, "both id and label"),
+        ({"split_column": "label", "label_column": 2}, "both the split and another role"),
         ({"nodes": "who,what\nann,a\nbob,b\ncy,a\n007,b\n"}, "--node-header"),
         ({"nodes": "id,label,split\nann,a,later\n"}, "'later' .* not train, val, test"),
         ({"label_column": "kind"}, "no column 'kind'; the columns are id, label, x, y"),

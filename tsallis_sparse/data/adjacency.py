@@ -6,6 +6,8 @@ import jraph
 import numpy as np
 import scipy.sparse as sp
 
+from tsallis_sparse.messages import warn
+
 MAX_NODES = 2_000_000_000  # Node ids are int32, with room for padding.
 
 
@@ -24,7 +26,8 @@ def clean_adjacency(graph: Any) -> tuple[sp.csr_array, Cleaning]:
     """
     entries = _entries_of(graph)
     nodes = entries.shape[0]
-    weights = entries.data.astype(np.float32)
+    with np.errstate(over="ignore"):
+        weights = entries.data.astype(np.float32)
     for wrong, cause in ((~np.isfinite(weights), "non-finite"), (weights < 0, "negative")):
         if wrong.any():
             at = wrong.argmax()
@@ -32,6 +35,8 @@ def clean_adjacency(graph: Any) -> tuple[sp.csr_array, Cleaning]:
                 f"edge ({entries.row[at]}, {entries.col[at]}) has a {cause} weight, "
                 f"{entries.data[at]}"
             )
+    if lost := np.count_nonzero(entries.data) - np.count_nonzero(weights):
+        warn(f"{lost:,} edges vanish, because their weights are 0 in float32; scale the weights up")
     loops = entries.row == entries.col
     kept = ~loops & (weights > 0)
     keys = entries.row[kept].astype(np.int64) * nodes + entries.col[kept]

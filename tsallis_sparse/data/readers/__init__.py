@@ -1,7 +1,6 @@
 """One reader a format. Each returns the arguments of a Dataset, as far as its source has them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,20 @@ from typing import Any
 import jraph
 import numpy as np
 
+from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.convert import from_graphs_tuple, from_pyg
+from tsallis_sparse.data.readers.files import blaming
 from tsallis_sparse.data.readers.npz import read_npz
+from tsallis_sparse.data.readers.ogb import raw_folder, read_ogb
 from tsallis_sparse.data.readers.planetoid import NAMES, fetch, read_planetoid
 
 
-def read_object(graph: Any) -> dict[str, Any]:
+def read_object(graph: Any, unlabelled: Sequence[Any] = ()) -> dict[str, Any]:
+    marks = Choices(unlabelled=unlabelled).marks
     if isinstance(graph, jraph.GraphsTuple):
-        return from_graphs_tuple(graph)
-    if hasattr(graph, "edge_index"):
-        return from_pyg(graph)
+        return from_graphs_tuple(graph, marks)
+    if hasattr(graph, "edge_index") or hasattr(graph, "adj_t"):
+        return from_pyg(graph, marks)
     raise ValueError(f"cannot load a graph from a {type(graph).__name__}")
 
 
@@ -34,19 +37,18 @@ def read_file(
         raise ValueError(f"{path} is neither a file, a folder, nor one of {', '.join(NAMES)}")
     if node_table is not None and not Path(node_table).is_file():
         raise ValueError(f"the node table {node_table} is not a file")
+    chosen = Choices(**columns)
     if path.is_dir() or path.suffix.lower() == ".npz":
         with blaming(path):
-            if node_table is not None or columns:
+            if node_table is not None or set(columns) - {"unlabelled"}:
                 raise ValueError("a node table and column choices are only for edge lists")
-            return read_planetoid(path) if path.is_dir() else read_npz(path)
-    from tsallis_sparse.data.readers.edge_list import (  # pandas is slow to import.
-        Columns,
-        read_edge_list,
-    )
+            if not path.is_dir():
+                return read_npz(path, chosen.marks)
+            raw = raw_folder(path)
+            return read_planetoid(path) if raw is None else read_ogb(raw, chosen.marks)
+    from tsallis_sparse.data.readers.edge_list import read_edge_list  # pandas is slow to import.
 
-    return read_edge_list(
-        path, None if node_table is None else Path(node_table), Columns(**columns)
-    )
+    return read_edge_list(path, None if node_table is None else Path(node_table), chosen)
 
 
 def read_labels(
@@ -56,14 +58,6 @@ def read_labels(
     unlabelled: Sequence[str] = (),
 ) -> np.ndarray:
     """Each node's class in a table of ids and labels, or -1 where it gives none."""
-    from tsallis_sparse.data.readers.edge_list import read_label_table
+    from tsallis_sparse.data.readers.node_table import read_label_table
 
-    return read_label_table(Path(path), node_ids, class_names, unlabelled)
-
-
-@contextmanager
-def blaming(source: object) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from error
+    return read_label_table(Path(path), node_ids, class_names, Choices(unlabelled=unlabelled).marks)

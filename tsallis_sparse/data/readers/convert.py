@@ -1,47 +1,80 @@
 """Graphs from jraph and PyG. Both are read by their attributes, so PyTorch is never imported."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jraph
 import numpy as np
+import scipy.sparse as sp
 
-from tsallis_sparse.data.adjacency import edge_entries
+from tsallis_sparse.data.readers.arrays import EDGES, WEIGHTS, Arrays, from_arrays
+from tsallis_sparse.memory import require
+from tsallis_sparse.messages import note
 
-_MASKS = ("train_mask", "val_mask", "test_mask")
 
-
-def from_graphs_tuple(graph: jraph.GraphsTuple) -> dict[str, Any]:
+def from_graphs_tuple(graph: jraph.GraphsTuple, unlabelled: Sequence[str]) -> dict[str, Any]:
     if not isinstance(graph.nodes, Mapping):
         raise ValueError(
             "to load a GraphsTuple, its nodes must be a dict with labels; or pass them beside it: "
             "ts.Dataset(graph, graph.nodes, labels, train_mask)"
         )
-    parts = {name: graph.nodes[name] for name in ("labels", *_MASKS) if name in graph.nodes}
-    return parts | {"adjacency": graph, "features": graph.nodes.get("features")}
+    named = {name: value for name, value in graph.nodes.items() if value is not None}
+    ends = np.array([[] if ids is None else ids for ids in (graph.senders, graph.receivers)])
+    nodes, edges = _unpadded_sizes(graph, named, ends)
+    named = {name: value[:nodes] for name, value in named.items()}
+    of_edges: Any = graph.edges if isinstance(graph.edges, Mapping) else {"weights": graph.edges}
+    for name, value in of_edges.items():
+        if value is not None:
+            named[name if name in WEIGHTS else f"edges.{name}"] = value[:edges]
+    named |= {} if graph.globals is None else {"globals": graph.globals}
+    named["edge_index"] = ends[:, :edges] if ends.size else ends.astype(int)
+    return from_arrays(Arrays("GraphsTuple", named, named.get), unlabelled)
 
 
-def from_pyg(data: Any) -> dict[str, Any]:
-    def array(name: str) -> Any:
-        value: Any = getattr(data, name, None)
-        return value.detach().cpu().to_dense().numpy() if hasattr(value, "detach") else value
+def _unpadded_sizes(graph: jraph.GraphsTuple, named: dict[str, Any], ends: Any) -> tuple[Any, Any]:
+    """`pad_with_graphs` appends a graph of zeros, whose edges all loop on its first node."""
+    last = np.flatnonzero(graph.n_node)[-1:].sum()
+    nodes, edges = (int(np.sum(sizes[:last])) for sizes in (graph.n_node, graph.n_edge))
+    is_blank = nodes and not any(np.any(array[nodes:]) for array in named.values())
+    if not is_blank or (ends[:, edges:] != nodes).any():
+        return None, None
+    note(f"GraphsTuple: {int(graph.n_node[last]):,} nodes of padding left out")
+    return nodes, edges
 
-    labels, weights = array("y"), array("edge_weight")
-    if labels is None and array("x") is None:
-        raise ValueError("this PyG graph has neither labels in y nor features in x")
-    nodes = len(array("x") if labels is None else np.squeeze(labels))
-    if weights is None and array("edge_attr") is not None:
+
+def from_pyg(data: Any, unlabelled: Sequence[str]) -> dict[str, Any]:
+    named = data.to_dict() if hasattr(data, "to_dict") else vars(data)
+    # An object of another class may have properties in their place.
+    usual = ("edge_index", "x", "y", "edge_weight", "train_mask", "val_mask", "test_mask")
+    named = {name: getattr(data, name, None) for name in usual} | named
+    names = [name for name, value in named.items() if value is not None and name[0] != "_"]
+    arrays = Arrays(type(data).__name__, names, lambda name: _array(named[name]))
+    if arrays.find("edge_attr") and not arrays.find(*WEIGHTS):
         raise ValueError(
             "edge_attr may or may not be weights: copy it to edge_weight, or delete it"
         )
-    senders, receivers = array("edge_index")
-    parts = {
-        "adjacency": edge_entries(senders, receivers, weights, nodes),
-        "features": array("x"),
-    }
-    if labels is not None:
-        parts["labels"] = np.squeeze(labels)
-    for name in _MASKS:
-        if (mask := array(name)) is not None:  # Of several splits, the first.
-            parts[name] = mask if np.ndim(mask) == 1 else mask[:, 0]
-    return parts
+    if arrays.find(*EDGES):
+        return from_arrays(arrays, unlabelled)
+    if (name := arrays.find("adj_t", "adj")) is None:
+        raise ValueError("this PyG graph has neither edge_index nor adj_t")
+    arrays.unused.remove(name)
+    return from_arrays(arrays, unlabelled, adjacency=_sparse(named[name]))
+
+
+def _array(value: Any) -> Any:
+    if not hasattr(value, "detach"):
+        return value
+    value = value.detach().cpu()
+    require("a dense copy of a tensor", 4 * value.numel())
+    # NumPy has no bfloat16.
+    is_narrow = value.is_floating_point() and value.element_size() < 4
+    return (value.float() if is_narrow else value).to_dense().numpy()
+
+
+def _sparse(matrix: Any) -> Any:
+    if hasattr(matrix, "to_scipy"):  # From torch_sparse.
+        return matrix.to_scipy(layout="coo")
+    if not hasattr(matrix, "detach"):
+        return matrix
+    matrix = matrix.detach().to_sparse_coo().coalesce()
+    return sp.coo_array((_array(matrix.values()), _array(matrix.indices())), tuple(matrix.shape))

@@ -1,310 +1,199 @@
-"""An edge list and its node table: which row is a header, and which column is what."""
+"""An edge list: which columns hold the endpoints and the weights, and which nodes those are."""
 
-import logging
-import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
-from tsallis_sparse.data.readers.tables import Table, is_number, read_table
+from tsallis_sparse.data.readers.choices import Choices, any_by_name
+from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table, joined, positions, whole
+from tsallis_sparse.data.readers.node_table import read_nodes
+from tsallis_sparse.data.readers.tables import read_table
+from tsallis_sparse.data.readers.words import ID, ROW_NAMES, brief, counts, is_number, matches
 from tsallis_sparse.threads import threaded_map
 
-Column = str | int
-
-_ID = r"(node|vertex|user|paper)?[ _.-]?(id|name|key)|node|vertex"
-_LABEL = r"(class[ _.-]?)?label|class|target|category|community|y"
 _ENDPOINT = r"(source|src|from|target|dst|dest|destination|to|sender|receiver)([ _.-]?(node|id))*"
 _EDGE_WORD = (
-    rf"{_ENDPOINT}|({_ID}|user|paper)[ _.-]?[12ab]?|[uvijab]|head|tail|start|end|cit(ing|ed)"
+    rf"{_ENDPOINT}|({ID}|user|paper)[ _.-]?[12ab]?|[uvijab]|head|tail|start|end|cit(ing|ed)"
 )
 _WEIGHT = r"(edge[ _.-]?)?weights?|w|value|strength"
-_SPLITS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "": "",
-}
-_TOTAL = r"((grand |sub-?)?totals?|sum|average|mean):?"
-_MISSING_MARKS = {"-1", "na", "n/a", "nan", "null", "none", "?", "-"}
+_ROW_ID = rf"{ROW_NAMES}|(edge[ _.-]?)?id"
+_UNIX_TIMES = 3e8  # From 1979 on.
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The user's choices; see `load`."""
-
-    edge_columns: Sequence[Column] | None = None
-    weight_column: Column | None = None
-    id_column: Column | None = None
-    label_column: Column | None = None
-    feature_columns: Sequence[Column] | None = None
-    split_column: Column | None = None
-    unlabelled: Sequence[str] = ()
-    edge_header: bool | None = None
-    node_header: bool | None = None
-
-
-def read_edge_list(path: Path, node_table: Path | None, chosen: Columns) -> dict[str, Any]:
+def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> dict[str, Any]:
     """The arguments of a Dataset. Without a node table, only its adjacency."""
-    edges, parts, tables = read_table(path), {}, []
-    ids = None
+    edges, nodes = read_table(path), None
+    _refuse_other_shapes(edges)
     if node_table is not None:
-        nodes = read_table(node_table, lambda text: is_number(text) or _holds(edges.cells, text))
-        parts = _read_nodes(nodes, edges, chosen)
-        ids = pd.Index(parts["node_ids"], dtype="string[pyarrow]")
-        tables = [nodes]
-    parts["adjacency"] = _read_edges(edges, ids, node_table, chosen)
-    for table in (edges, *tables):
-        header = "a header" if table.names else "no header"
-        logging.getLogger(__name__).warning(
-            "%s: %s; %s", table.path, header, "; ".join(table.notes)
-        )
+        nodes = read_table(node_table, lambda text: is_number(text) or edges.holds(text))
+    tables = [edges] if nodes is None else [edges, nodes]
+    problems, parts = [], {}
+    try:
+        parts = {} if nodes is None else read_nodes(nodes, edges, chosen)
+        _read_edges(edges, nodes, parts, chosen)
+    except ValueError as error:
+        if not any(table.questions for table in tables):
+            raise
+        problems = [str(error)]
+    if questions := [question for table in tables for question in table.questions]:
+        asked, answers = zip(*questions, strict=True)
+        raise ValueError(f"{'; '.join([*asked, *problems])}; pass {' '.join(answers)}")
+    for table in tables:
+        table.tell()
     return parts
 
 
-def read_label_table(
-    path: Path, node_ids: Any, class_names: Sequence[str], unlabelled: Sequence[str]
-) -> np.ndarray:
-    known = pa.array(np.asarray(node_ids)).cast(pa.large_string())
-    table = read_table(path, lambda text: pc.index(known, text).as_py() >= 0)
-    if pc.index(known, table.first_row[0]).as_py() < 0 and table.first_row[1] not in class_names:
-        table.take_header()
-    ids, labels = (
-        (table.named_like(pattern) or [default])[0] for pattern, default in ((_ID, 0), (_LABEL, 1))
-    )
-    nodes = _positions(known, table.cells[ids])
-    table.refuse(pd.Series(nodes < 0, table.cells.index), ids, "is not a node of the graph")
-    table.refuse(table.cells[ids].duplicated(), ids, "is a repeated id")
-    given = pd.Index(class_names).get_indexer(table.cells[labels])
-    blank = table.cells[labels].isin(["", *unlabelled])
-    table.refuse(~blank & (given < 0), labels, "is not a class of the graph")
-    result = np.full(len(known), UNLABELLED, np.int32)
-    result[nodes] = np.where(blank, UNLABELLED, given)
-    return result
-
-
-def _holds(cells: pd.DataFrame, text: str) -> bool:
-    return any((cells[column] == text).any() for column in cells)
-
-
-def _matches(pattern: str, text: str) -> bool:
-    return re.fullmatch(pattern, text, re.IGNORECASE) is not None
-
-
-def _any_by_name(*choices: Column | None) -> bool:
-    return any(c not in (None, "none") and not str(c).strip().isdecimal() for c in choices)
-
-
-def _settle_header(table: Table, has_header: bool | None, flag: str) -> None:
-    if has_header is None:
-        row = ", ".join(table.first_row[:4])
-        raise table.error(
-            f"cannot tell whether '{row}' is a header; pass {flag} yes or no", table.cells.index[0]
+def _refuse_other_shapes(edges: Table) -> None:
+    """With any flags, their first two columns would pass for a few edges."""
+    rows, width = len(edges.lines), edges.width
+    if width < 4 or any(matches(_EDGE_WORD, cell) and len(cell) > 1 for cell in edges.row(0)[1:]):
+        return
+    is_matrix = (width > 4 and rows - width in (0, 1)) or (width > 8 and rows == 2)
+    if is_matrix and all(map(is_number, edges.row(-1)[1:])):
+        kind = "an edge_index" if rows == 2 else "an adjacency matrix"
+        pairs = "edge_index.T" if rows == 2 else "numpy.argwhere(matrix)"
+        way_out = f"save an edge a row, as pandas.DataFrame({pairs}).to_csv('edges.csv') does"
+        raise edges.error(f"{rows:,} rows of {width:,} cells look like {kind}; {way_out}")
+    cells = np.array([column[:SAMPLE_ROWS].to_pylist() for column in edges.columns[:50]], object)
+    filled = cells != ""
+    is_ragged = len(set(filled.sum(axis=0))) > 2 and (filled[:-1] >= filled[1:]).all()
+    if is_ragged and {*cells[3:].flat} & {*cells[:3].flat} - {""}:
+        raise edges.error(
+            "this looks like an adjacency list, with a node's neighbours on one line; end its "
+            "name in .adjlist, or in .sif if the second cell is a type, and it is read so"
         )
-    if has_header:
-        table.take_header()
 
 
-def _node_header(nodes: Table, edges: Table, chosen: Columns) -> bool | None:
-    if chosen.node_header is not None:
-        return chosen.node_header
-    choices = chosen.id_column, chosen.label_column, chosen.split_column
-    if _any_by_name(*choices, *(chosen.feature_columns or ())):
-        return True
-    label_column = nodes.column(2 if chosen.label_column == "none" else chosen.label_column or 2)
-    node, label = (
-        nodes.first_row[nodes.column(chosen.id_column or 1)],
-        nodes.first_row[label_column],
-    )
-    if not node:
-        return True
-    if _holds(edges.cells.iloc[1:], node):
-        return False
-    label_recurs = bool((nodes.cells[label_column].iloc[1:] == label).any())
-    if _matches(_ID, node) or (_matches(_LABEL, label) and not label_recurs):
-        return True
-    if nodes.starts_with_text_over_numbers():
-        return True
-    is_data = (
-        label_recurs or not label or node in edges.first_row or any(map(is_number, nodes.first_row))
-    )
-    return False if is_data else None
-
-
-def _column(table: Table, choice: Column | None, default: int, pattern: str, flag: str) -> int:
-    """The default position stands, unless the header names another column for the role."""
-    if choice is not None:
-        return table.column(choice)
-    if (named := table.named_like(pattern)) and default not in named:
-        raise table.error(
-            f"by position {table.title(default)} would be used, "
-            f"but by name {table.title(named[0])}; "
-            f"choose with {flag}"
-        )
-    return default
-
-
-def _read_nodes(nodes: Table, edges: Table, chosen: Columns) -> dict[str, Any]:
-    _settle_header(nodes, _node_header(nodes, edges, chosen), "--node-header")
-    id_column = _column(nodes, chosen.id_column, 0, r"(node[ _.-]?)?id", "--id-column")
-    label_column = -1
-    if chosen.label_column != "none":
-        label_column = _column(
-            nodes, chosen.label_column, 1, "label|class|target", "--label-column"
-        )
-    if id_column == label_column:
-        raise nodes.error(
-            f"{nodes.title(id_column)} cannot be both id and label; "
-            "pass --id-column and --label-column"
-        )
-    ids = nodes.cells[id_column]
-    nodes.refuse(ids == "", id_column, "is empty; every node needs an id")
-    nodes.refuse(ids.duplicated(), id_column, "is a repeated id; keep one row for each node")
-    if len(ids) and _matches(_TOTAL, ids.iloc[-1]) and not _holds(edges.cells, ids.iloc[-1]):
-        raise nodes.error(
-            f"{ids.iloc[-1]!r} is in no edge, and looks like a row of totals; "
-            "delete it, or move it up if it is a node",
-            ids.index[-1],
-        )
-    nodes.notes.append(f"ids in {nodes.title(id_column)}")
-    parts = {"node_ids": ids.to_numpy(object)}
-    if label_column >= 0:
-        nodes.notes.append(f"labels in {nodes.title(label_column)}")
-        parts |= _labels(nodes, label_column, chosen.unlabelled)
-    split_column = _split_column(nodes, chosen.split_column, (id_column, label_column))
-    if split_column is not None:
-        parts |= _masks(nodes, split_column)
-    features = [c for c in range(nodes.width) if c not in (id_column, label_column, split_column)]
-    if chosen.feature_columns is not None:
-        features = [nodes.column(choice) for choice in chosen.feature_columns]
-    if label_column in features:
-        raise nodes.error(f"{nodes.title(label_column)} holds the labels, and cannot be a feature")
-    way_out = "mend it, or list the numeric columns with --feature-columns"
-    nodes.notes.append(f"{len(features)} feature columns")
-    if nodes.names and features:
-        parts["feature_names"] = [nodes.names[column] for column in features]
-    return parts | {"features": nodes.numbers(features, way_out) if features else None}
-
-
-def _labels(nodes: Table, column: int, unlabelled: Sequence[str]) -> dict[str, Any]:
-    """Classes are sorted, numbers by value, so that their order does not depend on the rows'."""
-    names = sorted(set(nodes.cells[column].unique()) - {"", *unlabelled})
-    if not names:
-        raise nodes.error(
-            f"{nodes.title(column)} holds no label; choose another with --label-column"
-        )
-    if all(map(is_number, names)):
-        names.sort(key=lambda name: float(name.replace(",", ".")))
-    spellings: dict[str, str] = {}
-    for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if plain in _MISSING_MARKS:
-            nodes.notes.append(f"{name!r} is a class, because only an empty label is unlabelled")
-        if (twin := spellings.setdefault(plain, name)) != name:
-            nodes.notes.append(f"{twin!r} and {name!r} are different classes")
-    labels = pd.Index(names).get_indexer(nodes.cells[column])
-    return {"labels": np.where(labels < 0, UNLABELLED, labels), "class_names": names}
-
-
-def _split_column(nodes: Table, choice: Column | None, taken: tuple[int, int]) -> int | None:
-    if choice is not None:
-        return nodes.column(choice)
-    for column in (*nodes.named_like("split"), nodes.width - 1):
-        marks = set(nodes.cells[column].str.lower().unique())
-        is_split = column in nodes.named_like("split") or (
-            "train" in marks and marks <= set(_SPLITS)
-        )
-        if is_split and column not in taken:
-            return column
-    return None
-
-
-def _masks(nodes: Table, column: int) -> dict[str, np.ndarray]:
-    marks = nodes.cells[column].str.lower().map(_SPLITS)
-    nodes.refuse(marks.isna(), column, "is not train, val, test or empty")
-    if not (marks == "train").any():
-        raise nodes.error(f"the training set is empty: no row of {nodes.title(column)} says train")
-    nodes.notes.append(f"the split in {nodes.title(column)}")
-    return {f"{mark}_mask": (marks == mark).to_numpy(bool) for mark in set(marks) - {""}}
-
-
-def _edge_header(edges: Table, ids: pd.Index | None, chosen: Columns) -> bool | None:
+def _has_header(edges: Table, nodes: Table | None, ids: Any, chosen: Choices) -> bool | None:
     if chosen.edge_header is not None:
         return chosen.edge_header
-    if _any_by_name(chosen.weight_column, *(chosen.edge_columns or ())):
+    if any_by_name(chosen.weight_column, *(chosen.edge_columns or ())):
         return True
-    ends = [edges.first_row[edges.column(choice)] for choice in chosen.edge_columns or (1, 2)]
-    known = [_holds(edges.cells.iloc[1:], end) if ids is None else end in ids for end in ends]
-    if any(known) or all(map(is_number, ends)):
+    first = edges.row(0)
+    ends = [first[column] for column in edges.select(chosen.edge_columns or (1, 2))]
+    if edges.width > 2 and matches(ROW_NAMES, ends[0]):
+        return True
+    if first[0] == "0" and counts(first):  # What pandas calls columns that have no name.
+        if nodes is not None and nodes.names[:1] == ["0"]:
+            return True
+        if edges.notes[0] == "commas" and (nodes is None or nodes.names):
+            doubt = f"the first row, {','.join(first)}, is read as an edge, but may be a header"
+            edges.doubts.append(f"{doubt}, as pandas writes it; --edge-header yes or no settles it")
+    if all(map(is_number, ends)):
         return False
-    if all(_matches(_EDGE_WORD, end) for end in ends) or edges.starts_with_text_over_numbers():
+    if any(edges.holds(e, start=1) if ids is None else pc.index(ids, e).as_py() >= 0 for e in ends):
+        return False
+    if all(matches(_EDGE_WORD, end) for end in ends) or edges.starts_with_text_over_numbers():
         return True
-    return True if any(_matches(_ENDPOINT, cell) for cell in edges.first_row) else None
+    return True if any(matches(_ENDPOINT, cell) for cell in first) else None
 
 
-def _read_edges(
-    edges: Table, ids: pd.Index | None, node_table: Path | None, chosen: Columns
-) -> Any:
-    if chosen.edge_columns is not None and len(chosen.edge_columns) != 2:
-        raise edges.error("--edge-columns takes two columns, such as source,target")
-    _settle_header(edges, _edge_header(edges, ids, chosen), "--edge-header")
-    ends = [edges.column(choice) for choice in chosen.edge_columns or (1, 2)]
-    if chosen.edge_columns is None and (named := set(edges.named_like(_ENDPOINT)) - {0, 1}):
-        raise edges.error(
-            f"{edges.title(min(named))} is named like an endpoint, but is not first or second; "
-            "choose with --edge-columns"
-        )
+def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
+    """The two columns named so, or the only two that hold nodes, or else the first two."""
+    if chosen.edge_columns is not None:
+        if len(ends := edges.select(chosen.edge_columns)) != 2 or ends[0] == ends[1]:
+            raise edges.error("--edge-columns takes two different columns, such as source,target")
+        return ends
+    if len(named := edges.named_like(_ENDPOINT)) == 2:
+        return named
+    is_index = 0 in edges.named_like(ROW_NAMES)
+    is_index |= 0 in edges.named_like(f"{_ROW_ID}|X") and counts(edges.sample(0))
+    first = int(is_index and edges.width > 2)
+    if ids is not None and edges.width > 2:
+        columns = [c for c in range(first, edges.width)[:20] if c not in edges.named_like(_WEIGHT)]
+        found = (positions(ids, edges.columns[c][:100_000].unique()) >= 0 for c in columns)
+        if len(ends := [c for c, f in zip(columns, found, strict=True) if f.mean() > 0.9]) == 2:
+            return ends
+    if misplaced := sorted({*named} - {first, first + 1}):
+        problem = f"{edges.title(*misplaced)} may hold endpoints, though not first or second"
+        edges.ask(problem, f"--edge-columns {edges.spelled(first, first + 1)}")
+    return [first, first + 1]
+
+
+def _read_edges(edges: Table, nodes: Table | None, parts: dict[str, Any], chosen: Choices) -> None:
+    ids = parts["node_ids"].combine_chunks() if parts else None
+    edges.settle_header(_has_header(edges, nodes, ids, chosen), "--edge-header")
+    ends = _endpoints(edges, ids, chosen)
     edges.notes.append("endpoints in {} and {}".format(*map(edges.title, ends)))
-    for column in ends:
-        edges.refuse(edges.cells[column] == "", column, "is empty; an edge needs two endpoints")
-    endpoints = [edges.cells[column] for column in ends]
-    known = pa.array(pd.concat(endpoints).unique() if ids is None else ids.array)
-    positions = list(threaded_map(partial(_positions, known), endpoints))
-    for column, found in zip(ends, positions, strict=True):
-        problem = f"is not a node of {node_table}; add it there, with an empty label if it has none"
-        edges.refuse(pd.Series(found < 0, edges.cells.index), column, problem)
-    return edge_entries(
-        positions[0], positions[1], _weights(edges, ends, chosen.weight_column), len(known)
-    )
-
-
-def _positions(known: pa.Array, ids: pd.Series) -> np.ndarray:
-    """-1 for an unknown id. `get_indexer` would make a Python string of each."""
-    return pc.index_in(pa.array(ids), known).fill_null(-1).to_numpy()
-
-
-def _weights(edges: Table, ends: list[int], choice: Column | None) -> np.ndarray | None:
-    others = [column for column in range(edges.width) if column not in ends]
-    way_out = "choose the weights with --weight-column, or pass --weight-column none"
-    if choice == "none" or (choice is None and not others):
-        return None
-    if choice is not None:
-        column = edges.column(choice)
-    else:
-        likely = [c for c in others if not edges.names or c in edges.named_like(_WEIGHT)]
-        if len(likely) != 1:
-            raise edges.error(
-                f"cannot tell whether {edges.title(others[0])} holds weights; {way_out}"
+    endpoints = [edges.columns[column] for column in ends]
+    for column, cells in zip(ends, endpoints, strict=True):
+        edges.refuse(pc.equal(cells, ""), column, "is empty; an edge needs two endpoints")
+    ids = whole(joined(endpoints).unique()).unique() if ids is None else ids
+    found = list(threaded_map(partial(positions, ids), endpoints))
+    weights = _weights(edges, ends, chosen)
+    if nodes is not None and (lost := np.minimum(*found) < 0).any():
+        absent = whole(joined(endpoints).filter(np.concatenate(found) < 0).unique()).unique()
+        count = f"{len(absent):,} such ids, in {lost.sum():,} of {len(lost):,} edges"
+        edges.notes.append(f"--absent-nodes {chosen.absent_nodes}: {count}")
+        if chosen.absent_nodes is None:
+            side = int(found[0][lost.argmax()] >= 0)
+            way_out, flag = _way_out(ids, absent, found)
+            edges.refuse(
+                lost, ends[side], f"is not a node of {nodes.path}; {way_out} ({count})", flag
             )
-        (column,) = likely
-    weights = edges.numbers([column], way_out)[:, 0]
-    edges.refuse(
-        pd.Series(weights < 0, edges.cells.index), column, f"is a negative weight; {way_out}"
-    )
-    edges.notes.append(f"weights in {edges.title(column)}")
-    edges.notes += [f"{edges.title(other)} unused" for other in others if other != column]
+        if chosen.absent_nodes == "add":
+            ids = pa.concat_arrays([ids, absent])
+            found = [positions(ids, cells) for cells in endpoints]
+            for name in {"labels", "features", "train_mask", "val_mask", "test_mask"} & {*parts}:
+                parts[name] = _padded(parts[name], len(absent), UNLABELLED * (name == "labels"))
+        else:
+            found, weights = [f[~lost] for f in found], None if weights is None else weights[~lost]
+    if not ((found[0] != found[1]) & (True if weights is None else weights != 0)).any():
+        raise edges.error("no edge is left: every row is a self loop, has weight 0 or was dropped")
+    if nodes is not None:
+        parts["node_ids"] = ids.to_numpy(zero_copy_only=False)
+    parts["adjacency"] = edge_entries(found[0], found[1], weights, len(ids))
+
+
+def _way_out(ids: pa.Array, absent: pa.Array, found: list[np.ndarray]) -> tuple[str, str | None]:
+    """Dropping edges is none where the files disagree, as when one counts from 0 and one from 1."""
+    unmatched = {("0",): str(len(ids)), (str(len(ids)),): "0"}.get(tuple(absent[:2].to_pylist()))
+    node = -1 if unmatched is None else pc.index(ids, unmatched).as_py()
+    if (np.minimum(*found) < 0).all() or (node >= 0 and not np.isin(node, found)):
+        examples = ", ".join(map(brief, ids[:3].to_pylist()))
+        return f"number and spell the ids alike in both files, as {examples} and so on", None
+    return "add it there, or say add in place of drop to keep it unlabelled", "--absent-nodes drop"
+
+
+def _padded(array: np.ndarray | None, rows: int, blank: int) -> np.ndarray | None:
+    if array is None:
+        return None
+    return np.concatenate([array, np.full((rows, *array.shape[1:]), blank, array.dtype)])
+
+
+def _weights(edges: Table, ends: list[int], chosen: Choices) -> np.ndarray | None:
+    others = [column for column in range(edges.width) if column not in ends]
+    none, is_sure = "--weight-column none", True
+    if chosen.weight_column is not None:
+        likely = [] if chosen.weight_column == "none" else [edges.column(chosen.weight_column)]
+    elif not (likely := [column for column in edges.named_like(_WEIGHT) if column in others]):
+        spare = [*edges.named_like(_ROW_ID), *([0] if counts(edges.sample(0)) else [])]
+        likely = [c for c in others if c not in spare and any(map(is_number, edges.sample(c)))]
+        is_sure = not edges.names and len(others) == 1
+    if len(likely) > is_sure:
+        problem = f"cannot tell whether {edges.title(*likely)} holds weights"
+        edges.ask(f"{problem}; if so, name it with --weight-column", none)
+        return None
+    if {*likely} & {*ends}:
+        raise edges.error(f"{edges.title(*likely)} cannot hold both endpoints and weights")
+    edges.notes += [f"weights in {edges.title(column)}" for column in likely]
+    edges.note_unused([column for column in others if column not in likely])
+    if not likely:
+        return None
+    weights, column = edges.numbers(likely)[:, 0], likely[0]
+    is_wrong = edges.refuse(np.isnan(weights), column, "is not a number, as a weight must be", none)
+    if is_wrong or edges.refuse(weights < 0, column, "is a negative weight", none):
+        return None
     if zeros := np.sum(weights == 0):
         edges.notes.append(f"{zeros} rows of weight 0 are not edges")
+    if chosen.weight_column is None and not edges.names and weights.min() > _UNIX_TIMES:
+        edges.doubts.append(
+            f"the weights in {edges.title(column)} look like times; if so, pass {none}"
+        )
     return weights

@@ -1,67 +1,78 @@
-"""The two families of `.npz` graphs. Pickled members are never opened."""
+"""`.npz` graphs: arrays of edges, or a CSR matrix in parts. Pickled members are never opened."""
 
+import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse.data.adjacency import edge_entries
+from tsallis_sparse.data.readers.arrays import EDGES, FEATURES, Arrays, from_arrays
+from tsallis_sparse.data.readers.files import require_room
+
+# Beyond an element's own bytes: its float32 copy, or the keys that cleaning a graph sorts.
+_COPIED_BYTES, _SORTED_BYTES = 5, 32
+_WAY_OUT = "if the graph is sound, save it with numpy.savez, which does not compress"
 
 
-def read_npz(path: Path) -> dict[str, Any]:
-    """The arguments of a Dataset."""
+def read_npz(path: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
     if not zipfile.is_zipfile(path):
         raise ValueError("this is not an .npz archive, or it is cut short")
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            return _edge_family(archive) if "edges" in archive else _csr_family(archive)
-    except KeyError as error:
-        raise ValueError(
-            f"{error.args[0]}; expected edges and node_labels, or the adj_* arrays and labels"
-        ) from error
-    except (zipfile.BadZipFile, zlib.error) as error:
+        with zipfile.ZipFile(path) as archive:
+            members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+            arrays = Arrays(str(path), members, _reader(archive, members, path.stat().st_size))
+            parts = {"features": _sparse_member(arrays, "attr")}
+            if not arrays.find(*EDGES):
+                parts["adjacency"] = _sparse_member(arrays, "adj")
+                if parts["adjacency"] is None:
+                    raise ValueError(
+                        f"the archive holds no graph, only {', '.join(list(members)[:12])}; "
+                        "expected edges and node_labels, or the adj_* arrays and labels"
+                    )
+            parts["node_ids"] = _names(arrays, "node_names")
+            parts["class_names"] = _names(arrays, "class_names")
+            return from_arrays(arrays, unlabelled, **parts)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"the archive is damaged: {error}") from error
 
 
-def _edge_family(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    edges, labels = archive["edges"], archive.get("node_labels")
-    if edges.ndim != 2 or edges.shape[1] != 2:
-        raise ValueError(f"edges must have shape (E, 2), not {edges.shape}")
-    features = archive.get("node_features") if labels is not None else archive["node_features"]
-    nodes = len(archive["node_features"] if labels is None else labels)
-    parts = {"adjacency": edge_entries(edges[:, 0], edges[:, 1], None, nodes), "features": features}
-    if labels is not None:
-        parts["labels"] = labels
-    for name in ("train_mask", "val_mask", "test_mask"):
-        if f"{name}s" in archive:  # Of several splits, the first.
-            parts[name] = np.atleast_2d(archive[f"{name}s"])[0]
-    return parts
+def _reader(archive: zipfile.ZipFile, members: dict[str, str], size: int) -> Callable[[str], Any]:
+    """Reads a member, once its header shows that there is room for it beside the earlier ones."""
+    taken = 0
+
+    def read(name: str) -> np.ndarray:
+        nonlocal taken
+        with archive.open(members[name]) as file:
+            is_first_version = np.lib.format.read_magic(file) == (1, 0)
+            header = getattr(np.lib.format, f"read_array_header_{2 - is_first_version}_0")
+            shape, _, dtype = header(file)
+            is_copied = name in FEATURES or "mask" in name or name.startswith("attr")
+            work = _COPIED_BYTES if is_copied else _SORTED_BYTES
+            taken += math.prod(shape) * (dtype.itemsize + work)
+            require_room(f"{name}, of shape {shape},", taken, size, _WAY_OUT)
+            file.seek(0)
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        if name.endswith("shape"):  # A model has weights for each column, even an empty one.
+            if array.shape != (2,) or array.dtype.kind not in "iu":
+                raise ValueError(f"{name} must be two whole numbers")
+            needed = _SORTED_BYTES * int(array.max())
+            require_room(f"{name} {array.tolist()}", needed, size, "drop its empty columns")
+        return array
+
+    return read
 
 
-def _csr_family(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    adjacency = _sparse_member(archive, "adj")
-    if adjacency is None:
-        raise KeyError("the archive holds no graph")
-    features = _sparse_member(archive, "attr")
-    return {
-        "adjacency": adjacency,
-        "features": archive.get("attr_matrix") if features is None else features,
-        **({"labels": archive["labels"]} if "labels" in archive else {}),
-        "node_ids": _names(archive, "node_names"),
-        "class_names": _names(archive, "class_names"),
-    }
-
-
-def _sparse_member(archive: Mapping[str, np.ndarray], name: str) -> sp.csr_array | None:
+def _sparse_member(arrays: Arrays, name: str) -> sp.csr_array | None:
     for prefix in (f"{name}_", f"{name}_matrix."):
-        if f"{prefix}indptr" in archive:
-            data, indices, indptr, shape = (
-                archive[prefix + part] for part in ("data", "indices", "indptr", "shape")
-            )
+        if arrays.find(f"{prefix}indptr"):
+            keys = [prefix + part for part in ("shape", "indptr", "indices", "data")]
+            if missing := [key for key in keys if not arrays.find(key)]:
+                raise ValueError(f"the archive has {prefix}indptr, but no {missing[0]}")
+            shape, indptr, indices, data = map(arrays.take, keys)
             matrix = sp.csr_array((data, indices, indptr), shape=tuple(shape))
             if (wrong := (indices < 0) | (indices >= shape[1])).any():
                 raise ValueError(f"id {indices[wrong][0]} in {prefix}indices is out of range")
@@ -70,9 +81,12 @@ def _sparse_member(archive: Mapping[str, np.ndarray], name: str) -> sp.csr_array
     return None
 
 
-def _names(archive: Mapping[str, np.ndarray], key: str) -> np.ndarray | None:
+def _names(arrays: Arrays, key: str) -> np.ndarray | None:
     try:
-        names = archive.get(key)
-    except ValueError:  # Pickled, and not needed.
+        names = arrays.take(key)
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        arrays.unused.append(key)
         return None
     return None if names is None else names.astype(str)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
+from tsallis_sparse.data.readers.files import require_room
 
 NAMES = ("cora", "citeseer", "pubmed")
 _PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
@@ -19,24 +20,30 @@ _HASHES = Path(__file__).with_name("planetoid.sha256")  # It has none for Pubmed
 _VALIDATION_NODES = 500
 
 _RECONSTRUCT = np.empty(0).__reduce__()[0]
+_SCALAR = np.int64().__reduce__()[0]
+_FROM_BUFFER = np.empty(0).__reduce_ex__(5)[0]
 _ADMITTED = {
+    ("_codecs", "encode"): lambda text, _: str.encode(text, "latin1"),  # Protocol 2's bytes.
+    ("__builtin__", "bytes"): lambda: b"",
     ("__builtin__", "list"): list,
     ("builtins", "list"): list,
     ("collections", "defaultdict"): collections.defaultdict,
     ("numpy", "dtype"): np.dtype,
     ("numpy", "ndarray"): np.ndarray,
     ("numpy.core.multiarray", "_reconstruct"): _RECONSTRUCT,
-    ("numpy._core.multiarray", "_reconstruct"): _RECONSTRUCT,
+    ("numpy.core.multiarray", "scalar"): _SCALAR,
+    ("numpy.core.numeric", "_frombuffer"): _FROM_BUFFER,
     ("scipy.sparse.csr", "csr_matrix"): sp.csr_matrix,
-    ("scipy.sparse._csr", "csr_matrix"): sp.csr_matrix,
+    ("scipy.sparse.csr", "csr_array"): sp.csr_matrix,
 }
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ADMITTED:
+        key = module.replace("._", "."), name  # NumPy and SciPy have since made them private.
+        if key not in _ADMITTED:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not admitted")
-        return _ADMITTED[module, name]
+        return _ADMITTED[key]
 
 
 def read_planetoid(folder: Path) -> dict[str, Any]:
@@ -44,18 +51,22 @@ def read_planetoid(folder: Path) -> dict[str, Any]:
     graphs = sorted(folder.glob("ind.*.graph"))
     if len(graphs) != 1:
         raise ValueError(
-            f"a Planetoid folder has one ind.NAME.graph file, and this has {len(graphs)}"
+            f"a Planetoid folder has one ind.NAME.graph file, and this has {len(graphs)}; "
+            "nor has it the raw/edge.csv.gz of an OGB folder"
         )
     y, allx, ally, tx, ty, graph, test = (
         _read_part(graphs[0].with_suffix(f".{part}")) for part in _PARTS
     )
     nodes, known = len(graph), allx.shape[0]
+    entries = sum(map(len, graph.values())) + ally.size + ty.size + max(*allx.shape, *tx.shape)
+    stored = sum(path.stat().st_size for path in folder.glob("ind.*"))
+    require_room("its arrays", 64 * entries, stored, "check their shapes")
     fits = len(np.unique(test)) == len(test) == len(ty) == tx.shape[0]
     if not (fits and known <= test.min() and test.max() < nodes):
         raise ValueError(f"test.index must list {len(ty)} different nodes, {known} to {nodes - 1}")
     # The rows of tx belong to the nodes in test.index. Nodes in neither file have no features.
     listed = np.append(np.arange(known), test)
-    stacked = sp.vstack([allx, tx], format="coo")
+    stacked = sp.vstack([sp.csr_matrix(allx), sp.csr_matrix(tx)], format="coo")
     features = sp.coo_array(
         (stacked.data, (listed[stacked.row], stacked.col)), (nodes, tx.shape[1])
     )
@@ -85,7 +96,7 @@ def _read_part(path: Path) -> Any:
         if isinstance(part, sp.csr_matrix):
             part.check_format()
         return part
-    except (pickle.UnpicklingError, EOFError, ValueError) as error:
+    except (pickle.UnpicklingError, EOFError, TypeError, ValueError) as error:
         raise ValueError(f"cannot read {path.name}: {error}") from error
 
 

@@ -1,161 +1,127 @@
-"""Delimited text as people save it: a grid of cells, and columns of numbers."""
+"""Delimited text as people and tools save it, turned into a Table."""
 
 import csv
-import gzip
 import io
 import re
 import unicodedata
-import zlib
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsallis_sparse.data.readers.files import blaming, read_bytes, require_room
+from tsallis_sparse.data.readers.formats import as_rows, refuse_other_formats
+from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table
+from tsallis_sparse.data.readers.words import brief, counts, is_number
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-_SAMPLE_LINES = 200
 _CHUNK_CELLS = 2_000_000
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell.
-_COMMENT = re.compile(r"^ *#(?!N/A\b|[A-Z/0]+[!?]).*", re.MULTILINE)
-
-
-def is_number(text: str) -> bool:
-    return _NUMBER.fullmatch(text) is not None
-
-
-@dataclass
-class Table:
-    """Cells as stripped text, indexed by line number. `notes` say how the file was read."""
-
-    path: Path
-    cells: pd.DataFrame
-    notes: list[str]
-    names: list[str] = field(default_factory=list)
-
-    @property
-    def width(self) -> int:
-        return self.cells.shape[1]
-
-    @property
-    def first_row(self) -> list[str]:
-        return self.cells.iloc[0].tolist()
-
-    def error(self, problem: str, line: int | None = None) -> ValueError:
-        return ValueError(f"{self.path}{'' if line is None else f', line {line}'}: {problem}")
-
-    def take_header(self) -> None:
-        self.names, self.cells = self.first_row, self.cells.iloc[1:]
-
-    def starts_with_text_over_numbers(self) -> bool:
-        columns = self.cells.iloc[:_SAMPLE_LINES].to_numpy().T
-        return any(
-            first and not is_number(first) and any(rest) and all(map(is_number, filter(None, rest)))
-            for first, *rest in columns
-        )
-
-    def column(self, choice: str | int) -> int:
-        """The position of a column given by its name, or by its number from 1."""
-        choice = str(choice).strip()
-        if self.names.count(choice) > 1:
-            raise self.error(f"several columns are named {choice!r}; give its number, from 1")
-        if choice in self.names:
-            return self.names.index(choice)
-        if choice.isdecimal() and 1 <= int(choice) <= self.width:
-            return int(choice) - 1
-        known = ", ".join(self.names[:12]) or f"1 to {self.width}"
-        raise self.error(f"there is no column {choice!r}; the columns are {known}")
-
-    def named_like(self, pattern: str) -> list[int]:
-        return [i for i, name in enumerate(self.names) if re.fullmatch(pattern, name, re.I)]
-
-    def title(self, column: int) -> str:
-        return f"column {self.names[column]!r}" if self.names else f"column {column + 1}"
-
-    def refuse(self, wrong: pd.Series, column: int, problem: str) -> None:
-        """Name the first cell of `column` where `wrong` holds, if there is one."""
-        if wrong.any():
-            line = wrong.idxmax()
-            raise self.error(
-                f"{self.cells[column][line]!r} in {self.title(column)} {problem}", line
-            )
-
-    def numbers(self, columns: list[int], way_out: str) -> np.ndarray:
-        """[rows, columns]. A decimal comma is taken where it cannot be a thousands separator."""
-        text = pd.concat([self.cells[column] for column in columns], ignore_index=True)
-
-        def refuse(wrong: pd.Series, problem: str) -> None:
-            if wrong.any():
-                by_column = wrong.to_numpy(bool).reshape(len(columns), -1)
-                first = int(by_column.any(axis=1).argmax())
-                self.refuse(pd.Series(by_column[first], self.cells.index), columns[first], problem)
-
-        refuse(~text.str.fullmatch(_NUMBER.pattern), f"is not a number; {way_out}")
-        if (commas := text.str.contains(",", regex=False)).any():
-            grouped = text[commas].str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()
-            if grouped or text.str.contains(".", regex=False).any():
-                refuse(
-                    commas,
-                    "may have a decimal comma or a thousands separator; use plain decimal points",
-                )
-            text = text.str.replace(",", ".", regex=False)
-            self.notes.append("decimal commas")
-        values = text.astype("float64[pyarrow]").to_numpy(np.float64)
-        refuse(pd.Series(abs(values) > np.finfo(np.float32).max), "is too large for float32")
-        return values.reshape(len(columns), -1).T
+_CELL_BYTES = 30  # Measured, with its share of the graph that is built from it.
+_LONGEST_QUOTE = 1_000_000
+_QUOTED = r'(?<![^\n,;\t| ])"[^"]*+(?:""[^"]*+)*+"(?![^\n,;\t| ])'
+_RECORD = re.compile(rf'(?:[^"\n]++|{_QUOTED}|")++')
+# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell. So is %20.
+_COMMENT = re.compile(r"^ *(?:#(?!N/A\b|[A-Z/0]+[!?])|%(?![^\s%])).*", re.MULTILINE)
+_HEADING = re.compile(r"id|name|label|class|y|source|target|from|to|weight|V1", re.IGNORECASE)
 
 
 def read_table(path: Path, is_id: Callable[[str], bool] = is_number) -> Table:
-    """`is_id` tells a row that has only its first cell from a title."""
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
-            # Fixed-width exports pad their cells with NUL.
-            text = unicodedata.normalize("NFC", file.read().replace("\0", ""))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: this is not UTF-8 text; save it as 'CSV UTF-8'") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path}: cannot unpack it: {error}") from error
-    notes = []
-    if "#" in text and (comment := _COMMENT.search(text)):
-        text, count = _COMMENT.subn("", text)
-        notes.append(f"{count} comment lines skipped, such as {comment[0][:40]!r}")
-    filled = re.finditer(r"^.*[^\s,;|\"].*", text, re.MULTILINE)
-    sample = list(islice(filled, _SAMPLE_LINES))
-    separator, width, rows = _layout(path, [line[0] for line in sample])
-    titles = 0
-    while titles < len(rows) - 1 and _is_title(rows[titles:], width, is_id):
-        notes.append(f"title {sample[titles][0][:40]!r} skipped")
-        titles += 1
-    start = sample[titles].start()
+    """`is_id` tells a row from a title or a comment, by its first cell."""
+    table = Table(path)
+    with blaming(path):
+        refuse_other_formats(path.name)
+        try:
+            with io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig") as file:
+                # Fixed-width exports pad their cells with NUL.
+                text = unicodedata.normalize("NFC", file.read().replace("\0", ""))
+        except UnicodeDecodeError as error:
+            raise ValueError("this is not UTF-8 text; save it as 'CSV UTF-8'") from error
+        text = _without_comments(as_rows(text, table), table, is_id)
+        sample = _sample(text)
+        separator, width, rows = _layout([record[0] for record in sample])
+        table.notes.insert(0, _SEPARATORS[separator])
+        titles, corner = 0, ""
+        while titles < len(rows) - 1 and _is_title(rows[titles:], width, is_id):
+            if _heads_row_names(sample[titles][0], rows[titles:], width):
+                corner = '""' + separator
+                break
+            table.notes.append(f"title {brief(sample[titles][0])} skipped")
+            titles += 1
+        start, width = sample[titles].start(), max(map(len, rows[titles:]))
+        lines = text.count("\n") + 1
+        needed = 2 * len(text) + _CELL_BYTES * lines * width
+        require_room(f"{lines:,} lines of {width:,} cells", needed, len(text), "even out its rows")
     first_line = text.count("\n", 0, start) + 1
-    body = io.BytesIO(text[start:].encode())
-    del text, sample, filled
-    cells = _parse(path, body, separator, max(map(len, rows[titles:])), first_line)
-    return Table(path, cells, [_SEPARATORS[separator], *notes])
+    body = io.BytesIO((corner + text[start:]).encode())
+    del text, sample
+    _fill(table, body, separator, width, first_line)
+    return table
 
 
-def _layout(path: Path, lines: list[str]) -> tuple[str, int, list[list[str]]]:
+def read_matrix(path: Path) -> np.ndarray:
+    table = read_table(path)
+    matrix = table.numbers(list(range(table.width)))
+    problem = "is not a number; a transition matrix holds only numbers, with no header"
+    for column in range(table.width):
+        table.refuse(np.isnan(matrix[:, column]), column, problem)
+    return matrix
+
+
+def _sample(text: str) -> list[re.Match[str]]:
+    filled = (record for record in _RECORD.finditer(text) if re.search(r'[^\s,;|"]', record[0]))
+    return list(islice(filled, SAMPLE_ROWS))
+
+
+def _without_comments(text: str, table: Table, is_id: Callable[[str], bool]) -> str:
+    """A line like `#tag,ann` is a row, if such a first cell is an id elsewhere too."""
+    if not (("#" in text or "%" in text) and (comments := list(_COMMENT.finditer(text)))):
+        return text
+    if '"' in text[: comments[-1].start()]:  # A quoted cell can run on into a line with a #.
+        found = re.compile(f"({_COMMENT.pattern})|{_QUOTED}", re.MULTILINE).finditer
+        comments = [c for c in found(text, 0, comments[-1].end() + _LONGEST_QUOTE) if c[1]]
+    tags = {c: tag[1] for c in comments if (tag := re.match(r" *(#[^\s#,;|]+)[\s,;|]", c[0]))}
+    some = list(dict.fromkeys(tags.values()))[:20]
+    later_cell = rf'[,;\t| ]"?(?:{"|".join(map(re.escape, some))})(?![^\s,;|"])'
+    if some and (re.search(later_cell, text) or any(map(is_id, some))):
+        comments = [comment for comment in comments if comment not in tags]
+    elif len(tags) > 1 or any(comment.start() for comment in tags):
+        table.doubts.append(
+            f"{len(tags):,} lines that start with #, such as {brief(next(reversed(tags))[0])}, "
+            "were skipped as comments; if they are rows, put their ids in quotes"
+        )
+    table.notes += [
+        f"{len(comments)} comment lines skipped, such as {brief(c[0])}" for c in comments[:1]
+    ]
+    starts, ends = [0, *(c.end() for c in comments)], [*(c.start() for c in comments), len(text)]
+    return "".join(text[start:end] for start, end in zip(starts, ends, strict=True))
+
+
+def _layout(lines: list[str]) -> tuple[str, int, list[list[str]]]:
     """The separator that gives the most lines the same number of cells, that number, the cells."""
     best = 0.0, "", 0, [[""]]
     for separator in _SEPARATORS:
-        tidy = (" ".join(line.split()) if separator == " " else line for line in lines)
-        rows = [
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in tidy
-        ]
+        rows = [_cells(line, separator) for line in lines]
         for width, count in Counter(len(row) for row in rows[::-1] if len(row) > 1).most_common(1):
             # Spaces also stand inside names, so they separate only where little else does.
             score = count / (2.01 if separator == " " else 1)
             if score > best[0]:
                 best = score, separator, width, rows
     if not best[0]:
-        raise ValueError(f"{path}: found no rows with two or more columns")
+        raise ValueError("found no rows with two or more columns")
     return best[1:]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line.replace("\n", " ")
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # A cell past that module's limit, which pandas does not have.
+        return re.sub(_QUOTED, "cell", line).split(separator)
 
 
 def _is_title(rows: list[list[str]], width: int, is_id: Callable[[str], bool]) -> bool:
@@ -166,9 +132,16 @@ def _is_title(rows: list[list[str]], width: int, is_id: Callable[[str], bool]) -
     return not (fits or is_id(first) or any(first in row for row in rows[1:]))
 
 
-def _parse(
-    path: Path, body: io.BytesIO, separator: str, width: int, first_line: int
-) -> pd.DataFrame:
+def _heads_row_names(line: str, rows: list[list[str]], width: int) -> bool:
+    """R's `write.table` gives the column of row names no cell in the header."""
+    names = [row[0] for row in rows[1:]]
+    if len(rows[0]) != width - 1 or width < 3 or any(map(_HEADING.fullmatch, rows[1])):
+        return False
+    is_header = line.startswith('"') or counts(names) or any(map(_HEADING.fullmatch, rows[0]))
+    return is_header and len(set(names)) == len(names)
+
+
+def _fill(table: Table, body: io.BytesIO, separator: str, width: int, first_line: int) -> None:
     try:
         chunks = pd.read_csv(
             body,
@@ -178,30 +151,24 @@ def _parse(
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            chunksize=max(1, _CHUNK_CELLS // width),
+            low_memory=False,
+            chunksize=max(2000, _CHUNK_CELLS // width),
         )
-        cells = pd.concat(chunks, ignore_index=True).astype("string[pyarrow]")
+        pieces = [[pa.array(cells.array) for _, cells in chunk.items()] for chunk in chunks]
     except pd.errors.ParserError as error:
-        cause = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + first_line - 1), str(error))
-        raise ValueError(
-            f"{path}: a row is too long, or a quote is not closed ({cause.strip()})"
-        ) from error
-    cells = cells.apply(lambda column: column.str.strip())
-    cells.index += first_line
-    filled = (cells != "").to_numpy(bool)
-    if filled[:, width].any():
-        line = cells.index[filled[:, width].argmax()]
-        raise ValueError(
-            f"{path}, line {line}: more than {width} cells; quote a cell that holds a separator"
+        cause = re.sub(
+            r"(?<=line )\d+", lambda n: str(int(n[0]) + first_line - 1), str(error).strip()
         )
-    used = np.flatnonzero(filled.any(axis=0))
-    cells = cells.iloc[:, used[0] : max(used[-1], used[0] + 1) + 1]
-    cells.columns = range(cells.shape[1])
-    return cells if filled.any(axis=1).all() else cells[filled.any(axis=1)]
-
-
-def read_matrix(path: Path) -> np.ndarray:
-    table = read_table(path)
-    return table.numbers(
-        list(range(table.width)), "a transition matrix holds only numbers, with no header"
-    )
+        raise table.error(f"a row is too long, or a quote is not closed ({cause})") from error
+    columns = [pc.utf8_trim_whitespace(pa.chunked_array(c)) for c in zip(*pieces, strict=True)]
+    del pieces
+    filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
+    if filled[width].any():
+        line = first_line + int(filled[width].argmax())
+        raise table.error(f"more than {width} cells; quote a cell that holds a separator", line)
+    used, rows = np.flatnonzero(filled.any(axis=1)), filled.any(axis=0)
+    table.columns = columns[used[0] : max(used[-1], used[0] + 1) + 1]
+    table.lines = range(first_line, first_line + filled.shape[1])
+    if not rows.all():
+        table.lines = first_line + np.flatnonzero(rows)
+        table.columns = pa.table(table.columns, [""] * table.width).filter(rows).columns

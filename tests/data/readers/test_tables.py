@@ -1,0 +1,296 @@
+"""Tables as real tools write them. A warning that a test does not expect fails it."""
+
+import csv
+import json
+import re
+import shlex
+import warnings
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+
+import tsallis_sparse as ts
+from tsallis_sparse.data.readers import read_file, read_labels
+
+pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse.messages.DoubtWarning")
+TREES = np.array(["elm", "fir", "oak"])
+PARTS = np.repeat(["train", "val", "test"], [24, 8, 16])
+
+
+def plain(table, **options):
+    return table.to_csv(index=False, **options)
+
+
+def bare(table, sep=" "):
+    return table.to_csv(index=False, header=False, sep=sep)
+
+
+def r_table(table, quoting=csv.QUOTE_NONNUMERIC):
+    table = table.set_axis([str(row + 1) for row in range(len(table))])
+    return table.to_csv(sep=" ", index_label=False, quoting=quoting)
+
+
+@pytest.fixture
+def files(sample, tmp_path):
+    def files(edges=sample.edges, nodes=sample.nodes, name="edges.txt"):
+        paths = tmp_path / name, tmp_path / "nodes.txt"
+        for path, table in zip(paths, (edges, nodes), strict=True):
+            path.write_text(table if isinstance(table, str) else plain(table), "utf-8", newline="")
+        return paths
+
+    return files
+
+
+EDGE_LISTS = {
+    "pandas' index": lambda e: e.to_csv(),
+    "pandas' index, saved twice": lambda e: e.reset_index(names="Unnamed: 0").to_csv(),
+    "pandas' index, no names": lambda e: e.set_axis([0, 1], axis=1).to_csv(),
+    "pandas' index, no header": lambda e: e.to_csv(header=False),
+    "R's write.csv": lambda e: e.set_axis(["V1", "V2"], axis=1).to_csv(quoting=csv.QUOTE_ALL),
+    "R's write.table": r_table,
+    "R's write.table, unquoted": lambda e: r_table(e.set_axis([*"pq"], axis=1), csv.QUOTE_NONE),
+    "Gephi": lambda e: e.assign(Type="Undirected", Id=range(120), Label=""),
+    "an id first": lambda e: e.reset_index(names="id"),
+    "triples": lambda e: bare(e.assign(kind="cites")[["source", "kind", "target"]], "\t"),
+    "KONECT": lambda e: "% sym unweighted\n% 120 48 48\n" + bare(e).replace("\n", " \n"),
+    "SNAP": lambda e: "# Undirected graph: a.txt\n# FromNodeId\tToNodeId\n" + bare(e, "\t"),
+    "STRING": lambda e: "#node1\tnode2\n" + bare(e, "\t"),
+    "floats": lambda e: e.astype(float),
+    "NumPy's savetxt": lambda e: "".join(f"{a:.18e} {b:.18e}\n" for a, b in e.to_numpy()),
+    "NetworkX": lambda e: "\n".join(nx.generate_edgelist(nx.from_pandas_edgelist(e))),
+    "messages": lambda e: e.assign(text='so "good", yes\n#ml, too\n\n% a, b\nbye, all'),
+}
+
+
+@pytest.mark.parametrize("tool", EDGE_LISTS)
+def test_edge_lists(sample, files, tool):
+    sample.check(ts.load(*files(EDGE_LISTS[tool](sample.edges))))
+
+
+NODE_TABLES = {
+    "pandas' index": lambda n: n.to_csv(),
+    "pandas' index as the id": lambda n: n.set_index("id").rename_axis(None).to_csv(),
+    "pandas' index before any name": lambda n: n.rename(columns={"id": "who"}).to_csv(),
+    "pandas' default names": lambda n: n.set_axis(range(4), axis=1),
+    "R's write.table": r_table,
+    "R's row names as the id": lambda n: n.set_index("id").to_csv(sep="\t", index_label=False),
+    "y last": lambda n: n[["id", "f1", "f2"]].assign(y=n.label),
+    "any name last": lambda n: n[["id", "f1", "f2"]].assign(tree=n.label),
+    "no header, label last": lambda n: bare(n[["id", "f1", "f2", "label"]]),
+    "id last": lambda n: n[["label", "f1", "f2", "id"]],
+    "MUSAE GitHub": lambda n: n.assign(label="user" + n.id.astype(str), ml_target=n.label).rename(
+        columns={"label": "name"}
+    ),
+    "MUSAE Twitch": lambda n: n.assign(id=n.id + 7000, new_id=n.id),
+    "float ids": lambda n: n.astype({"id": float}),
+    "float labels": lambda n: n.astype({"label": float}),
+    "one-hot": lambda n: pd.get_dummies(n, columns=["label"]),
+    "one-hot first": lambda n: (
+        n[["id"]].join(pd.get_dummies(n.label, "y", dtype=int)).join(n.iloc[:, 2:])
+    ),
+}
+
+
+@pytest.mark.parametrize("tool", NODE_TABLES)
+def test_node_tables(sample, files, tool):
+    sample.check(ts.load(*files(nodes=NODE_TABLES[tool](sample.nodes))))
+
+
+def test_other_formats_with_weights(sample, files, tmp_path):
+    graph = nx.from_pandas_edgelist(
+        sample.edges.assign(weight=sample.weights, a="x, y"), edge_attr=True
+    )
+    sample.check(ts.load(*files("\n".join(nx.generate_edgelist(graph)))), weighted=True)
+    graph.add_nodes_from(range(48))
+    scipy.io.mmwrite(tmp_path / "g.mtx", nx.to_scipy_sparse_array(graph, range(48)))
+    data = ts.load(tmp_path / "g.mtx", files(nodes=sample.nodes.assign(id=sample.nodes.id + 1))[1])
+    sample.check(data, weighted=True, ids=lambda node: int(node) - 1)
+
+
+def test_adjacency_lists(sample, files):
+    lines = list(nx.generate_adjlist(nx.from_pandas_edgelist(sample.edges)))
+    sif = [re.sub(" ", " pp ", line, count=1).replace(" ", "\t") for line in lines]
+    for suffix, text in (("adjlist", "#-c\n# GMT\n" + "\n".join(lines)), ("sif", "\n".join(sif))):
+        sample.check(ts.load(*files(text, name=f"g.{suffix}")))
+        with pytest.raises(ValueError, match=r"adjacency list.*\.adjlist"):
+            ts.load(*files(text), weight_column="none")
+
+
+def test_linqs_with_long_rows(sample, files):
+    words = np.random.default_rng(0).integers(2, size=(48, 40))
+    table = pd.DataFrame(words).assign(tree=TREES[sample.nodes.label]).set_axis(sample.nodes.id)
+    paths = files(nodes=table.to_csv(sep="\t", header=False))
+    sample.check(ts.load(*paths), features=words)
+    sample.check(ts.load(*paths, feature_columns=["3-41"]), features=words[:, 1:])
+    rows = "".join(
+        f"{node},{label}{',0.12345678901234567890' * 7000}\n" for node, label in ("ax", "by")
+    )
+    assert ts.load(*files("a,b\n", rows)).features.shape == (2, 7000)
+
+
+def test_a_coordinate_is_no_label_and_truth_values_are_features(sample, files):
+    nodes = sample.nodes[["id"]].assign(tree=sample.nodes.label, x=sample.nodes.id % 4)
+    nodes = nodes.assign(y=nodes.id % 5, mature=nodes.id > 9)
+    data = ts.load(*files(nodes=nodes))
+    sample.check(data, features=nodes[["x", "y", "mature"]])
+    assert data.feature_names == ("x", "y", "mature")
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        {f"{part}_mask": (part == PARTS).astype(int) for part in PARTS},
+        {f"is_{part}": part == PARTS for part in PARTS},
+        {"set": np.char.replace(PARTS, "val", "dev")},
+    ],
+)
+def test_splits(sample, files, split):
+    paths = files(nodes=sample.nodes.assign(**split)[["id", *split, "label", "f1", "f2"]])
+    sample.check(data := ts.load(*paths))
+    for part in ("train", "val", "test"):
+        np.testing.assert_array_equal(getattr(data, f"{part}_mask"), part == PARTS)
+    sample.check(data := ts.load(*paths, split_column="none"))
+    assert data.train_mask.sum() == 5
+
+
+def test_hashtags_are_ids_and_a_row_commented_out_is_a_doubt(sample, files):
+    def tagged(ids):
+        return ids.map(lambda node: f"#t{node}" if node % 4 == 0 else f"u{node}")
+
+    data = ts.load(*files(tagged(sample.edges), sample.nodes.assign(id=tagged(sample.nodes.id))))
+    sample.check(data, ids=lambda node: int(node.lstrip("#tu")))
+    with pytest.warns(UserWarning, match="'#0,1', were skipped"):
+        sample.check(ts.load(*files(plain(sample.edges) + "#0,1\n")))
+
+
+def test_a_header_of_numbers(sample, files):
+    paths = files(sample.edges.set_axis([0, 1], axis=1))
+    sample.check(ts.load(*paths, edge_header=True))
+    with pytest.warns(UserWarning, match="0,1, is read as an edge.*--edge-header"):
+        assert ts.load(*paths).adjacency.nnz == 242
+
+
+@pytest.mark.parametrize(
+    ("change", "doubt"),
+    [
+        (
+            lambda n: n.assign(label=[f"{y}.0" if i % 2 else y for i, y in enumerate(n.label)]),
+            "1.0",
+        ),
+        (lambda n: n.assign(bio="some words"), "no features are made of column 'bio'"),
+        (lambda n: n.assign(old_id=range(48)), "ids are taken from column 'id', not .*'old_id'"),
+    ],
+)
+def test_doubts_about_a_right_reading(sample, files, change, doubt):
+    with pytest.warns(UserWarning, match=doubt):
+        sample.check(ts.load(*files(nodes=change(sample.nodes))))
+
+
+@pytest.mark.parametrize(
+    ("change", "doubt"),
+    [
+        (lambda n: n.assign(label=TREES[n.label], code=n.label), "follow from column 'code'"),
+        (lambda n: pd.get_dummies(n[["id"]].assign(tree=n.label), columns=["tree"]), "follow from"),
+        (lambda n: n.assign(label=n.id % 30), "30 classes for 48 nodes"),
+        (lambda n: n.assign(label=1), "1 classes"),
+        (
+            lambda n: n.rename(columns={"label": "age"}).assign(page_type=n.id % 2),
+            "not .*page_type",
+        ),
+    ],
+)
+def test_doubts_about_the_labels(sample, files, change, doubt):
+    with pytest.warns(UserWarning, match=doubt):
+        ts.load(*files(nodes=change(sample.nodes)))
+
+
+def test_times_are_doubtful_weights(sample, files):
+    with pytest.warns(UserWarning, match="look like times"):
+        ts.load(*files(bare(sample.edges.assign(time=1_700_000_000))))
+
+
+@pytest.mark.parametrize("mark", ["-1", "unknown", "NA", "-1.0"])
+def test_the_advice_for_unlabelled_nodes_works(sample, files, command, mark):
+    labels = sample.nodes.label.astype(str).mask(sample.nodes.id < 9, mark)
+    edges, nodes = files(nodes=sample.nodes.assign(label=labels))
+    warnings.simplefilter("default")
+    inspect = ("inspect", "--json", "--graph", edges, "--node-table", nodes)
+    advice = re.search("(?m)^warning: .* pass (.*)", command(*inspect)[2])[1]
+    _, out, err = command(*inspect, advice)
+    assert (json.loads(out)["classes"], json.loads(out)["unlabelled_nodes"]) == (3, 9)
+    assert "warning" not in err
+
+
+def test_one_refusal_ends_with_every_flag(sample, files, command):
+    edges = pd.concat([sample.edges, pd.DataFrame({"source": [90, 3], "target": [91, 92]})])
+    nodes = sample.nodes.assign(**{"split": 7, "a b": ["tall", *range(47)], "c": 1})
+    edges, nodes = files(edges.assign(year=2020), nodes.assign(d=[None, *range(47)]))
+    inspect = ("inspect", "--json", "--graph", edges, "--node-table", nodes)
+    status, _, err = command(*inspect)
+    assert status == 2
+    assert "3 such ids, in 2 of 122 edges" in err
+    facts = json.loads(command(*inspect, *shlex.split(err.rpartition("; pass ")[2]))[1])
+    assert [facts[key] for key in ("nodes", "edges", "features", "classes")] == [48, 120, 3, 3]
+
+
+def test_absent_nodes_can_be_added(sample, files):
+    data = ts.load(*files(plain(sample.edges) + "90,3\n"), absent_nodes="add")
+    assert (data.node_ids[48:].tolist(), data.labels[48], data.adjacency.nnz) == (["90"], -1, 242)
+    assert data.features[48].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda e, n: (e, n[["id", "f1", "f2"]]), "no column has few values"),
+        (lambda e, n: (e, n.assign(label=n.id + 100)), "no column has few values"),
+        (lambda e, n: (e, n[["id", "f1"]].assign(a=n.id % 2, b=n.label)), "any of .*'a', 'b'"),
+        (lambda e, n: (e, n[["id"]].assign(y_a=n.id % 2, y_b=1)), "a node has one class"),
+        (lambda e, n: (e, n.assign(f1="[0.5, 0.25]")), "packs many numbers"),
+        (lambda e, n: (e, plain(n.assign(f1="1," * 70_000 + "0"), sep="\t")), r"\.\.\.' .* packs"),
+        (lambda e, n: (e, bare(n.assign(label=n.label.mask(n.id == 5)))), "write an empty cell"),
+        (lambda e, n: (e + 1, n), "'48' .* number and spell the ids alike"),
+        (lambda e, n: ("n" + e.astype(str), n), "number and spell the ids alike"),
+        (lambda e, n: (bare(e.T), n), "an edge_index"),
+        (lambda e, n: (bare(pd.DataFrame(np.eye(48))), n), "an adjacency matrix"),
+        (lambda e, n: (pd.DataFrame(np.eye(48)).to_csv(), n), "an adjacency matrix"),
+        (lambda e, n: ("\n".join(nx.generate_graphml(nx.path_graph(3))), n), "GraphML.*edgelist"),
+        (lambda e, n: ("\n".join(nx.generate_gml(nx.path_graph(3))), n), "this is GML"),
+        (lambda e, n: (e, n, "g.tar.gz"), "an archive; unpack it"),
+        (lambda e, n: (e, n, "g.xlsx"), "a workbook"),
+    ],
+)
+def test_what_cannot_be_right_is_refused(sample, files, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        ts.load(*files(*change(sample.edges, sample.nodes)))
+
+
+def test_a_class_for_every_node_is_refused_even_if_chosen(sample, files):
+    with pytest.raises(ValueError, match="48 classes for 48 nodes"):
+        ts.load(*files(nodes=sample.nodes.assign(f1=range(48))), label_column="f1")
+
+
+def test_a_table_without_labels(sample, files):
+    for nodes in (sample.nodes, sample.nodes.drop(columns="label")):
+        parts = read_file(*files(nodes=nodes), label_column="none")
+        assert ("labels" in parts, parts["feature_names"]) == (False, ["f1", "f2"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["id,label\n2,b\n0,a\n3,?\n", "2 b\n0 a\n", ",label,id,p\n0,b,2.0,1\n1,a,0.0,1\n2,,1.0,1\n"],
+)
+def test_a_table_of_labels(files, text):
+    labels = read_labels(files(text)[0], np.arange(4), ["a", "b"], ["?"])
+    assert (labels.tolist(), labels.dtype) == ([0, -1, 1, -1], np.int32)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [("z,a", "not a node"), ("y,c", "not a class"), ("x,b", "a repeated id")]
+)
+def test_a_bad_table_of_labels(files, row, cause):
+    with pytest.raises(ValueError, match=f"line 3: .* is {cause}"):
+        read_labels(files(f"id,label\nx,a\n{row}\n")[0], np.array(["x", "y"], object), ["a", "b"])

@@ -1,0 +1,188 @@
+"""A grid of text cells, its columns as numbers, and what there is to say about reading it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsallis_sparse.data.readers.choices import Column
+from tsallis_sparse.data.readers.words import NUMBER, brief, is_number, matches
+from tsallis_sparse.messages import note, warn
+
+SAMPLE_ROWS = 200
+
+
+def joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([c for column in columns for c in column.chunks], pa.large_string())
+
+
+def whole(cells: Any) -> Any:
+    """With 7.0 and 7.000e+00 spelled 7. Tools write whole numbers so beside a gap or a weight."""
+    is_float = pc.match_substring_regex(cells, r"^-?\d+\.(0+|\d+e\+\d\d)$")
+    if not pc.any(is_float).as_py():
+        return cells
+    values = pc.if_else(is_float, cells, "0.5").cast(pa.float64())
+    exact = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2.0**53))
+    return pc.if_else(exact, values.cast(pa.int64(), safe=False).cast(cells.type), cells)
+
+
+def positions(known: Any, cells: Any) -> np.ndarray:
+    """Where each cell is in `known`, or -1."""
+    found = pc.index_in(cells, known)
+    if found.null_count:
+        found = pc.coalesce(found, pc.index_in(whole(cells), whole(known)))
+    return found.fill_null(-1).to_numpy()
+
+
+@dataclass
+class Table:
+    """Columns of stripped text. `notes` say how the file was read, and `doubts` what may be wrong.
+
+    `questions` are what only a flag can settle. Reading goes on as if each flag had been given,
+    so that one refusal can list them all.
+    """
+
+    path: Path
+    columns: list[pa.ChunkedArray] = field(default_factory=list)
+    lines: range | np.ndarray = range(0)
+    names: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    questions: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def row(self, index: int) -> list[str]:
+        return [column[index].as_py() for column in self.columns]
+
+    def sample(self, column: int) -> list[str]:
+        """Some of its filled cells."""
+        cells = self.columns[column]
+        start = cells[:SAMPLE_ROWS].unique().to_pylist()
+        return list(filter(None, start if any(start) else cells.unique()[:SAMPLE_ROWS].to_pylist()))
+
+    def holds(self, text: str, columns: Sequence[int] | None = None, start: int = 0) -> bool:
+        chosen = self.columns if columns is None else [self.columns[c] for c in columns]
+        return any(pc.index(cells[start:], text).as_py() >= 0 for cells in chosen)
+
+    def error(self, problem: str, line: int | None = None) -> ValueError:
+        return ValueError(f"{self.path}{'' if line is None else f', line {line}'}: {problem}")
+
+    def ask(self, problem: str, flag: str, line: int | None = None) -> None:
+        self.questions.append((str(self.error(problem, line)), flag))
+
+    def settle_header(self, has_header: bool | None, flag: str) -> None:
+        if has_header is None:
+            row = brief(", ".join(self.row(0)))
+            self.ask(f"cannot tell whether {row} is a header", f"{flag} yes", self.lines[0])
+        if has_header is not False:
+            self.names, self.lines = self.row(0), self.lines[1:]
+            self.columns = [column[1:] for column in self.columns]
+        if not len(self.lines):
+            raise self.error("it has a header, and no rows")
+
+    def starts_with_text_over_numbers(self) -> bool:
+        columns = (column[:SAMPLE_ROWS].to_pylist() for column in self.columns)
+        return any(
+            first and not is_number(first) and any(rest) and all(map(is_number, filter(None, rest)))
+            for first, *rest in columns
+        )
+
+    def select(self, choices: Sequence[Column]) -> list[int]:
+        """The positions of columns given by name, by number from 1, or by a range such as 3-9."""
+        named: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            named.setdefault(name, []).append(column)
+        chosen: list[int] = []
+        for choice in (str(choice).strip() for choice in choices):
+            span = re.fullmatch(r"(\d+)(?:-(\d+))?", choice)
+            if len(named.get(choice, ())) > 1:
+                raise self.error(f"several columns are named {choice!r}; give its number, from 1")
+            if choice in named:
+                chosen += named[choice]
+            elif span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= self.width:
+                chosen += range(int(span[1]) - 1, int(span[2] or span[1]))
+            else:
+                known = ", ".join(self.names[:12]) or f"1 to {self.width}"
+                raise self.error(f"there is no column {choice!r}; the columns are {known}")
+        return chosen
+
+    def column(self, choice: Column) -> int:
+        return self.select([choice])[0]
+
+    def spelled(self, *columns: int) -> str:
+        """The inverse of `select`, with nothing in it that a shell would act on."""
+        names = [self.names[column] for column in columns] if self.names else [""]
+        if len(names) < 9 and all(matches(r"\w+", n) and self.names.count(n) == 1 for n in names):
+            return ",".join(names) or "none"
+        runs = np.split(np.add(columns, 1), np.flatnonzero(np.diff(columns) != 1) + 1)
+        spans = [f"{run[0]}-{run[-1]}" for run in runs if len(run)]
+        # A bare number could be a column's name.
+        return (
+            ",".join(s if self.names else re.sub(r"^(\d+)-\1$", r"\1", s) for s in spans) or "none"
+        )
+
+    def named_like(self, pattern: str) -> list[int]:
+        return [column for column, name in enumerate(self.names) if matches(pattern, name)]
+
+    def title(self, *columns: int) -> str:
+        shown = [brief(n) if self.names and (n := self.names[c]) else c + 1 for c in columns[:6]]
+        more = f" and {len(columns) - 6:,} more" * (len(columns) > 6)
+        return f"column{'s' * (len(columns) > 1)} {', '.join(map(str, shown))}{more}"
+
+    def refuse(self, wrong: Any, column: int, problem: str, flag: str | None = None) -> bool:
+        """Name the first cell of `column` where `wrong` holds. With a `flag`, as a question."""
+        if not (wrong := np.asarray(wrong)).any():
+            return False
+        row = int(wrong.argmax())
+        problem = f"{brief(self.columns[column][row].as_py())} in {self.title(column)} {problem}"
+        if flag is None:
+            raise self.error(problem, self.lines[row])
+        self.ask(problem, flag, self.lines[row])
+        return True
+
+    def refuse_repeats(self, codes: np.ndarray, column: int) -> None:
+        repeated = np.ones(len(codes), bool)
+        repeated[np.unique(codes, return_index=True)[1]] = False
+        self.refuse(repeated, column, "is a repeated id; keep one row for each node")
+
+    def note_unused(self, columns: Sequence[int]) -> None:
+        self.notes += [f"{self.title(*columns)} unused"] if columns else []
+
+    def tell(self) -> None:
+        header = "a header" if self.names else "no header"
+        note(f"{self.path}: {header}; {'; '.join(dict.fromkeys(self.notes))}")
+        for doubt in self.doubts[:10]:
+            warn(f"{self.path}: {doubt}")
+
+    def numbers(self, columns: list[int]) -> np.ndarray:
+        """[rows, columns], with NaN for a cell that is no number. True is 1 and false is 0.
+
+        A decimal comma is taken where it cannot be a thousands separator.
+        """
+        text = joined([self.columns[column] for column in columns])
+
+        def refuse(wrong: np.ndarray, problem: str) -> None:
+            for column, rows in zip(columns, wrong.reshape(len(columns), -1), strict=True):
+                self.refuse(rows, column, problem)
+
+        if not pc.all(valid := pc.match_substring_regex(text, f"^{NUMBER}$")).as_py():
+            truth = pc.index_in(pc.utf8_lower(text), pa.array(["false", "true"], text.type))
+            text = pc.if_else(valid, text, truth.cast(text.type).fill_null("nan"))
+        if pc.any(commas := pc.match_substring(text, ",")).as_py():
+            grouped = pc.match_substring_regex(text.filter(commas), r"^[+-]?[1-9]\d{0,2},\d{3}$")
+            if pc.all(grouped).as_py() or pc.any(pc.match_substring(text, ".")).as_py():
+                doubt = "may have a decimal comma or a thousands separator"
+                refuse(np.asarray(commas), f"{doubt}; use plain decimal points")
+            text = pc.replace_substring(text, ",", ".")
+            self.notes.append("decimal commas")
+        values = text.cast(pa.float64()).to_numpy()
+        refuse(abs(values) > np.finfo(np.float32).max, "is too large for float32")
+        return values.reshape(len(columns), -1).T

@@ -1,0 +1,38 @@
+"""What columns and arrays tend to be called, and what a cell's text can be."""
+
+import re
+from collections.abc import Sequence
+
+ID = r"(node|vertex|user|paper)?[ _.-]?(id|name|key)|node|vertex"
+LABEL = r"(.*[ _.-])?(labels?|target)|(node[ _.-]?)?class|y"
+ROW_NAMES = r"|Unnamed: 0(\.\d+)?|\.\.\.1|index|level_0"  # What pandas and R call their index.
+NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
+BOOLEANS = {"true", "false"}
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "\\n"}
+MISSING |= {"unknown", "missing", "unlabeled", "unlabelled"}
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
+
+
+def matches(pattern: str, text: str) -> bool:
+    return re.fullmatch(pattern, text, re.IGNORECASE) is not None
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(NUMBER, text) is not None
+
+
+def counts(cells: Sequence[str]) -> bool:
+    """Whether they run 0, 1, 2 or 1, 2, 3 and so on."""
+    return any(all(c == str(i) for i, c in enumerate(cells, start)) for start in (0, 1))
+
+
+def brief(text: str) -> str:
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def split_named(name: str) -> str | None:
+    """The part of the split that a name such as valid_mask, is_test or idx_train stands for."""
+    return SPLITS.get(
+        re.sub(r"^(is|mask|idx)_|[_.](masks?|idx|index|indices|ids|set)$", "", name.lower())
+    )
