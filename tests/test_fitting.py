@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from tests.graphs import assert_close, dense_a_hat, make_graph
+from tsallis_sparse.messages import DoubtWarning
 from tsallis_sparse.methods import METHODS
 
 
@@ -157,3 +159,41 @@ assert not {"matplotlib", "pandas", "torch"} & set(sys.modules)
 jax.config.update("jax_num_cpu_devices", 2)  # Refused once a device has started.
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_run_that_never_predicts_well_filled_classes_warns():
+    with pytest.warns(DoubtWarning, match="never predicts 3 of the 4 classes"):
+        ts.fit(noisy(), lambda trainer, data: np.eye(4)[np.zeros(600, int)])
+    with warnings.catch_warnings(action="error", category=DoubtWarning):
+        ts.fit(noisy())
+
+
+def test_unix_times_as_a_feature_warn_and_standardizing_cures_them():
+    data = ts.sbm(600)
+    times = np.random.default_rng(0).uniform(1.6e9, 1.7e9, (600, 1))
+    timed = data.replace(
+        features=np.hstack([data.features, times]), feature_names=[*"abcd", "time"]
+    )
+    with pytest.warns(DoubtWarning, match="feature 'time' reaches 1.7e.09.*--standardize"):
+        ts.prepare(timed)
+    assert ts.fit(timed, standardize=True).test_accuracy > 0.85
+
+
+def test_validation_accuracy_is_against_the_noisy_labels():
+    data = ts.hold_out(noisy(), 0.3)
+    result = ts.fit(data, steps=20)
+    assert result.val_accuracy == np.mean((result.predictions == data.labels)[data.val_mask])
+
+
+def test_real_presets_start_q_at_1_and_end_at_its_value():
+    for preset in ("noisygl", "kipf"):
+        history = ts.fit(noisy(), "fixed-q", preset=preset, steps=20).q_history
+        assert_close(history, 1 - 0.7 * (np.arange(1, 21) / 20) ** 4)
+
+
+@pytest.mark.parametrize("rule", ["10%/10%", "60%/10%"])
+def test_small_classes_do_not_starve_on_lastfm(public_data, rule):
+    files = (public_data / f"lastfm_asia/lastfm_asia_{name}.csv" for name in ("edges", "target"))
+    data = ts.split(ts.load(*files), rule)
+    shannon, *others = (ts.fit(data, m).test_accuracy for m in ("shannon", "learned-q", "refined"))
+    assert min(others) > shannon - 0.03

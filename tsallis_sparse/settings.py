@@ -28,13 +28,13 @@ _SBM = {
     "learning_rate": 0.01,
     "weight_decay": 0.0,
     "dropout": 0.0,
-    "warmup": 0,
+    "warmup": 0.0,
 }
 _REGULARIZED = _SBM | {
     "steps": 200,
     "weight_decay": 5e-4,
     "dropout": 0.5,
-    "warmup": 200,
+    "warmup": 1.0,
     "glorot": True,
 }
 PRESETS: dict[str, dict[str, Any]] = {
@@ -93,8 +93,8 @@ class Settings:
         ", ".join(METHODS))
     q: float | None = setting(None, Role.METHOD, float, real(0, 2),
         "the constant q, or where a learned q starts (default: the method's)")
-    warmup: int = setting(None, Role.METHOD, int, count(0),
-        "steps over which q eases from 1 to its value", before=0)
+    warmup: float = setting(None, Role.METHOD, float, real(0, 1),
+        "share of the steps over which q goes from 1 to its value, slowly at first", before=0.0)
     loss: Any = setting(None, Role.METHOD, None, function,
         "your own, in place of the Tsallis loss; see docs/python.md")
     keep_best: bool | None = setting(None, Role.METHOD, bool, flag,
@@ -135,7 +135,6 @@ class Settings:
     def for_step(self) -> "Settings":
         """Only what a step is compiled for, so that runs which differ in the rest share it."""
         unused: dict[str, Any] = {n: None for n, d in DECLARED.items() if d.role is not Role.STEP}
-        del unused["warmup"]
         return replace(self, **unused)
 
 
@@ -162,7 +161,7 @@ def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
         settings,
         method=method,
         q=q,
-        warmup=0 if q == 1 and not method.learns_q else settings.warmup,
+        warmup=0.0 if q == 1 and not method.learns_q else settings.warmup,
         device=device,
         backend=choose_backend(settings.backend, device).name,
     )

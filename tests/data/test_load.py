@@ -1,3 +1,4 @@
+import csv
 import http.server
 import json
 import pickle
@@ -32,16 +33,19 @@ COUNTS = {
 
 
 @pytest.mark.parametrize("name", COUNTS)
-def test_public_graphs_load_and_train(public_data, command, name):
+def test_public_graphs_load_and_train(public_data, command, name, tmp_path):
     flags = ["--graph", public_data / name, "--json"]
     if name.endswith("csv"):
         flags += ["--node-table", public_data / name.replace("edges", "target")]
     facts, (*counts, more) = json.loads(command("inspect", *flags)[1]), COUNTS[name]
     assert [facts[key] for key in ("nodes", "edges", "features", "classes")] == counts
     assert {key: facts[key] for key in more} == more
-    record = json.loads(command("train", "--steps", 40, *flags)[1])
+    training = ["--steps", 60, "--method", "shannon", "--split", "50%/0", "--standardize"]
+    record = json.loads(command("train", *training, *flags, "--out", tmp_path)[1])
     assert record["preset"] == "noisygl"
-    assert record["test_accuracy"] > 1.2 / facts["classes"]
+    with (tmp_path / "classes.csv").open() as file:
+        recalls = [float(row["recall"]) for row in csv.DictReader(file) if row["recall"]]
+    assert sum(recalls) > 1.02  # A constant prediction's add up to 1.
 
 
 @pytest.mark.parametrize(("name", "published"), [("cora", 0.815), ("citeseer", 0.703)])

@@ -23,7 +23,7 @@ def test_transitions(kind, matrix):
     expected = 0.6 * np.eye(4) + 0.4 * matrix
     np.testing.assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.015)
     assert not counts[expected == 0].any()
-    assert changed_share(noisy) == pytest.approx(1 - counts.trace() / 50_000)
+    assert changed_share(noisy) == np.mean((noisy.labels != noisy.clean_labels)[noisy.train_mask])
 
 
 def test_instance_noise_follows_the_features():

@@ -4,12 +4,13 @@ import platform
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 
 import tsallis_sparse as ts
 from tests.graphs import assert_close
-from tsallis_sparse.ops import backends
+from tsallis_sparse.ops import backends, dense
 from tsallis_sparse.ops.native import library
 
 FITS = """
@@ -60,3 +61,20 @@ def test_without_the_kernels(not_built, recwarn):
     assert sum("slower back end segment" in str(warning.message) for warning in recwarn) == 1
     with pytest.raises(ValueError, match=r"install a C\+\+17 compiler"):
         ts.fit(data, backend="native", device="cpu")
+
+
+def test_the_fused_stages_have_a_gradient_in_every_real_operand(native):
+    kernels, random = backends.choose_backend("native", "cpu"), np.random.default_rng(0)
+    x, w1, w2 = (random.standard_normal(s, np.float32) for s in [(128, 5), (5, 20), (20, 3)])
+    scale, labels = random.uniform(1, 2, (128, 1)).astype(np.float32), np.int32(np.arange(128) % 3)
+
+    def gradients(stages, x):
+        def loss(x, scale):
+            return stages.mean_loss(stages.mlp(x, w1, w2, None), scale, labels, np.float32(0.5))
+
+        with jax.default_device(jax.devices("cpu")[0]):
+            return jax.jit(jax.grad(loss, (0, 1)))(x, scale)
+
+    fused, plain = gradients(kernels, kernels.pack(x, 128, 3)), gradients(dense, x)
+    assert_close(fused[0], kernels.pack(np.asarray(plain[0]), 128, 3), 1e-4)
+    assert_close(fused[1], np.asarray(plain[1]), 1e-4)

@@ -82,3 +82,28 @@ def test_a_hub_does_not_blow_up_the_padding_of_gather():
     groups = ts.propagator(star, "gather").matrix.columns
     assert len(groups) == 2
     assert sum(group.size for group in groups) < 1.5 * 3 * nodes
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
+def test_a_propagator_cast_to_half_precision(backend, dtype):
+    graph, x = make_graph("weighted"), np.arange(300, dtype=np.float32).reshape(150, 2)
+    a_hat = ts.propagator(graph, backend)
+    half = jax.tree.map(lambda a: a.astype(dtype) if a.dtype == np.float32 else a, a_hat)
+    assert_close(half @ x, dense_a_hat(graph) @ x, 1e-2)
+
+
+def test_float64_and_its_gradient(backend):
+    graph, x = make_graph("weighted"), np.linspace(0, 1, 300).reshape(150, 2)
+    with jax.enable_x64():
+        a_hat = ts.propagator(graph, backend)
+        value, gradient = jax.value_and_grad(lambda x: jnp.sum((a_hat @ x) ** 2) / 2)(x)
+    assert value.dtype == gradient.dtype == np.float64
+    assert_close(gradient, dense_a_hat(graph) @ dense_a_hat(graph) @ x)
+
+
+def test_a_gradient_in_the_entries_is_refused_and_never_zero(backend):
+    a_hat = ts.propagator(make_graph("random"), backend)
+    with pytest.raises(ValueError, match="none in the entries"):
+        jax.grad(lambda weights: jnp.sum(a_hat.with_weights(weights) @ np.ones(150, np.float32)))(
+            a_hat.weights
+        )

@@ -4,10 +4,12 @@ import re
 import shutil
 
 import numpy as np
+import optax
 import pytest
 from scipy import stats
 
 import tsallis_sparse as ts
+from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.summary import run_table, summarize
 
 FIGURES = ["accuracy", "q", "graph", "gain", "cost"]
@@ -92,3 +94,59 @@ def test_asv_s_results_across_commits(tmp_path, command, request):
     assert status == 0
     assert re.search(r"step time \(ms\) at ffffffff.*jraph +7 +500 +12,000", printed, re.DOTALL)
     assert (results / "commits-1.png").exists()
+
+
+def test_graphs_and_losses_keep_one_short_name_and_the_latex_table_has_them(tmp_path):
+    def scaled(factor):
+        def entropy(logits, labels):
+            return factor * optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+
+        return entropy
+
+    graphs = {"a_b & c": ts.sbm(60, classes=3), "100%": ts.sbm(80, classes=5)}
+    grid = {"graph": graphs, "eta": 0.2, "seeds": 2, "steps": 2, "method": "shannon"}
+    records = ts.sweep(tmp_path, **grid, loss=scaled(1))
+    assert set(run_table(records).variant) == {"shannon, entropy"}
+    runs = run_table(records + ts.sweep(tmp_path, **grid, loss=scaled(2)))
+    assert set(runs.graph_name) == set(graphs)
+    cells, variants = summarize(runs), list(runs.variant.unique())
+    assert variants == [f"shannon, entropy(factor={factor})" for factor in (1, 2)]
+    header, first, _ = (
+        line for line in latex_tables(cells, variants).splitlines() if " & " in line
+    )
+    assert header == r"Method & 100\% & a\_b \& c \\"
+    mean = np.mean([r["test_accuracy"] for r in records if r["graph"] == "100%"])
+    assert f"{100 * mean:.1f} $" in first.split(" & ")[1]
+
+
+def test_old_records_keep_their_meaning_beside_new_ones(request, tmp_path):
+    lines = (request.path.parent / "format-1.jsonl").read_text().splitlines()
+    grid = {"eta": 0.4, "seeds": 1, "steps": 30, "method": "fixed-q", "preset": "noisygl"}
+    new = ts.sweep(tmp_path, graph=ts.sbm(100), **grid)
+    runs = run_table([*map(json.loads, lines), *new])
+    assert set(runs[runs.preset == "noisygl"].variant) == {"fixed-q", "fixed-q, warmup 0"}
+    assert runs[runs.preset == "noisygl"].context.nunique() == 1
+
+
+def test_many_classes_and_names_that_the_font_lacks(tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for classes, said in ((100, "too many to name"), (3, "number 1 is 类0")):
+        (tmp_path / "图.csv").write_text("".join(f"{i},{i + 1}\n" for i in range(599)))
+        (tmp_path / "n.csv").write_text(
+            "".join(f"{i},类{i % classes}\n" for i in range(600)), "utf-8"
+        )
+        flags = [
+            "--graph",
+            "图.csv",
+            "--node-table",
+            "n.csv",
+            "--steps",
+            1,
+            "--eta",
+            0,
+            "--seeds",
+            1,
+        ]
+        status, _, errors = command("sweep", *flags, "--out", classes)
+        assert (status, "Glyph" in errors, "layout" in errors) == (0, False, False)
+        assert said in (tmp_path / str(classes) / "report.html").read_text("utf-8")

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from importlib import import_module
 
 import jax.numpy as jnp
@@ -11,7 +12,10 @@ import optax
 import pytest
 
 import tsallis_sparse as ts
-from tsallis_sparse.study.store import read_records
+from tsallis_sparse.data.sbm import BlockModel
+from tsallis_sparse.study.sources import Generated
+from tsallis_sparse.study.store import Store, read_records
+from tsallis_sparse.study.sweep import grid, run_all
 
 SMALL = {"nodes": 100, "eta": [0, 0.4], "seeds": 2, "steps": 5}
 FLAGS = ["sweep", "--nodes", "100", "--steps", "5", "--method", "shannon", "--no-report"]
@@ -22,9 +26,8 @@ def outcomes(records):
 
 
 def start(folder, prelude="pass"):
-    script = (
-        f"import resource, signal, tsallis_sparse.cli; {prelude}; exit(tsallis_sparse.cli.main())"
-    )
+    script = "import resource, signal, tsallis_sparse.cli, tsallis_sparse.study.store"
+    script += f"; {prelude}; exit(tsallis_sparse.cli.main())"
     arguments = [sys.executable, "-c", script, *FLAGS, "--seeds", "25", "--out", folder]
     return subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
@@ -88,12 +91,17 @@ def test_changed_settings_graphs_and_losses_are_new_work(tmp_path):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_resuming_after_a_signal(tmp_path, command, how):
     path = tmp_path / "records.jsonl"
-    with start(tmp_path, "signal.signal(signal.SIGINT, signal.default_int_handler)") as sweep:
+    prelude = "signal.signal(signal.SIGINT, signal.default_int_handler)"
+    # It waits after its first run, so that it cannot finish before the signal comes.
+    prelude += "; import time; s = tsallis_sparse.study.store.Store; add = s.add"
+    prelude += "; s.add = lambda *a: (add(*a), time.sleep(600))"
+    with start(tmp_path, prelude) as sweep:
         while sweep.poll() is None and not (path.exists() and path.stat().st_size):
             time.sleep(0.005)
         sweep.send_signal(how)
         sweep.communicate()
-    assert read_records(tmp_path)
+    assert sweep.returncode == (130 if how == signal.SIGINT else -how)
+    assert len(read_records(tmp_path)) == 1
     assert_resumes(command, tmp_path)
 
 
@@ -133,7 +141,12 @@ def test_failures_are_recorded_and_the_sweep_goes_on(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("{oops", "line 9, is not a record"), ('{"format": 99}', "upgrade")]
+    ("line", "cause"),
+    [
+        ("{oops", "line 9, is not a record"),
+        ('{"format": 99}', "upgrade"),
+        ('{"format": 1, "key": "k", "status": "ok"}', "line 9, lacks backend"),
+    ],
 )
 def test_a_foreign_line_is_refused_and_left_alone(tmp_path, line, cause):
     ts.sweep(tmp_path, **SMALL)
@@ -144,11 +157,72 @@ def test_a_foreign_line_is_refused_and_left_alone(tmp_path, line, cause):
     assert path.read_text() == before
 
 
+def sweeps_of_format_1(folder):
+    """As they were run to make format-1.jsonl."""
+    sweep = partial(ts.sweep, folder, eta=0.4, seeds=1, backend="segment", device="cpu", steps=30)
+    matrix = {"val_share": 0.2, "train_count": 40, "noise": np.eye(4)[::-1]}
+    return [
+        *sweep(nodes=100, steps=5),
+        *sweep(nodes=100, method=["shannon", "learned-q", "fixed-q", "refined"]),
+        *sweep(nodes=100, method="fixed-q", **matrix),
+        *sweep(graph=ts.sbm(100), method="fixed-q", preset="noisygl", warmup=0),
+        *sweep(graph=ts.corrupt(ts.sbm(100), 0.2), method="shannon", preset="kipf"),
+    ]
+
+
 def test_records_of_format_1_still_count_as_finished(tmp_path, request):
     saved = (request.path.parent / "format-1.jsonl").read_text()
     (tmp_path / "records.jsonl").write_text(saved.rstrip())  # As an editor may save it.
-    records = ts.sweep(
-        tmp_path, **SMALL | {"seeds": 1, "eta": 0.4}, backend="segment", device="cpu"
-    )
-    assert records == [json.loads(line) for line in saved.splitlines()]
+    assert sweeps_of_format_1(tmp_path) == [json.loads(line) for line in saved.splitlines()]
     assert (tmp_path / "records.jsonl").read_text() == saved
+
+
+def test_records_of_format_1_are_made_again(tmp_path, request):
+    saved = (request.path.parent / "format-1.jsonl").read_text().splitlines()
+    for old, new in zip(map(json.loads, saved), sweeps_of_format_1(tmp_path), strict=True):
+        assert old.keys() <= new.keys()
+        for name in ("key", "test_accuracy", "best_step", "edges", "train_labels"):
+            assert new[name] == old[name]
+        for name in ("final_loss", "final_q"):  # Processors round differently.
+            assert new[name] == pytest.approx(old[name], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("late", "cause"),
+    [
+        ({"train_count": [50, 2], "val_share": 0.2}, "validation share"),
+        ({"train_count": [50, 101]}, "training nodes"),
+        ({"nodes": None, "graph": [ts.sbm(100), ts.sbm(40)], "train_count": 20}, "training nodes"),
+        ({"split": ["10/10", "90/20"]}, "validation nodes"),
+        ({"keep_best": [False, True]}, "validation labels"),
+        ({"nodes": [100, 2], "shards": 3, "device": "cpu"}, "3 shards"),
+        ({"loss": [None, lambda logits, labels: logits]}, "one value a node"),
+        ({"seeds": 10**9}, "--seeds"),
+        ({"seeds": 10**5, "steps": [1, 2]}, "number of runs"),
+    ],
+)
+def test_a_grid_is_checked_whole_before_its_first_run(tmp_path, late, cause):
+    with pytest.raises(ValueError, match=cause):
+        ts.sweep(tmp_path, **SMALL | late)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_line_deleted_while_a_sweep_runs_is_run_by_the_next(tmp_path):
+    path, runs = (
+        tmp_path / "records.jsonl",
+        grid([Generated(BlockModel(100))], 0, 4, {"steps": [5]}),
+    )
+
+    def delete_the_first_line(run):
+        if run is runs[1]:
+            path.write_text(path.read_text().partition("\n")[2])
+
+    assert len(run_all(runs, Store(tmp_path), delete_the_first_line)) == 4
+    assert [record["seed"] for record in read_records(tmp_path)] == [1, 2, 3]
+    run_all(runs, Store(tmp_path))
+    assert [record["seed"] for record in read_records(tmp_path)] == [1, 2, 3, 0]
+
+
+def test_a_sweep_in_which_every_run_fails_is_a_failure(tmp_path, command):
+    status, _, errors = command(*FLAGS, "--nodes", 2 * 10**9, "--seeds", 1, "--out", tmp_path)
+    assert (status, "every run failed" in errors) == (1, True)

@@ -57,6 +57,7 @@ class Step:
     """`(state, operands) -> (state, info)`. Equal steps compile to the same program."""
 
     settings: Settings
+    warmup_steps: float
     backend: Backend
     loss: OwnLoss | None
     mesh: Mesh | None
@@ -116,8 +117,11 @@ class Step:
             q = operands.q
             if params.q_raw is not None:
                 q = LOWEST_LEARNED_Q + jax.nn.sigmoid(params.q_raw)
-            if warmup := self.settings.warmup:
-                q += (1 - q) * jnp.maximum(1 - step.astype(q.dtype) / warmup, 0)
+            if self.warmup_steps:
+                # A low q weakens the pull of labels with a low p, and weight decay then starves
+                # the small classes. So q stays near 1 until they have taken hold.
+                done = (step + 1).astype(q.dtype) / self.warmup_steps
+                q += (1 - q) * jnp.maximum(1 - done**4, 0)
             if self.loss is None:
                 return self.backend.mean_loss(z, scale, plan.labels, q), q
             return self.loss.mean(scale * z, plan.labels, q=q, nodes=plan.nodes, step=step), q

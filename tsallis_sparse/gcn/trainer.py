@@ -117,7 +117,9 @@ class Trainer:
         self._require_memory(features, int(mask.sum()), stage)
         shape = (*[models] * (models > 1), int(mask.sum()), data.num_classes)
         loss = None if stage.loss is None else own_loss(stage.loss, shape)
-        step = Step(stage.for_step(), self._backend, loss, self.shards.mesh)
+        step = Step(
+            stage.for_step(), stage.warmup * stage.steps, self._backend, loss, self.shards.mesh
+        )
         planner = Planner(self.graph, features, data.num_classes, stage, self._backend, self.shards)
         plans = [planner.plan(mask, labels, training=True)]
         if (val_mask := self._validation_mask(stage)) is not None:

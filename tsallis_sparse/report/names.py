@@ -132,7 +132,9 @@ def _unusual(record: Record, *roles: Role) -> list[str]:
 
 
 def _shown(value: Any) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value).removesuffix(".0")
 
 
 def _graph_content(record: Record) -> Any:

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+
+import tsallis_sparse as ts
+from tsallis_sparse.data.noise import changed_share
+from tsallis_sparse.messages import DoubtWarning
+
+DATA = ts.sbm(1000)
+GRID = {"eta": 0, "seeds": 2, "steps": 2, "method": "shannon"}
+
+
+def sizes(data):
+    masks = [m if m is not None else 0 for m in (data.train_mask, data.val_mask, data.test_mask)]
+    assert np.max(sum(map(np.int32, masks))) == 1
+    return [int(np.sum(mask)) for mask in masks]
+
+
+@pytest.fixture
+def file(tmp_path):
+    edges = np.transpose(DATA.adjacency.nonzero())
+    np.savez(tmp_path / "g.npz", edges=edges, node_features=DATA.features, node_labels=DATA.labels)
+    return tmp_path / "g.npz"
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("1%/15%", [10, 150, 840]),
+        ("0.1/0", [100, 0, 900]),
+        ("20-per-class/500/100", [80, 500, 100]),
+        ("7/3-per-class/2.5%", [7, 12, 25]),
+    ],
+)
+def test_sizes_and_a_new_draw_for_each_seed(rule, expected):
+    first, again, other = (ts.split(DATA, rule, seed) for seed in (0, 0, 1))
+    assert sizes(first) == sizes(other) == expected
+    assert (first.train_mask == again.train_mask).all()
+    assert (first.train_mask != other.train_mask).any()
+
+
+def test_a_count_for_each_class_takes_all_of_a_small_one_and_says_so():
+    labels = np.where(np.arange(1000) < 3, 3, DATA.labels % 3)
+    with pytest.warns(DoubtWarning, match="class 3 has only 3"):
+        data = ts.split(DATA.replace(labels=labels), "20-per-class/0")
+    assert np.bincount(labels[data.train_mask]).tolist() == [20, 20, 20, 3]
+
+
+@pytest.mark.parametrize(
+    "rule", ["10", "0/5", "60%/60%", "1.5/1", "a/b", "1/2/3/4", "-1/5", "0.01%/5"]
+)
+def test_bad_rules(rule):
+    with pytest.raises(ValueError, match="split"):
+        ts.split(DATA, rule)
+
+
+def test_a_sweep_keeps_a_split_that_the_caller_chose_and_draws_one_that_nobody_did(file, tmp_path):
+    chosen = [
+        ts.load(file, train_count=20),
+        ts.load(file, seed=5),
+        ts.hold_out(ts.load(file), 0.5),
+        ts.corrupt(ts.load(file), 0.9, "uniform"),
+    ]
+    drawn = ts.load(file)
+    for data in (*chosen, drawn):
+        record = ts.sweep(tmp_path, graph=data, **GRID)[1]
+        result = ts.fit(
+            ts.load(file, seed=1) if data is drawn else data, "shannon", steps=2, seed=1
+        )
+        assert (record["final_loss"], record["test_accuracy"]) == (
+            result.loss_history[-1],
+            result.test_accuracy,
+        )
+
+
+def test_a_corrupted_dataset_that_is_split_again_is_scored_against_clean_labels():
+    noisy = ts.split(ts.corrupt(ts.split(DATA, "90%/0"), 1, "pair"), "10%/0")
+    result = ts.fit(noisy, steps=2)
+    assert result.test_accuracy == np.mean((result.predictions == DATA.labels)[noisy.test_mask])
+
+
+def test_changed_share_counts_training_labels_only():
+    data = ts.hold_out(DATA, 0.5)
+    assert changed_share(data.replace(labels=np.where(data.val_mask, 0, data.labels))) == 0
+
+
+def test_replace_keeps_the_preset_and_the_names_and_repr_shows_them(file):
+    loaded = ts.load(file)
+    rebuilt = loaded.replace(labels=loaded.labels[::-1])
+    assert (rebuilt.preset, rebuilt.name, rebuilt.has_clean_labels) == ("noisygl", "g", False)
+    assert ts.fit(rebuilt, steps=1).preset == "noisygl"
+    assert "fixed_split=False, preset='noisygl'" in repr(rebuilt)
+
+
+def test_noisy_labels_for_some_nodes(file, tmp_path, command):
+    given = (DATA.labels + (np.arange(1000) % 4 == 0)) % 4
+    table = tmp_path / "noisy.csv"
+    table.write_text("id,label\n" + "".join(f"{i},{given[i]}\n" for i in range(400)))
+    flags = ["--graph", file, "--noisy-labels", table, "--split", "100%/0", "--steps", 2, "--json"]
+    record = json.loads(command("train", *flags)[1])
+    expected = {"train_labels": 400, "test_nodes": 600, "changed_share": 0.25, "clean_labels": True}
+    assert expected.items() <= record.items()
+    labels = np.where(np.arange(1000) < 400, given, -1)
+    data = ts.Dataset(DATA.adjacency, DATA.features, labels, labels >= 0, clean_labels=DATA.labels)
+    assert ts.fit(data, steps=2, preset="noisygl").test_accuracy == record["test_accuracy"]
+
+
+def test_model_labelled_cora(public_data):
+    data = ts.load(public_data / "planetoid/cora", noisy_labels=public_data / "cora_gpt_labels.csv")
+    assert np.mean(data.labels != data.clean_labels) == pytest.approx(0.323, abs=0.001)
+    assert sizes(data) == [140, 500, 1000]
