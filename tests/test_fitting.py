@@ -188,7 +188,7 @@ def test_validation_accuracy_is_against_the_noisy_labels():
 def test_real_presets_start_q_at_1_and_end_at_its_value():
     for preset in ("noisygl", "kipf"):
         history = ts.fit(noisy(), "fixed-q", preset=preset, steps=20).q_history
-        assert_close(history, 1 - 0.7 * (np.arange(1, 21) / 20) ** 4)
+        assert_close(history, 1 - 0.7 * (np.arange(1, 21) / 20) ** 8)
 
 
 @pytest.mark.parametrize("rule", ["10%/10%", "60%/10%"])

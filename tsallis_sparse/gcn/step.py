@@ -121,7 +121,7 @@ class Step:
                 # A low q weakens the pull of labels with a low p, and weight decay then starves
                 # the small classes. So q stays near 1 until they have taken hold.
                 done = (step + 1).astype(q.dtype) / self.warmup_steps
-                q += (1 - q) * jnp.maximum(1 - done**4, 0)
+                q += (1 - q) * jnp.maximum(1 - done**8, 0)
             if self.loss is None:
                 return self.backend.mean_loss(z, scale, plan.labels, q), q
             return self.loss.mean(scale * z, plan.labels, q=q, nodes=plan.nodes, step=step), q
