@@ -1,95 +1,129 @@
-"""Get everything from a GPU in one run: checks, step times, test errors and a profile.
+"""Get everything from a GPU in one run: checks, races, a profile, both suites and a page.
 
-It needs no git, network or build, and saves each finding as it comes.
+It needs no git, network, build or asv, and saves each finding as it comes.
 """
 
 import argparse
 import json
 import math
-import os
-import subprocess
 import sys
-import threading
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-JAX_CONTENDERS = "native,gather,segment,jax-by-hand,jax-cusparse,jraph"
-TORCH_CONTENDERS = "torch-by-hand,pyg-csr,pyg-edges,pyg-compiled"
-# Sizes for the race and the test errors, then for both again in what time is left.
-SIZES = {
-    "gpu": ("100000,1000000,10000000", "600,6000,60000", "300000", "100000000"),
-    "cpu": ("100000", "6000", "60000", "300000"),
-}
+from bench.gpu.asv_results import AsvResults, this_commit
+from bench.gpu.schedule import Job, schedule
+from bench.worker import ROOT, Worker, WorkerError
+from tsallis_sparse.report.page import write_report
+
+_REHEARSED_NODES = 100_000
+_RESULTS = ROOT / "results"
 
 
+@dataclass
+class Places:
+    findings: Path
+    asv: Path
+    micro: Path
+    page: Path
+
+    @staticmethod
+    def of(device: str, out: Path | None) -> "Places":
+        if device == "gpu" and out is None:
+            others = ROOT / ".benchmarks/gpu", ROOT / "runs/bench-gpu"
+            return Places(_RESULTS / "gpu", _RESULTS / "asv-gpu", *others)
+        out = (out or ROOT / "runs/rehearsal").resolve()
+        if device == "cpu" and out.is_relative_to(_RESULTS):
+            raise ValueError("a rehearsal is no result: choose an --out that is not in results")
+        return Places(out, out / "asv", out / "micro", out / "page")
+
+
+@dataclass
 class Run:
-    def __init__(self, out: Path, device: str, seconds: float) -> None:
-        self.out, self.device, self.deadline = out, device, time.monotonic() + seconds
-        self.failed = False
-        self.saved: dict[str, list[dict[str, Any]]] = {}
+    device: str
+    places: Places
+    commit: str
+    failed: list[str] = field(default_factory=list)
+    unfinished: list[str] = field(default_factory=list)
 
-    def stage(self, name: str, *arguments: str, at_most: float = math.inf) -> None:
-        """A fresh process has the whole device to itself, and its crash loses nothing."""
-        left = min(at_most, self.deadline - time.monotonic())
-        end = time.monotonic() + left
-        if left <= 0:
-            return
-        print(f"== {name} {' '.join(arguments)} ({left:.0f} s left)", file=sys.stderr, flush=True)
-        environment = os.environ | {"TSALLIS_BENCH_DEVICE": self.device}
-        if TORCH_CONTENDERS in arguments:  # Their process imports JAX too.
-            environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-        command = [sys.executable, "-m", "bench.gpu.stages", name, *arguments]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=environment
-        ) as process:
-            alarm = threading.Timer(left, process.kill)
-            alarm.start()
+    def __post_init__(self) -> None:
+        with self._worker({}, None) as worker:
+            self.machine = worker.call("describe") | {"commit": self.commit}
+        self.asv = AsvResults(self.places.asv, self.machine)
+
+    def stage(self, name: str, jobs: list[Job], seconds: float) -> None:
+        """A job's fresh process has the whole device to itself, and its crash loses nothing."""
+        if seconds <= 0:  # What an earlier run saved stays.
+            return self.unfinished.append(name)
+        print(f"== {name}, for at most {seconds:.0f} s", file=sys.stderr, flush=True)
+        deadline = time.monotonic() + seconds
+        self.places.findings.mkdir(parents=True, exist_ok=True)
+        (self.places.findings / f"{name}.jsonl").write_text(json.dumps(self.machine) + "\n")
+        for job in jobs:
             try:
-                for line in process.stdout or ():
-                    self.save(name, json.loads(line))
-            finally:
-                alarm.cancel()
-        if process.returncode:
-            out_of_time = time.monotonic() >= end
-            self.failed |= not out_of_time or name == "check"
-            if name in self.saved:
-                self.save(name, {"stopped": "out of time" if out_of_time else "failed"})
+                with self._worker(job.variables, deadline) as worker:
+                    for finding in worker.stream(job.function, *job.arguments):
+                        self._save(name, finding)
+            except WorkerError as error:
+                print(*error.__notes__, file=sys.stderr)
+                self._save(name, {"failed": str(error)})
+            except TimeoutError:
+                self._save(name, {"stopped": "out of time"})
+                return self.unfinished.append(name)
 
-    def save(self, name: str, finding: dict[str, Any]) -> None:
-        self.out.mkdir(parents=True, exist_ok=True)
-        with (self.out / f"{name}.jsonl").open("a" if name in self.saved else "w") as file:
+    def _worker(self, variables: dict[str, str], deadline: float | None) -> Worker:
+        shared = {"TSALLIS_BENCH_DEVICE": self.device, "JAX_COMPILATION_CACHE_DIR": ""}
+        shared |= {"JAX_PLATFORMS": "cpu"} if self.device == "cpu" else {}
+        return Worker("bench.gpu.stages", shared | variables, deadline=deadline)
+
+    def _save(self, name: str, finding: dict[str, Any]) -> None:
+        with (self.places.findings / f"{name}.jsonl").open("a") as file:
             print(json.dumps(finding), file=file)
-        self.saved.setdefault(name, []).append(finding)
+        if "benchmark" in finding:
+            self.asv.add(finding["benchmark"], finding["point"], finding.get("value", math.nan))
+        if "failed" in finding and name not in self.failed:
+            self.failed.append(name)
         shown = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in finding.items())
         print(*shown, flush=True)
 
 
-def main() -> int:
+def main(argv: list[str] | None = None) -> int:
+    names = list(schedule(1, Path(), Path()))
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
-    parser.add_argument("--device", choices=SIZES, default="gpu", help="cpu rehearses the run")
-    parser.add_argument("--out", type=Path, help="default: results/gpu, or runs/rehearsal")
+    parser.add_argument("--device", choices=("gpu", "cpu"), default="gpu", help="cpu rehearses")
+    parser.add_argument("--out", type=Path, help="save everything there (see docs/scale.md)")
     parser.add_argument("--seconds", type=float, default=470, help="default: %(default)s")
-    arguments = parser.parse_args()
-    default_out = Path("results/gpu" if arguments.device == "gpu" else "runs/rehearsal")
-    run = Run(arguments.out or default_out, arguments.device, arguments.seconds)
-    raced, trained, trained_last, largest = SIZES[arguments.device]
-    run.stage("check")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="these stages")
+    parser.add_argument("--max-nodes", type=int, help=f"in a rehearsal, {_REHEARSED_NODES:,}")
+    parser.add_argument("--commit", help="what to file the results under, in a copy without git")
+    arguments = parser.parse_args(argv)
+    end = time.monotonic() + arguments.seconds
+    try:
+        places = Places.of(arguments.device, arguments.out)
+        run = Run(arguments.device, places, this_commit(arguments.commit))
+    except (ValueError, WorkerError) as error:
+        print(f"error: {str(error).removeprefix('ValueError: ')}", file=sys.stderr)
+        return 2
+    max_nodes = arguments.max_nodes or (_REHEARSED_NODES if run.device == "cpu" else sys.maxsize)
+    at_most = arguments.seconds / min(3, len(arguments.only))  # A hang must not take it all.
+    for name, jobs in schedule(max_nodes, places.micro, places.page / "profile").items():
+        if name in arguments.only and "check" not in run.failed:
+            run.stage(name, jobs, min(at_most, end - time.monotonic()))
+    _conclude(run)
+    return int(bool(run.failed) or "check" in run.unfinished)
+
+
+def _conclude(run: Run) -> None:
+    print(f"saved in {run.places.findings}")
+    if run.asv.path.exists():
+        folders = [f for f in (_RESULTS / "asv", run.places.asv) if f.exists()]
+        write_report(folders, run.places.page)
+        print(f"page: {run.places.page / 'report.html'}")
+    if run.unfinished:
+        print("out of time; for the rest, run it again with --only", *run.unfinished)
     if run.failed:
-        return 1 if run.saved else 2
-    run.stage("timings", raced, JAX_CONTENDERS, at_most=arguments.seconds / 3)
-    run.stage("timings", raced, TORCH_CONTENDERS, at_most=arguments.seconds / 3)
-    timed = [finding for finding in run.saved.get("timings", []) if "median" in finding]
-    ours = [f for f in timed if f["contender"] in ("native", "gather", "segment")]
-    if not ours:
-        return 1
-    fastest = min(ours, key=lambda finding: (-finding["nodes"], finding["median"]))
-    run.stage("errors", trained)
-    run.stage("profile", str(fastest["nodes"]), fastest["contender"], at_most=arguments.seconds / 6)
-    run.stage("errors", trained_last)
-    run.stage("timings", largest, JAX_CONTENDERS)
-    print(f"saved in {run.out}")
-    return int(run.failed)
+        print("error: a part failed in:", *run.failed, file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
-"""The stages of the GPU run. Each is a process, which prints a JSON line for each finding."""
+"""What the GPU run's processes do. By hand: `python -m bench.gpu.stages timings SIZES NAMES`."""
 
 import gc
+import io
 import json
 import sys
-import tempfile
 from collections.abc import Iterator
+from contextlib import redirect_stdout
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +15,40 @@ import jax
 import numpy as np
 
 from bench import axes, workloads
+from bench.gpu.suite import benchmarks
+from bench.peers.races import RACES
+from bench.race import alternate
 from bench.rivals import contenders
 from bench.rivals.problem import Problem
 from bench.rivals.reference import reference_step
-from tsallis_sparse.data.sbm import BlockModel
+from bench.worker import ROOT
+from tsallis_sparse import cli
 from tsallis_sparse.devices import find_devices
 from tsallis_sparse.study.environment import describe_environment
-from tsallis_sparse.study.profiling import profile as profile_run
-from tsallis_sparse.study.runs import Run, is_out_of_memory
-from tsallis_sparse.study.sources import Generated
+from tsallis_sparse.study.runs import is_out_of_memory
+
+__all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings"]
 
 Findings = Iterator[dict[str, Any]]
 _CHECKED_MODELS: list[dict[str, Any]] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
-_ROUNDS = 7
+_WORKLOADS: dict[str, dict[str, Any]] = {
+    "standard": {},
+    "wide": {name: value for name, value in RACES["wide-100k"].items() if name != "nodes"},
+    "three-layers": {"layers": 3},
+}
+_ROUNDS, _BURST_SECONDS, _MAX_CHECKED_NODES = 7, 0.02, 100_000
 
 
-def check() -> Findings:
+def describe() -> dict[str, Any]:
+    """From the device that JAX found, so that no other can be filed as a GPU."""
+    platform = find_devices(workloads.device())[0].platform
+    return {"device": platform, **describe_environment(platform)}
+
+
+def check(nodes: int) -> Findings:
     """Every back end against SciPy in float64, and against itself for the same bits."""
-    yield describe_environment(find_devices(workloads.device())[0].platform)
     for model in _CHECKED_MODELS:
-        problem = Problem(workloads.noisy_graph(20_000, **model))
+        problem = Problem(workloads.noisy_graph(nodes, **model))
         reference = reference_step(problem)
         for backend in contenders.OURS:
             try:
@@ -43,25 +60,23 @@ def check() -> Findings:
             first, second = contender.first_step(), contender.first_step()
             error = contenders.disagreement(first, reference)
             repeats = contenders.disagreement(first, second) == 0
-            yield {"backend": backend, **model, "error": error, "same_bits": repeats}
-            if not error < 1e-4:
-                sys.exit(f"back end {backend} is wrong: its relative error is {error:.2g}")
+            wrong = {} if error < 1e-4 else {"failed": "it differs from the reference"}
+            yield {"backend": backend, **model, "error": error, "same_bits": repeats, **wrong}
 
 
-def timings(sizes: str, names: str) -> Findings:
+def timings(sizes: str, names: str, workload: str = "standard") -> Findings:
     """One contender after another, because at these sizes they do not fit side by side."""
-    remaining = names.split(",")
+    remaining, model = names.split(","), dict(_WORKLOADS[workload])
+    shape = {name: model.pop(name) for name in ("hidden", "layers") if name in model}
     for nodes in map(int, sizes.split(",")):
-        problem = Problem(workloads.noisy_graph(nodes))
-        reference = reference_step(problem) if nodes <= 100_000 else None
+        problem = Problem(workloads.noisy_graph(nodes, **model), **shape)
+        reference = reference_step(problem) if nodes <= _MAX_CHECKED_NODES else None
         for name in list(remaining):
             try:
                 finding = _time(name, problem, reference)
-            except (NotImplementedError, ValueError, MemoryError, RuntimeError) as error:
-                cause = (
-                    "out of memory" if is_out_of_memory(error) else str(error).partition("\n")[0]
-                )
-                finding = {"skipped": cause}
+            except Exception as error:  # The other contenders still get their turn.
+                finding = _excuse(error)
+            if "median" not in finding:
                 remaining.remove(name)
             yield {"contender": name, "nodes": nodes, **finding}
             gc.collect()
@@ -72,38 +87,47 @@ def _time(name: str, problem: Problem, reference: dict[str, Any] | None) -> dict
     if reference is not None:
         finding["error"] = contenders.disagreement(contender.first_step(), reference)
         if not finding["error"] < contenders.TOLERANCE:
-            sys.exit(f"{name} does other work: its relative error is {finding['error']:.2g}")
-    contender()
-    seconds = np.array([workloads.seconds_a_step(contender, 0.02) for _ in range(_ROUNDS)])
-    return finding | {"median": np.median(seconds), "min": seconds.min(), "max": seconds.max()}
+            return {**finding, "failed": "it does other work than the reference"}
+    rows = alternate([partial(workloads.seconds_a_step, contender, _BURST_SECONDS)], _ROUNDS)
+    return finding | {"median": np.median(rows), "min": np.min(rows), "max": np.max(rows)}
 
 
-def errors(sizes: str) -> Findings:
-    for nodes in map(int, sizes.split(",")):
-        for labels in axes.LABELS:
-            for (eta, method), outcomes in workloads.fit_grid(nodes, labels).items():
-                test_error, final_q = np.mean(outcomes, axis=0)
-                setting = {"nodes": nodes, "labels": labels, "eta": eta, "method": method}
-                yield setting | {
-                    "seeds": len(outcomes),
-                    "test_error": test_error,
-                    "final_q": final_q,
-                }
+def _excuse(error: Exception) -> dict[str, Any]:
+    cause = str(error).partition("\n")[0]
+    if is_out_of_memory(error) or "out of memory" in cause:
+        return {"skipped": "out of memory"}
+    if isinstance(error, NotImplementedError | ValueError):  # It is missing, or refuses the size.
+        return {"skipped": cause}
+    return {"failed": f"{type(error).__name__}: {cause}"}
 
 
-def profile(nodes: str, backend: str) -> Findings:
-    source, device = Generated(BlockModel(int(nodes))), workloads.device()
-    run = Run.of(source, {"eta": axes.TIMED_ETA, "backend": backend, "device": device})
-    with tempfile.TemporaryDirectory() as traces:
-        yield profile_run(run, Path(traces))
+def profile(nodes: int, out: str) -> Findings:
+    """The command itself, as a user runs it."""
+    flags = ["--nodes", str(nodes), "--eta", str(axes.TIMED_ETA), "--device", workloads.device()]
+    with redirect_stdout(io.StringIO()) as printed:
+        if status := cli.main(["profile", *flags, "--out", out, "--json"]):
+            sys.exit(status)
+    figures = json.loads(printed.getvalue())
+    yield figures | ({} if any(figures["stage_seconds"].values()) else {"failed": "an empty trace"})
+
+
+def micro(storage: str) -> Findings:
+    """pytest-benchmark, saved as the baseline of `make compare`."""
+    if find_spec("pytest_benchmark") is None:
+        yield {"skipped": "pytest-benchmark is not installed"}
+        return
+    import pytest
+
+    flags = [f"--benchmark-storage={storage}", "--benchmark-save=baseline"]
+    if status := pytest.main([str(ROOT / "bench/micro"), *flags, "--benchmark-max-time=0.25"]):
+        sys.exit(status)
+    newest = max(Path(storage).glob("*/*.json"), key=lambda path: path.stat().st_mtime)
+    for saved in json.loads(newest.read_bytes())["benchmarks"]:
+        yield {"test": saved["name"], **{k: saved["stats"][k] for k in ("median", "min", "iqr")}}
 
 
 if __name__ == "__main__":
     if workloads.device() == "cpu":
         jax.config.update("jax_platforms", "cpu")
-    stage: Any = {f.__name__: f for f in (check, timings, errors, profile)}[sys.argv[1]]
-    try:
-        for finding in stage(*sys.argv[2:]):
-            print(json.dumps(finding), flush=True)
-    except ValueError as error:
-        sys.exit(f"error: {error}")
+    for finding in {"timings": timings}[sys.argv[1]](*sys.argv[2:]):
+        print(json.dumps(finding), flush=True)

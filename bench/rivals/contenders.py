@@ -42,6 +42,8 @@ def builder(name: str) -> Any:
 
 
 def build(name: str, problem: Problem) -> Contender:
+    if problem.layers != 2 and name not in OURS:
+        raise NotImplementedError("the rivals have two layers")
     return builder(name)(problem)
 
 

@@ -15,7 +15,6 @@ from jax.experimental import sparse as jsparse
 import tsallis_sparse as ts
 from bench import workloads
 from bench.rivals.problem import Problem, Slice, named_weights
-from tsallis_sparse.gcn.dropout import random_bits
 from tsallis_sparse.ops.dense import activate, dot
 
 # (weights, operands, activation) -> the logits of the operands' targets
@@ -32,13 +31,13 @@ class Scanned(workloads.Steps):
 
 
 def ours(backend: str, problem: Problem) -> Scanned:
-    settings: dict[str, Any] = {"preset": problem.preset_name, "hidden": problem.hidden}
-    settings["warmup"] = 0  # The rivals have none.
-    return Scanned(workloads.prepare(problem.data, backend, **settings), problem.count)
+    return Scanned(workloads.prepare(problem.data, backend, **problem.settings), problem.count)
 
 
 def dropped(key: Any, step: Any, hidden: jax.Array, nodes: Any) -> jax.Array:
     """relu and our own dropout, which is also much faster than `jax.random.bernoulli`."""
+    from tsallis_sparse.gcn.dropout import random_bits  # Older commits keep it elsewhere.
+
     words = random_bits(random_bits(key, step), jnp.arange(-(-hidden.shape[1] // 32)) + 1)
     return 2 * activate(hidden, random_bits(words[:, None], nodes))
 

@@ -60,8 +60,8 @@ class Eager:
         if self.problem.preset.dropout:
             from bench.rivals.in_jax import dropped
 
-            nodes = self.problem.data.num_nodes
-            ones: Any = np.ones((nodes, self.problem.preset.hidden), np.float32)
+            nodes, hidden = self.problem.data.num_nodes, len(self.problem.weights()["w2"])
+            ones: Any = np.ones((nodes, hidden), np.float32)
             self.given_mask = _tensor(dropped(self.problem.dropout_key, 0, ones, np.arange(nodes)))
         outcome = {"loss": self._step().item()}
         self.given_mask = None

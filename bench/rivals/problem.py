@@ -1,17 +1,18 @@
-"""The task that every contender solves, and the algebra that the hand-written ones share."""
+"""The task that every contender solves, and the algebra that the hand-written ones share.
+
+asv's jraph benchmark runs against older commits too, so this asks little of the package's insides.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import numpy as np
 import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from bench import workloads
-from tsallis_sparse.gcn.layers import initial_params
-from tsallis_sparse.gcn.trainer import raw_q
-from tsallis_sparse.settings import Settings, resolve
 from tsallis_sparse.streams import Stream, random_stream
 
 
@@ -23,6 +24,19 @@ class Contender(Protocol):
 
     def first_step(self) -> dict[str, Any]:
         """The loss, and the gradients as Adam received them, from the problem's weights."""
+
+
+class Preset(NamedTuple):
+    """What the rivals must know of one of ours."""
+
+    steps: int
+    learning_rate: float
+    weight_decay: float
+    dropout: float
+    bias: bool
+
+
+PRESETS = {"sbm": Preset(400, 0.01, 0, 0, False), "noisygl": Preset(200, 0.01, 5e-4, 0.5, True)}
 
 
 class Slice(NamedTuple):
@@ -43,10 +57,18 @@ class Problem:
     data: ts.Dataset
     preset_name: str = "sbm"
     hidden: int | None = None
+    layers: int = 2
 
     @property
-    def preset(self) -> Settings:
-        return resolve({"preset": self.preset_name, "hidden": self.hidden, "backend": "segment"})
+    def preset(self) -> Preset:
+        return PRESETS[self.preset_name]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """For `ts.prepare`. The rivals have no warm-up."""
+        chosen: dict[str, Any] = {"preset": self.preset_name, "hidden": self.hidden}
+        chosen |= {"warmup": 0} if self.preset_name != "sbm" else {}
+        return chosen | ({"layers": self.layers} if self.layers != 2 else {})
 
     @property
     def masks(self) -> list[np.ndarray]:
@@ -62,10 +84,9 @@ class Problem:
         return random_stream(0, Stream.DROPOUT).randint(2**32, size=(), dtype=np.uint32)
 
     def weights(self) -> dict[str, np.ndarray]:
-        width = self.data.features.shape[1]
-        random = random_stream(0, Stream.WEIGHTS)
-        params = initial_params(width, self.data.num_classes, self.preset, random)
-        return named_weights(params._replace(q_raw=raw_q(self.preset.q)))
+        """Our first weights, which depend on the widths and not on the graph."""
+        small = ts.sbm(256, features=self.data.features.shape[1], classes=self.data.num_classes)
+        return named_weights(workloads.prepare(small, "segment", **self.settings).state.params)
 
     @property
     def dense_features(self) -> np.ndarray:
@@ -114,7 +135,8 @@ class Problem:
 
 def named_weights(params: Any) -> dict[str, np.ndarray]:
     """Ours, under the names that the rivals use."""
-    named = {"w1": params.w1, "w2": params.w2, "q_raw": params.q_raw}
+    later = {f"w{number}": w for number, w in enumerate(jax.tree.leaves(params.w2), 2)}
+    named = {"w1": params.w1, **later, "q_raw": params.q_raw}
     if params.b2 is not None:
         named |= {"w1": params.w1[:-1], "b1": params.w1[-1], "b2": params.b2}
     return {name: np.asarray(value) for name, value in named.items()}

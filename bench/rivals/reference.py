@@ -12,22 +12,25 @@ from bench.rivals.problem import Problem
 def reference_step(problem: Problem) -> dict[str, Any]:
     """For preset `sbm`."""
     data = problem.data
-    w1, w2, q_raw = (problem.weights()[name].astype(np.float64) for name in ("w1", "w2", "q_raw"))
+    weights = {name: value.astype(np.float64) for name, value in problem.weights().items()}
+    q_raw = weights.pop("q_raw")
     looped = data.adjacency.astype(np.float64) + sp.eye_array(data.num_nodes)
     scale = sp.diags_array(looped.sum(axis=1) ** -0.5)
     a_hat = scale @ looped @ scale
-    inputs = a_hat @ problem.dense_features
-    hidden = np.maximum(inputs @ w1, 0)
-    probabilities = softmax(a_hat @ (hidden @ w2), axis=1)
+    inputs, hidden = {}, problem.dense_features
+    for name, w in weights.items():
+        inputs[name], logits = hidden, a_hat @ (hidden @ w)
+        hidden = np.maximum(logits, 0)
+    probabilities = softmax(logits, axis=1)
     is_label = np.eye(data.num_classes)[data.labels]
     p, share = (probabilities * is_label).sum(axis=1), data.train_mask / data.train_mask.sum()
     exponent = 0.7 - expit(q_raw)
     losses = (1 - p**exponent) / exponent
-    z_gradient = a_hat @ ((share * p**exponent)[:, None] * (probabilities - is_label))
     q_gradient = share @ (losses + p**exponent * np.log(p)) / exponent
-    return {
-        "loss": share @ losses,
-        "w1": inputs.T @ (z_gradient @ w2.T * (hidden > 0)),
-        "w2": hidden.T @ z_gradient,
-        "q_raw": q_gradient * expit(q_raw) * expit(-q_raw),
-    }
+    outcome = {"loss": share @ losses, "q_raw": q_gradient * expit(q_raw) * expit(-q_raw)}
+    gradient = (share * p**exponent)[:, None] * (probabilities - is_label)
+    for name, w in reversed(weights.items()):
+        gradient = a_hat @ gradient
+        outcome[name] = inputs[name].T @ gradient
+        gradient = gradient @ w.T * (inputs[name] > 0)
+    return outcome

@@ -7,8 +7,9 @@ import tsallis_sparse as ts
 from bench import workloads
 from bench.peers.__main__ import race, table
 from bench.rivals import contenders
-from bench.rivals.problem import Problem
+from bench.rivals.problem import PRESETS, Problem
 from bench.rivals.reference import reference_step
+from tsallis_sparse.settings import resolve
 
 RIVALS = [name for name in contenders.CONTENDERS if name not in (*contenders.OURS, "pyg-compiled")]
 
@@ -32,6 +33,12 @@ def test_rivals_do_the_same_work(name, preset):
     except NotImplementedError as reason:
         pytest.skip(str(reason))
     assert contenders.disagreement(outcome, truth) < 1e-5
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_rivals_know_our_presets(name):
+    ours = resolve({"preset": name, "backend": "segment"})
+    assert PRESETS[name] == tuple(getattr(ours, field) for field in PRESETS[name]._fields)
 
 
 @pytest.mark.parametrize("factor", [1.01, np.nan])

@@ -14,11 +14,12 @@ from tsallis_sparse.ops import backends
 from tsallis_sparse.ops.native import calls, library
 
 
-@pytest.mark.parametrize(("features", "classes"), [(4, 4), (17, 7)])
-def test_the_step_matches_float64(features, classes):
+@pytest.mark.parametrize(("features", "classes", "layers"), [(4, 4, 2), (17, 7, 2), (5, 3, 3)])
+def test_the_step_matches_float64(features, classes, layers):
     data = workloads.noisy_graph(3000, features=features, classes=classes, degree_exponent=2.2)
-    outcome = contenders.build("native", Problem(data)).first_step()
-    assert contenders.disagreement(outcome, reference_step(Problem(data))) < 1e-5
+    problem = Problem(data, layers=layers)
+    outcome = contenders.build("native", problem).first_step()
+    assert contenders.disagreement(outcome, reference_step(problem)) < 1e-5
 
 
 @pytest.mark.parametrize(("features", "classes"), [(17, 4), (4, 17)])

@@ -80,17 +80,39 @@ def _series(results: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
     )
 
 
+def _side_by_side(results: pd.DataFrame) -> list[tuple[Quantity, pd.DataFrame]]:
+    """What several machines have measured, at each one's last commit, in the order read."""
+    compared = []
+    for quantity in QUANTITIES:
+        machines = [_series(own, quantity) for _, own in results.groupby("machine", sort=False)]
+        latest = [rows[rows.commit == rows.commit.iloc[-1]] for rows in machines if len(rows)]
+        if len(latest) > 1:
+            rows = pd.concat(latest)
+            compared.append((quantity, rows.assign(where=rows.machine + ", at " + rows.commit)))
+    return compared
+
+
+def _cell(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def latest_tables(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Each machine's last measured commit, with a column for each size."""
+    """The machines side by side, then each one's last measured commit, with a column a size."""
     tables = {}
+    for quantity, rows in _side_by_side(results):
+        table = rows.pivot_table("value", ["line", "nodes"], "where")[list(rows["where"].unique())]
+        if quantity.is_cost and table.shape[1] == 2:
+            table["first ÷ second"] = table.iloc[:, 0] / table.iloc[:, 1]
+        table = table.map(_cell).reset_index(names=["", "nodes"]).rename_axis(columns=None)
+        tables[f"{quantity.title}, side by side"] = table.assign(
+            nodes=table.nodes.map("{:,}".format)
+        )
     for machine, own in results.groupby("machine"):
         for quantity in QUANTITIES:
             if len(rows := _series(own, quantity)):
                 commit = rows.commit.iloc[-1]
                 table = rows[rows.commit == commit].pivot_table("value", "line", "nodes")
-                table = table.map(
-                    lambda v: "" if np.isnan(v) else f"{v:,.0f}" if v >= 100 else f"{v:.3g}"
-                )
+                table = table.map(_cell)
                 table.columns = [f"{nodes:,} nodes" for nodes in table.columns]
                 tables[f"{quantity.title} at {commit}, on {machine}"] = table.reset_index(names="")
     return tables
@@ -98,6 +120,10 @@ def latest_tables(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def plates(results: pd.DataFrame) -> list[Plate]:
     made = []
+    for quantity, rows in _side_by_side(results)[:1]:
+        caption = "Each at its last measured commit, on one scale."
+        figure = _across_machines(quantity, rows)
+        made.append(Plate("machines", "The machines side by side", caption, figure))
     for number, (machine, own) in enumerate(results.groupby("machine"), 1):
         series = [(q, rows) for q in QUANTITIES if len(rows := _series(own, q))]
         series = [
@@ -123,6 +149,20 @@ def plates(results: pd.DataFrame) -> list[Plate]:
 
 def _styles(series: list[tuple[Quantity, pd.DataFrame]]) -> dict[Any, dict[str, Any]]:
     return style.named_styles(name for _, rows in series for name in sorted(rows.line))
+
+
+def _across_machines(quantity: Quantity, rows: pd.DataFrame) -> Any:
+    machines, styles = rows.groupby("where", sort=False), _styles([(quantity, rows)])
+    figure, axes = style.panels([str(where) for where, _ in machines], 3, sharey=True)
+    for axis, (_, own) in zip(axes, machines, strict=True):
+        for name, line in own.groupby("line"):
+            axis.plot(line.nodes, line.value, **styles[name])
+        style.size_axis(axis, rows.nodes)
+    axes[0].set_ylabel(quantity.title)
+    if quantity.is_cost:
+        style.log_axis(axes[0], quantity.title)
+    style.add_legend(figure)
+    return figure
 
 
 def _across_sizes(series: list[tuple[Quantity, pd.DataFrame]]) -> Any:

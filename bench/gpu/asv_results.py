@@ -1,0 +1,102 @@
+"""Files measurements as asv does, so that asv and `tsallis-sparse report` read them."""
+
+import hashlib
+import itertools
+import json
+import re
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bench.gpu.suite import CLASSES, KINDS
+from bench.machine import slug
+from bench.worker import ROOT
+from tsallis_sparse.files import replacing
+
+_FORMAT = 2
+
+
+def this_commit(given: str | None) -> str:
+    """Where no commit holds this very code, a digest of the sources stands in for one."""
+    if given is not None:
+        if not re.fullmatch("[0-9a-f]{40}", given):
+            raise ValueError(f"--commit takes the 40 digits of git rev-parse HEAD, not {given!r}")
+        return given
+    if _git("ls-files", "bench") and not _git("status", "--porcelain", "bench", "tsallis_sparse"):
+        return _git("rev-parse", "HEAD")
+    files = sorted(path for top in ("bench", "tsallis_sparse") for path in (ROOT / top).rglob("*"))
+    sources = (path.read_bytes() for path in files if path.suffix in (".py", ".h", ".cc", ".cu"))
+    return "src-" + hashlib.sha1(b"".join(sources)).hexdigest()
+
+
+def _git(*arguments: str) -> str:
+    with suppress(OSError):
+        done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
+        return done.stdout.strip() if done.returncode == 0 else ""
+    return ""
+
+
+class AsvResults:
+    """One commit on one machine. What an earlier run measured there stays until it is replaced."""
+
+    def __init__(self, folder: Path, described: dict[str, Any]) -> None:
+        hardware, versions, commit = (described[k] for k in ("hardware", "versions", "commit"))
+        self.machine = {"cpu": hardware["processor"], "num_cpu": str(hardware["cores"])}
+        if described["device"] == "gpu":  # The name that bench/gpu_machine.py gives.
+            self.machine |= {"gpu": hardware["gpu"], "driver": hardware["driver"]}
+            name = slug(f"{hardware['gpu']} driver {hardware['driver']}")
+        else:
+            name = slug(f"rehearsal on {hardware['processor']}")
+        self.machine["machine"] = name
+        python, jax = versions["python"].rpartition(".")[0], versions["jax"]
+        environment = f"existing-py{python}-jax{jax}"
+        self.path = folder / name / f"{commit[:8]}-{environment}.json"
+        committed = _git("show", "--no-patch", "--format=%ct", commit)
+        self.saved: dict[str, Any] = _read(self.path) or {
+            "version": _FORMAT,
+            "commit_hash": commit,
+            "date": 1000 * int(committed or time.time()),
+            "env_name": environment,
+            "env_vars": {"TSALLIS_BENCH_DEVICE": described["device"]},
+            "python": python,
+            "requirements": {"jax": jax},
+            "params": self.machine | {"python": python, "jax": jax},
+            "result_columns": ["result", "params", "version"],
+            "results": {},
+        }
+
+    def add(self, benchmark: str, values: tuple[Any, ...], value: float) -> None:
+        """NaN is asv's mark for a skip, and None for no measurement."""
+        described = _describe(benchmark)
+        grid = list(itertools.product(*CLASSES[benchmark].params))
+        empty = [[None] * len(grid), described["params"], described["version"]]
+        self.saved["results"].setdefault(benchmark, empty)[0][grid.index(values)] = value
+        _write(self.path, self.saved)
+        _write(self.path.with_name("machine.json"), self.machine | {"version": 1})
+        index = self.path.parent.with_name("benchmarks.json")
+        _write(index, _read(index) | {benchmark: described, "version": _FORMAT})
+
+
+def _describe(benchmark: str) -> dict[str, Any]:
+    owner, method = CLASSES[benchmark], benchmark.rpartition(".")[2]
+    kind, unit = KINDS[method.partition("_")[0]]
+    return {
+        "name": benchmark,
+        "code": "",
+        "type": kind,
+        "unit": getattr(getattr(owner, method), "unit", unit),
+        "version": owner.version,
+        "param_names": owner.param_names,
+        "params": [list(map(repr, axis)) for axis in owner.params],
+    }
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as unfinished:
+        unfinished.write_text(json.dumps(content) + "\n")

@@ -1,0 +1,47 @@
+"""The stages of the GPU run, the most wanted first. A job is one process."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench.gpu import suite
+
+_OURS = "native,gather,segment"
+_JAX = f"{_OURS},jax-by-hand,jax-cusparse,jraph"
+_TORCH = "torch-by-hand,pyg-csr,pyg-edges"
+_SHARED_CARD = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # PyTorch's process imports JAX too.
+
+
+class Job(NamedTuple):
+    function: str  # In stages.py.
+    arguments: tuple[Any, ...]
+    variables: dict[str, str] = {}  # noqa: RUF012
+
+
+def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]:
+    def race(names: str, *sizes: int, workload: str = "standard") -> Job:
+        listed = ",".join(dict.fromkeys(str(min(size, max_nodes)) for size in sizes))
+        return Job("timings", (listed, names, workload), {} if "native" in names else _SHARED_CARD)
+
+    def asv(*prefixes: str, sizes: range = range(1, 10**9)) -> list[Job]:
+        points = [p for p in suite.points(prefixes) if p.nodes in sizes and p.nodes <= max_nodes]
+        groups = [[p for p in points if not p.needs_fresh_process]]
+        groups += [[p] for p in points if p.needs_fresh_process]
+        return [Job("benchmarks", (group,)) for group in groups if group]
+
+    return {
+        "check": [Job("check", (min(20_000, max_nodes),))],
+        "jax": [race(_JAX, 10**5, 10**6, 10**7)],
+        "torch": [race(_TORCH, 10**5, 10**6, 10**7)],
+        "profile": [Job("profile", (min(10**7, max_nodes), str(profile)))],
+        "asv-steps": asv("speed.Step", "speed.Jraph"),
+        "micro": [Job("micro", (str(micro),))],
+        "asv-errors": asv("accuracy", sizes=range(1, 10**5)),
+        "wide": [race(names, 10**5, workload="wide") for names in (_JAX, _TORCH)],
+        "three-layers": [race(_OURS, 10**5, 10**7, workload="three-layers")],
+        "largest": [race(_JAX, 10**8)],
+        "torch-compiled": [race("pyg-compiled", 10**5, 10**7)],
+        "asv-rest": [
+            *asv("accuracy", sizes=range(10**5, 10**9)),
+            *asv("speed.Generation", "speed.Run"),
+        ],
+    }

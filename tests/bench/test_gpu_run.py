@@ -1,0 +1,95 @@
+"""`make gpu`, rehearsed on a few small jobs."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from asv import results
+
+from bench.gpu import asv_results, suite
+from bench.gpu.__main__ import main
+from bench.worker import ROOT
+from tsallis_sparse.report import history
+
+UNUSED = ["asv", "asv_runner", "platformdirs", "pooch"]
+SHORTENED = """
+import sys
+from bench.gpu import __main__ as run, schedule
+whole = schedule.schedule(600, run.Path(), run.Path())
+steps = whole["asv-steps"][0].arguments[0][:1]
+run.schedule = lambda *_: {
+    "jax": [schedule.Job("timings", ("600", "jax-cusparse,unknown,segment"))],
+    "asv-steps": [schedule.Job("benchmarks", (steps,))],
+}
+run._RESULTS = run.Path("no CPU results, which take long to draw")
+sys.exit(run.main())
+"""
+
+
+def test_a_rehearsal_outlives_a_failure_and_needs_no_unused_package_or_git(tmp_path):
+    for name in UNUSED:
+        (tmp_path / f"{name}.py").write_text(f"raise ImportError('{name} is not for the GPU run')")
+    path = os.pathsep.join([str(tmp_path), str(ROOT)])
+    done = subprocess.run(
+        [sys.executable, "-c", SHORTENED, "--device", "cpu", "--out", tmp_path / "out"],
+        env=os.environ | {"PYTHONPATH": path, "PATH": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "error: a part failed in: jax")
+    lines = (tmp_path / "out/jax.jsonl").read_text().splitlines()
+    machine, skipped, failed, timed = map(json.loads, lines)
+    assert (machine["device"], machine["commit"][:4]) == ("cpu", "src-")
+    assert skipped["skipped"] == "cuSPARSE needs a GPU"
+    assert failed["failed"].startswith("KeyError")
+    assert timed["error"] < 1e-5 and timed["median"] > 0
+    page = (tmp_path / "out/page/report.html").read_text("utf-8")
+    assert "rehearsal-on-" in page
+
+
+@pytest.mark.parametrize("out", ["results/gpu", "runs/../results/asv-gpu"])
+def test_a_rehearsal_is_never_saved_as_a_result(out, capsys):
+    assert main(["--device", "cpu", "--out", str(ROOT / out)]) == 2
+    assert "a rehearsal is no result" in capsys.readouterr().err
+
+
+def save(folder, card, *measured):
+    hardware = {"processor": "Chip", "cores": 2, "gpu": card, "driver": "1.0"}
+    versions = {"python": "3.12.3", "jax": "0.11.2"}
+    machine = {"device": "gpu", "hardware": hardware, "versions": versions, "commit": 40 * "a"}
+    for nodes, seconds in measured:  # Each as a run of its own, which keeps the others' findings.
+        saved = asv_results.AsvResults(folder, machine)
+        saved.add("speed.Step.time_step", (nodes, "native", "learned-q"), seconds)
+    return saved.path
+
+
+def test_asv_reads_what_is_saved(tmp_path):
+    path = save(tmp_path, "Made up", (600, 0.25), (10_000, 0.5))
+    loaded = results.Results.load(str(path), "Made-up-driver-1.0")
+    asked = [["600", "10000", "100000"], ["'native'"], ["'learned-q'"]]
+    assert loaded.get_result_value("speed.Step.time_step", asked) == [0.25, 0.5, None]
+
+
+def test_the_run_knows_the_benchmarks_that_asv_found():
+    found = json.loads((ROOT / "results/asv/benchmarks.json").read_bytes())
+    for name in [name for name in found if name.startswith(("speed.", "accuracy."))]:
+        assert name in suite.CLASSES
+        for field in ("type", "unit"):
+            assert asv_results._describe(name)[field] == found[name][field]
+
+
+def test_machines_side_by_side(tmp_path):
+    save(tmp_path / "first", "Slow", (600, 0.5), (10_000, 2.0))
+    save(tmp_path / "second", "Fast", (10_000, 0.004))
+    rows = history.read_results(tmp_path / "first") + history.read_results(tmp_path / "second")
+    table = history.latest_tables(pd.DataFrame(rows))["step time (ms), side by side"]
+    assert [name[:4] for name in table.columns[2:4]] == ["Slow", "Fast"]
+    assert table.to_numpy().tolist() == [
+        ["native", "600", "500", "", ""],
+        ["native", "10,000", "2,000", "4", "500"],
+    ]
+    panels = history.plates(pd.DataFrame(rows))[0].figure.axes
+    assert [list(axis.lines[0].get_ydata()) for axis in panels] == [[500, 2000], [4]]
