@@ -1,19 +1,12 @@
 """A sparse GCN in JAX, trained with a masked Tsallis loss."""
 
-from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.data.load import load
-from tsallis_sparse.data.noise import corrupt
-from tsallis_sparse.data.sbm import sbm
-from tsallis_sparse.data.splits import hold_out, split
-from tsallis_sparse.fitting import Result, Training, fit, prepare
-from tsallis_sparse.gcn.network import DivergedError
-from tsallis_sparse.losses import masked_tsallis_loss
-from tsallis_sparse.model import Model, load_model
-from tsallis_sparse.ops.propagator import propagator
-from tsallis_sparse.study.sweep import sweep
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tsallis_sparse.version import VERSION
 
 __version__ = VERSION
+# ruff: noqa: F405
 __all__ = [
     "Dataset",
     "DivergedError",
@@ -32,3 +25,16 @@ __all__ = [
     "split",
     "sweep",
 ]
+
+if TYPE_CHECKING:
+    from tsallis_sparse._public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """JAX is imported when a name is first used, so that `--help` need not wait for it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}._public"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -6,9 +6,7 @@ from typing import Any
 import jax
 
 from tsallis_sparse.checks import check_count, check_name
-
-DEVICE_NAMES = ("cpu", "gpu")
-MAX_SHARDS = 4096
+from tsallis_sparse.constants import DEVICE_NAMES, MAX_SHARDS
 
 
 def find_devices(device: str | None, count: int = 1) -> list[Any]:

@@ -13,7 +13,6 @@ from jax.typing import ArrayLike
 MAX_EXPONENT = 30.0
 # The derivative of (e^u - 1) / u cancels near 0. Within this radius its series is used.
 SERIES_RADIUS = 0.5
-LOWEST_LEARNED_Q = 0.3  # A learned q is this plus sigmoid(q_raw).
 
 
 def masked_tsallis_loss(

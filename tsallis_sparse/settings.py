@@ -1,10 +1,11 @@
 """Every setting of a run, declared once.
 
 The arguments of `fit`, `prepare` and `sweep`, the flags, the record, its key and the report's
-grouping are all read from `Settings`.
+grouping are all read from `Settings`. So is `--help`, so JAX and SciPy are imported late.
 """
 
 import inspect
+import pkgutil
 import textwrap
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields, replace
@@ -12,11 +13,8 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from tsallis_sparse.checks import count, flag, function, one_of, real
-from tsallis_sparse.data.noise import NOISE_KINDS, checked_noise
-from tsallis_sparse.data.splits import checked_rule
-from tsallis_sparse.devices import DEVICE_NAMES, MAX_SHARDS, find_devices
+from tsallis_sparse.constants import BACKEND_NAMES, DEVICE_NAMES, MAX_SHARDS, NOISE_KINDS
 from tsallis_sparse.methods import METHODS, find_method
-from tsallis_sparse.ops.backends import BACKEND_NAMES, choose_backend
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -73,13 +71,17 @@ def setting(default: Any, *declaration: Any, **more: Any) -> Any:
     return field(default=default, metadata={"declared": Declaration(*declaration, **more)})
 
 
+def _late(check: str) -> Callable[[str, Any], Any]:
+    return lambda name, value: pkgutil.resolve_name(f"tsallis_sparse.{check}")(name, value)
+
+
 # fmt: off
 # ruff: noqa: RUF009
 @dataclass(frozen=True)
 class Settings:
     seed: int = setting(0, Role.REPEAT, int, count(0),
         "for the weights and dropout, and for a graph, split or noise that the run draws")
-    split: str | None = setting(None, Role.TASK, str, checked_rule,
+    split: str | None = setting(None, Role.TASK, str, _late("data.splits:checked_rule"),
         "TRAIN/VAL[/TEST], drawn for each seed, such as 1%/15% or 20-per-class/500/1000")
     train_count: int | None = setting(None, Role.TASK, int, count(1, what="training nodes"),
         "number of training labels (default: 25% of an SBM, or a file's split)")
@@ -87,7 +89,7 @@ class Settings:
         "share of training labels held out to choose the best step")
     eta: float = setting(0.0, Role.TASK, float, real(0, 1),
         "probability that a training or validation label is corrupted")
-    noise: Any = setting("resample", Role.TASK, str, checked_noise,
+    noise: Any = setting("resample", Role.TASK, str, _late("data.noise:checked_noise"),
         f"{', '.join(NOISE_KINDS)}, or a transition matrix (for the flag, a CSV file)")
     method: Any = setting("learned-q", Role.METHOD, str, lambda _, given: find_method(given),
         ", ".join(METHODS))
@@ -147,6 +149,9 @@ FIT_NAMES = [name for name, declared in DECLARED.items() if declared.role is not
 
 def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
     """Checked, and with every default filled in, so that equal runs have equal settings."""
+    from tsallis_sparse.devices import find_devices
+    from tsallis_sparse.ops.backends import choose_backend
+
     values = _checked(given)
     preset = values.setdefault("preset", usual_preset)
     settings = Settings(**PRESETS[preset] | values)

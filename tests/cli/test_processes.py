@@ -15,9 +15,9 @@ from tsallis_sparse.cli import runtime
 FLAGS = ["train", "--nodes", "70001", "--eta", "0.3", "--val-share", "0.1", "--json"]
 LAUNCH = """
 import sys
-from tsallis_sparse import cli
-cli.display._LOG_SECONDS = 0
-sys.exit(cli.main())
+from tsallis_sparse.cli import display, main
+display._LOG_SECONDS = 0
+sys.exit(main())
 """
 
 

@@ -4,24 +4,14 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NoReturn
 
-import jax
-
-from tsallis_sparse.cli import inspect, predict, profile, report, sweep, train
-from tsallis_sparse.gcn.network import DivergedError
+from tsallis_sparse.cli.commands import COMMANDS
 from tsallis_sparse.messages import DoubtWarning, printable
 from tsallis_sparse.version import VERSION
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
-_COMMANDS = {
-    "train": train,
-    "predict": predict,
-    "sweep": sweep,
-    "report": report,
-    "profile": profile,
-    "inspect": inspect,
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,26 +23,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="tsallis-sparse", description="A sparse GCN with a Tsallis loss.")
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in _COMMANDS.items():
+    for add_arguments in COMMANDS:
+        name, text = add_arguments.__name__, add_arguments.__doc__
         # An abbreviation that works today would break when a flag is added.
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
-        module.add_arguments(command)
+        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        add_arguments(command)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            parsed = parser.parse_args(arguments)
-            return _COMMANDS[parsed.command].execute(parsed)
+            return _execute(parser.parse_args(arguments))
         except ValueError as error:
             return _stop(REFUSED, error)
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             return _stop(REFUSED, f"{where}{error.strerror or error}")
-        except (DivergedError, MemoryError, jax.errors.JaxRuntimeError) as error:
-            return _stop(FAILED, str(error) or "out of memory")
         except KeyboardInterrupt:
             return _stop(INTERRUPTED, "interrupted")
+
+
+def _execute(parsed: argparse.Namespace) -> int:
+    from jax.errors import JaxRuntimeError
+
+    from tsallis_sparse.gcn.network import DivergedError
+
+    try:
+        return import_module(f"{__name__}.{parsed.command}").execute(parsed)
+    except (DivergedError, MemoryError, JaxRuntimeError) as error:
+        return _stop(FAILED, str(error) or "out of memory")
 
 
 def _stop(status: int, cause: object) -> int:

@@ -1,14 +1,14 @@
-"""Show a graph's counts, degrees, homophily and classes, and what was cleaned."""
+"""Runs `inspect`."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.cli.display import print_rows
-from tsallis_sparse.cli.options import add_device_check, add_graph_arguments, reading, sources
+from tsallis_sparse.cli.options import reading, sources
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency, weights_of
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.load import as_dataset, with_noisy_labels
@@ -16,12 +16,6 @@ from tsallis_sparse.data.readers import read_file
 from tsallis_sparse.data.sbm import generate
 from tsallis_sparse.data.splits import loaded_split
 from tsallis_sparse.study.sources import Generated
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    add_device_check(parser)
-    add_graph_arguments(parser)
 
 
 def execute(arguments: Namespace) -> int:

@@ -1,23 +1,13 @@
-"""Apply a saved model to its graph, or to one that has grown."""
+"""Runs `predict`."""
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 
 from tsallis_sparse.cli.display import print_rows
-from tsallis_sparse.cli.options import add_device_check
-from tsallis_sparse.cli.reading import add_reading_arguments, reading_options
+from tsallis_sparse.cli.reading import reading_options
 from tsallis_sparse.data.load import load_unsplit
 from tsallis_sparse.files import check_writable, replacing
 from tsallis_sparse.model import load_model
 from tsallis_sparse.study.outputs import PREDICTIONS, prediction_columns, write_columns
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model.npz from train --out")
-    parser.add_argument("--graph", required=True, help="as for train; it needs no labels")
-    parser.add_argument("--out", type=Path, default="runs/predict", help="default: %(default)s")
-    add_device_check(parser)
-    add_reading_arguments(parser)
 
 
 def execute(arguments: Namespace) -> int:

@@ -1,23 +1,16 @@
-"""Time each stage of a run, and write a trace of its step."""
+"""Runs `profile`."""
 
 import json
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 from typing import Any
 
 import jax
 
 from tsallis_sparse.cli.display import duration, print_rows, size
-from tsallis_sparse.cli.options import add_run_arguments, one_run
+from tsallis_sparse.cli.options import one_run
 from tsallis_sparse.files import check_writable
 from tsallis_sparse.study.profiling import profile
 from tsallis_sparse.study.traces import TRACE
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    parser.add_argument("--out", type=Path, default="runs/profile", help="default: %(default)s")
-    add_run_arguments(parser)
 
 
 def execute(arguments: Namespace) -> int:

@@ -1,18 +1,9 @@
-"""Write a page, a CSV and figures from sweeps' records and asv's results."""
+"""Runs `report`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
-from tsallis_sparse.cli.options import add_device_check
 from tsallis_sparse.messages import printable
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "folders", nargs="+", type=Path, metavar="DIR", help="a sweep's folder, or asv's results"
-    )
-    parser.add_argument("--out", type=Path, help="where to write (default: the first DIR)")
-    add_device_check(parser)
 
 
 def execute(arguments: Namespace) -> int:

@@ -1,9 +1,7 @@
-"""Run a grid of comma-separated settings, resume it if it was stopped, and write its report."""
+"""Runs `sweep`."""
 
-import re
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from pathlib import Path
+from argparse import Namespace
 
 from tsallis_sparse.cli import options
 from tsallis_sparse.cli.display import progress_bar
@@ -12,27 +10,9 @@ from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.messages import printable, warn
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.store import Store
-from tsallis_sparse.study.sweep import (
-    DEFAULT_SEEDS,
-    ORIGINAL_ETAS,
-    ORIGINAL_METHODS,
-    grid,
-    part_of,
-    run_all,
-)
+from tsallis_sparse.study.sweep import grid, part_of, run_all
 
 _OVERHEAD_NODES = 1000  # A run's fixed cost, in nodes, for the time remaining.
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "In a list, 'default' stands for a flag's default: --train-count 150,default"
-    parser.add_argument("--out", type=Path, default="runs/sweep", help="default: %(default)s")
-    parser.add_argument(
-        "--seeds", type=int, default=DEFAULT_SEEDS, help="how many, from --seed up (default: 10)"
-    )
-    parser.add_argument("--part", type=_part, metavar="I/N", help="run part I of N, from 1")
-    parser.add_argument("--no-report", action="store_true", help="only save the records")
-    options.add_run_arguments(parser, lists={"eta": ORIGINAL_ETAS, "method": ORIGINAL_METHODS})
 
 
 def execute(arguments: Namespace) -> int:
@@ -74,9 +54,3 @@ def execute(arguments: Namespace) -> int:
 def _cost(run: Run) -> float:
     method = run.settings.method
     return (method.stages + method.every_node) * (run.described["nodes"] + _OVERHEAD_NODES)
-
-
-def _part(text: str) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)):
-        raise ArgumentTypeError(f"{text!r} is not I/N, such as 2/8")
-    return int(found[1]), int(found[2])

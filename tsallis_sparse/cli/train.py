@@ -1,25 +1,16 @@
-"""Train once, and print a summary or a record."""
+"""Runs `train`."""
 
 import json
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 
 import jax
 
 from tsallis_sparse.cli.display import duration, print_rows, progress_bar
-from tsallis_sparse.cli.options import add_run_arguments, one_run
+from tsallis_sparse.cli.options import one_run
 from tsallis_sparse.files import check_writable
 from tsallis_sparse.gcn.network import DivergedError
 from tsallis_sparse.study.outputs import write_outputs
 from tsallis_sparse.study.store import Record
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one record")
-    parser.add_argument(
-        "--out", type=Path, help="folder for the model, predictions and results by class"
-    )
-    add_run_arguments(parser)
 
 
 def execute(arguments: Namespace) -> int:

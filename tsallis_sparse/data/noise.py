@@ -6,10 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.checks import check_name, check_range
+from tsallis_sparse.constants import NOISE_KINDS
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
 from tsallis_sparse.streams import Stream, random_stream
-
-NOISE_KINDS = ("resample", "uniform", "pair", "instance")
 
 
 def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) -> Dataset:

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse import memory
 from tsallis_sparse.checks import check_count, check_range
+from tsallis_sparse.constants import SbmDefaults
 from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, sorted_unique
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
 from tsallis_sparse.data.splits import generated_split
@@ -31,11 +32,11 @@ class BlockModel:
     """The distribution that `sbm` draws from; see there for the parameters."""
 
     nodes: int
-    classes: int = 4
-    degree: float = 10.05
-    homophily: float = 8.25 / 10.05
-    features: int = 4
-    feature_noise: float = 1.6
+    classes: int = SbmDefaults.classes
+    degree: float = SbmDefaults.degree
+    homophily: float = SbmDefaults.homophily
+    features: int = SbmDefaults.features
+    feature_noise: float = SbmDefaults.feature_noise
     degree_exponent: float | None = None
 
     def __post_init__(self) -> None:

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh
 
+from tsallis_sparse.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.gcn.dropout import random_bits
 from tsallis_sparse.gcn.layers import Params, target_logits
 from tsallis_sparse.gcn.own_loss import OwnLoss
 from tsallis_sparse.gcn.plan import Plan
 from tsallis_sparse.gcn.scan import scanned
-from tsallis_sparse.losses import LOWEST_LEARNED_Q
 from tsallis_sparse.ops.operator import Backend
 from tsallis_sparse.ops.shards import BY_SHARD, REPLICATED
 from tsallis_sparse.settings import Settings

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse import memory
 from tsallis_sparse.checks import check_count
+from tsallis_sparse.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.data.dataset import Dataset, Features, checked_features, has_validation
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.devices import find_devices
@@ -21,7 +22,6 @@ from tsallis_sparse.gcn.network import DivergedError, Network
 from tsallis_sparse.gcn.own_loss import own_loss
 from tsallis_sparse.gcn.plan import Plan, Planner
 from tsallis_sparse.gcn.step import Best, Operands, State, Step, StepInfo
-from tsallis_sparse.losses import LOWEST_LEARNED_Q
 from tsallis_sparse.ops.backends import choose_backend
 from tsallis_sparse.ops.normalized import Normalized
 from tsallis_sparse.ops.shards import Shards

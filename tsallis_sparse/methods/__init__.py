@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import Any
 
 from tsallis_sparse.checks import check_name
+from tsallis_sparse.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.functions import name_of
-from tsallis_sparse.losses import LOWEST_LEARNED_Q
 
 METHODS = tuple(sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__)))
 

@@ -4,11 +4,11 @@ import warnings
 from functools import cache
 
 from tsallis_sparse.checks import check_name
+from tsallis_sparse.constants import BACKEND_NAMES
 from tsallis_sparse.ops import gather, native, segment
 from tsallis_sparse.ops.native.library import why_unavailable
 from tsallis_sparse.ops.operator import Backend
 
-BACKEND_NAMES = ("auto", "segment", "gather", "native")
 _WITHOUT_KERNELS = {"gpu": "gather"}  # It beats segment there; see docs/scale.md.
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import breadth_first_order
 
+from tsallis_sparse.constants import ORIGINAL_METHODS
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.report import style
@@ -19,7 +20,6 @@ from tsallis_sparse.settings import DECLARED
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record
-from tsallis_sparse.study.sweep import ORIGINAL_METHODS
 
 _ETA = 0.4
 _MAX_TRAINED, _MAX_DRAWN = 100_000, 700

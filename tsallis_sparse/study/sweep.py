@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tsallis_sparse.checks import check_count
+from tsallis_sparse.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.functions import named
 from tsallis_sparse.methods import find_method
@@ -19,9 +20,6 @@ from tsallis_sparse.study.runs import FAILURES, Run, digest_function
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record, Store
 
-ORIGINAL_ETAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
-ORIGINAL_METHODS = ("shannon", "learned-q")
-DEFAULT_SEEDS = 10
 MAX_RUNS = 200_000  # A grid is checked, and held in memory, before its first run.
 AXES = [name for name in DECLARED if name != "seed"]
 _MODEL_NAMES = [field.name for field in fields(BlockModel)]

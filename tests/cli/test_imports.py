@@ -1,0 +1,33 @@
+"""`--help` answers at once, because it imports nothing large."""
+
+import subprocess
+import sys
+
+import pytest
+
+import tsallis_sparse as ts
+
+EVERY_HELP = """
+import contextlib, sys
+from tsallis_sparse.cli import COMMANDS, main
+for command in [[], *([each.__name__] for each in COMMANDS)]:
+    with contextlib.suppress(SystemExit):
+        main([*command, "--help"])
+print(*sys.modules, file=sys.stderr)
+"""
+
+
+def test_no_help_imports_a_large_library():
+    done = subprocess.run([sys.executable, "-c", EVERY_HELP], capture_output=True, text=True)
+    assert done.returncode == 0 and "--learning-rate" in done.stdout
+    assert not {"jax", "scipy", "pandas", "pyarrow", "matplotlib"} & set(done.stderr.split())
+
+
+def test_the_public_names_are_there_however_they_are_asked_for():
+    starred = {}
+    exec("from tsallis_sparse import *", starred)
+    for name in ts.__all__:
+        assert name in dir(ts) and starred[name] is getattr(ts, name)
+        assert starred[name].__name__ == name
+    with pytest.raises(AttributeError, match="fitt"):
+        _ = ts.fitt

@@ -1,0 +1,71 @@
+"""Each command's flags, apart from the module of its name that runs it and is slow to import."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from tsallis_sparse.cli.flags import add_device_check, add_graph_arguments, add_run_arguments
+from tsallis_sparse.cli.reading import add_reading_arguments
+from tsallis_sparse.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
+
+
+def train(parser: ArgumentParser) -> None:
+    """Train once, and print a summary or a record."""
+    parser.add_argument("--json", action="store_true", help="print one record")
+    parser.add_argument(
+        "--out", type=Path, help="folder for the model, predictions and results by class"
+    )
+    add_run_arguments(parser)
+
+
+def predict(parser: ArgumentParser) -> None:
+    """Apply a saved model to its graph, or to one that has grown."""
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model.npz from train --out")
+    parser.add_argument("--graph", required=True, help="as for train; it needs no labels")
+    parser.add_argument("--out", type=Path, default="runs/predict", help="default: %(default)s")
+    add_device_check(parser)
+    add_reading_arguments(parser)
+
+
+def sweep(parser: ArgumentParser) -> None:
+    """Run a grid of comma-separated settings, resume it if it was stopped, and write its report."""
+    parser.epilog = "In a list, 'default' stands for a flag's default: --train-count 150,default"
+    parser.add_argument("--out", type=Path, default="runs/sweep", help="default: %(default)s")
+    parser.add_argument(
+        "--seeds", type=int, default=DEFAULT_SEEDS, help="how many, from --seed up (default: 10)"
+    )
+    parser.add_argument("--part", type=_part, metavar="I/N", help="run part I of N, from 1")
+    parser.add_argument("--no-report", action="store_true", help="only save the records")
+    add_run_arguments(parser, lists={"eta": ORIGINAL_ETAS, "method": ORIGINAL_METHODS})
+
+
+def report(parser: ArgumentParser) -> None:
+    """Write a page, a CSV and figures from sweeps' records and asv's results."""
+    parser.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="a sweep's folder, or asv's results"
+    )
+    parser.add_argument("--out", type=Path, help="where to write (default: the first DIR)")
+    add_device_check(parser)
+
+
+def profile(parser: ArgumentParser) -> None:
+    """Time each stage of a run, and write a trace of its step."""
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--out", type=Path, default="runs/profile", help="default: %(default)s")
+    add_run_arguments(parser)
+
+
+def inspect(parser: ArgumentParser) -> None:
+    """Show a graph's counts, degrees, homophily and classes, and what was cleaned."""
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    add_device_check(parser)
+    add_graph_arguments(parser)
+
+
+def _part(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise ArgumentTypeError(f"{text!r} is not I/N, such as 2/8")
+    return int(found[1]), int(found[2])
+
+
+COMMANDS = (train, predict, sweep, report, profile, inspect)

@@ -1,0 +1,98 @@
+"""The flags that commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from typing import Any
+
+from tsallis_sparse.cli.reading import add_reading_arguments
+from tsallis_sparse.constants import SbmDefaults
+from tsallis_sparse.settings import DECLARED, DEFAULTS, help_text
+
+BLOCK_MODEL = {
+    "classes": (int, "number of classes"),
+    "degree": (float, "expected number of neighbours"),
+    "homophily": (float, "expected share of neighbours in a node's own class"),
+    "features": (int, "feature width"),
+    "feature_noise": (float, "standard deviation of the features"),
+    "degree_exponent": (float, "power-law degrees with this exponent, such as 2.5"),
+}
+FLAGS = {name: each.kind for name, each in DECLARED.items() if each.kind and name != "seed"}
+ONE_A_PROCESS = ("device", "shards")  # JAX is started with these, so they are never lists.
+_WANTED = {int: "a whole number", float: "a number", bool: "yes or no"}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_graph_arguments(parser: ArgumentParser, *, lists: bool = False) -> None:
+    group = parser.add_argument_group("graph")
+    source = group.add_mutually_exclusive_group()
+    source.add_argument("--nodes", type=_values(int, lists), help="size of an SBM (default: 600)")
+    source.add_argument(
+        "--graph",
+        type=_values(str, lists),
+        help="an .npz file, an edge list, a Planetoid or OGB folder, or cora, citeseer or pubmed",
+    )
+    group.add_argument(
+        "--noisy-labels",
+        metavar="FILE",
+        help="a table of id and label to train on; the graph's own labels are then the clean ones",
+    )
+    group.add_argument("--seed", type=int, default=0, help=help_text("seed"))
+    group = parser.add_argument_group("with --nodes")
+    for name, (kind, text) in BLOCK_MODEL.items():
+        default = getattr(SbmDefaults, name)
+        text += "" if default is None else f" (default: {default:.4g})"
+        group.add_argument(flag_of(name), type=kind, help=text)
+    add_reading_arguments(parser)
+
+
+def add_run_arguments(parser: ArgumentParser, lists: dict[str, Any] | None = None) -> None:
+    """With `lists`, which holds a sweep's own defaults, flags take comma-separated values."""
+    add_graph_arguments(parser, lists=lists is not None)
+    group = parser.add_argument_group("training")
+    for name, kind in FLAGS.items():
+        default, text = list((lists or {}).get(name, [DEFAULTS[name]])), help_text(name)
+        if default != [None] and kind is not bool:
+            text += f" (default: {','.join(map(str, default))})"
+        options: dict[str, Any] = {
+            "type": _values(kind, lists is not None, name),
+            "default": default,
+        }
+        if name in ONE_A_PROCESS:
+            options = {"type": kind, "default": DEFAULTS[name]}
+        if kind is bool:
+            options |= {"nargs": "?", "const": [True], "metavar": "yes|no"}
+        group.add_argument(flag_of(name), help=text.replace("%", "%%"), **options)
+    if lists is None:
+        group = parser.add_argument_group("on several hosts")
+        group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
+        group.add_argument("--processes", type=int, help="how many there are")
+        group.add_argument("--process-id", type=int, help="this one's number, from 0")
+
+
+def add_device_check(parser: ArgumentParser) -> None:
+    """For commands that work on the host, so that a script can pass one --device to all."""
+
+    def present(name: str) -> str:
+        from tsallis_sparse.devices import find_devices
+
+        try:
+            return find_devices(name)[0].platform
+        except ValueError as error:
+            raise ArgumentTypeError(error) from None
+
+    parser.add_argument("--device", type=present, help="cpu or gpu: only checks that it is there")
+
+
+def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[Any]]:
+    def one(text: str) -> Any:
+        if text == "default" and name:
+            return DEFAULTS[name]
+        try:
+            return {"yes": True, "no": False}[text] if kind is bool else kind(text)
+        except (ValueError, KeyError):
+            raise ArgumentTypeError(f"{text!r} is not {_WANTED[kind]}") from None
+
+    return lambda text: [one(part.strip()) for part in (text.split(",") if many else [text])]
