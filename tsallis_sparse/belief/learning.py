@@ -1,37 +1,20 @@
-"""Expectation maximization: each round passes messages, then estimates the parameters again."""
+"""Learns the block model from a first guess, and starts again where that got stuck."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from tsallis_sparse import memory
-from tsallis_sparse.belief.model import Parameters, estimate, log_evidence
-from tsallis_sparse.belief.passing import Edges, Messages, edges_of, pass_messages, silence
+from tsallis_sparse.belief.passing import edges_of
+from tsallis_sparse.belief.predictor import BlockBeliefs
+from tsallis_sparse.belief.rounds import Problem, Solution, require_memory, solve
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.ops.normalized import Normalized
 
-MAX_ROUNDS = 150
-TOLERANCE = 1e-3  # Of the probability that a round moves, as a mean over the nodes.
-
-
-class _State(NamedTuple):
-    messages: Messages
-    log_beliefs: Any
-    parameters: Parameters
-
-
-@dataclass(frozen=True)
-class BlockBeliefs:
-    affinity: np.ndarray
-    weights: np.ndarray
-    bias: np.ndarray
-    flips: np.ndarray
-    labels: np.ndarray
-    classes: np.ndarray
+_TWINS = 0.5  # The cosine between two classes' beliefs above which they were not told apart.
+_SMOOTHING = 5, 0.9  # Of the labels, for a start: rounds, and the weight of the neighbours.
+_NEGLIGIBLE_VARIANCE = 1e-4  # Of standardized features.
 
 
 def learn_beliefs(
@@ -46,69 +29,78 @@ def learn_beliefs(
     `features` are narrow and dense, or None. Only the labels under `mask` are read.
     """
     nodes, classes = start_probabilities.shape
-    memory.require("belief propagation", 4 * graph.adjacency.nnz * (2 * classes + 4))
     features = np.zeros((nodes, 0), np.float32) if features is None else features
+    require_memory(graph, features.shape[1], classes)
     labels = np.where(mask, labels, UNLABELLED).astype(np.int32)
     centre, whitening = _whitening(features)
-    edges = edges_of(graph.adjacency)
     whitened = jax.device_put((features - centre) @ whitening)
-    beliefs, parameters = _converge(edges, whitened, labels, start_probabilities)
-    names = _best_names(beliefs[mask], labels[mask])
-    if (names != np.arange(classes)).any():
-        beliefs, parameters = _converge(edges, whitened, labels, beliefs[:, names])
-    affinity, weights, bias, flips = jax.device_get(parameters)
-    weights = whitening @ weights
-    found = beliefs.argmax(axis=1).astype(np.uint16)
-    predictor = BlockBeliefs(affinity, weights, bias - centre @ weights, flips, labels, found)
-    return beliefs, predictor, float(1 - beliefs[mask, labels[mask]].mean())
-
-
-def _converge(
-    edges: Edges, whitened: Any, labels: Any, start: np.ndarray
-) -> tuple[np.ndarray, Parameters]:
-    state = _start(edges, whitened, labels, start)
-    for _ in range(MAX_ROUNDS):
-        state, moved = _learn(edges, whitened, labels, state)
-        if moved < TOLERANCE:
-            break
-    return np.array(jax.nn.softmax(state.log_beliefs)), state.parameters
-
-
-def _best_names(beliefs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Few labels cannot stop the graph from settling on the right groups under swapped names."""
-    from scipy.optimize import linear_sum_assignment  # Slow to import.
-
-    agreement = np.zeros((beliefs.shape[1],) * 2)
-    np.add.at(agreement, labels, beliefs)
-    return linear_sum_assignment(agreement, maximize=True)[1]
+    problem = Problem(edges_of(graph.adjacency), whitened, labels)
+    best = _solve_and_name(problem, start_probabilities.astype(np.float32, copy=False))
+    for start in _fresh_starts(graph, problem, best.beliefs):
+        tried = best, _solve_and_name(problem, start)
+        best = max(tried, key=lambda solution: _label_likelihood(solution, labels))
+    affinity, weights, bias, flips = best.parameters
+    found = best.beliefs.argmax(axis=1).astype(np.uint16)
+    predictor = BlockBeliefs(
+        affinity, whitening @ weights, bias, flips, centre, labels, found, best.converged
+    )
+    return best.beliefs, predictor, float(1 - best.beliefs[mask, labels[mask]].mean(dtype=float))
 
 
 def _whitening(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centre = features.mean(axis=0, dtype=float)
-    spread = features.std(axis=0, dtype=float)
+    """A centre and a matrix. Constant and repeated columns add no direction."""
+    centre = features.mean(axis=0, dtype=float).astype(np.float32)
+    standard = features - centre
+    spread = np.sqrt(np.einsum("ij,ij->j", standard, standard, dtype=float) / len(features))
     spread[spread == 0] = np.inf
-    standard = (features - centre) / spread
+    standard /= spread
     variances, axes = np.linalg.eigh(standard.T @ standard / len(features))
-    kept = variances > 1e-6
-    whitening = axes[:, kept] / np.sqrt(variances[kept]) / spread[:, None]
-    return centre.astype(np.float32), whitening.astype(np.float32)
+    kept = variances > _NEGLIGIBLE_VARIANCE
+    return centre, (axes[:, kept] / np.sqrt(variances[kept]) / spread[:, None]).astype(np.float32)
 
 
-@jax.jit
-def _start(edges: Edges, whitened: Any, labels: Any, probabilities: Any) -> _State:
-    classes = probabilities.shape[1]
-    beliefs = 0.9 * probabilities + 0.1 / classes
-    quiet, neutral = silence(edges, classes), jnp.ones((classes, classes))
-    _, pairs = pass_messages(edges, quiet, jnp.log(beliefs), neutral)
-    return _State(quiet, jnp.log(beliefs), estimate(beliefs, pairs, whitened, labels))
+def _solve_and_name(problem: Problem, start: np.ndarray) -> Solution:
+    """A few labels cannot stop the edges from settling on the right groups under swapped names."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+    solution, labelled = solve(problem, start), problem.labels != UNLABELLED
+    agreement = np.zeros((start.shape[1],) * 2)
+    np.add.at(agreement, problem.labels[labelled], solution.beliefs[labelled])
+    names = linear_sum_assignment(agreement, maximize=True)[1]
+    if agreement[np.arange(len(names)), names].sum() < agreement.trace() + 1:
+        return solution
+    return solve(problem, solution.beliefs[:, names])
 
 
-@partial(jax.jit, donate_argnames="state")
-def _learn(edges: Edges, whitened: Any, labels: Any, state: _State) -> tuple[_State, jax.Array]:
-    messages, pairs = pass_messages(
-        edges, state.messages, state.log_beliefs, state.parameters.affinity
-    )
-    log_beliefs = log_evidence(state.parameters, whitened, labels) + messages.total(edges)
-    beliefs = jax.nn.softmax(log_beliefs)
-    moved = abs(beliefs - jax.nn.softmax(state.log_beliefs)).sum(axis=1).mean() / 2
-    return _State(messages, log_beliefs, estimate(beliefs, pairs, whitened, labels)), moved
+def _fresh_starts(graph: Normalized, problem: Problem, beliefs: np.ndarray) -> Iterator[np.ndarray]:
+    """None, unless two classes share their nodes, or one has lost them all."""
+    classes, labels = beliefs.shape[1], problem.labels
+    products = beliefs.T @ beliefs
+    lengths = np.sqrt(products.diagonal() + 1)
+    cosines = np.triu(products / np.outer(lengths, lengths), 1)
+    has_twins = cosines.max() > _TWINS
+    if has_twins and problem.features.size:
+        twins = list(np.unravel_index(cosines.argmax(), cosines.shape))
+        yield _parted(beliefs, twins, np.asarray(problem.features))
+    wins = np.bincount(beliefs.argmax(axis=1), minlength=classes)
+    if has_twins or not wins[labels[labels != UNLABELLED]].all():
+        votes = (labels[:, None] == np.arange(classes)).astype(np.float32)
+        votes = graph.smooth(votes, *_SMOOTHING) ** 2 + 1e-20
+        yield votes / votes.sum(axis=1, keepdims=True)
+
+
+def _parted(beliefs: np.ndarray, twins: list[Any], whitened: np.ndarray) -> np.ndarray:
+    """With the twins' nodes cut in two along the direction in which their features vary most."""
+    either = beliefs[:, twins].sum(axis=1)
+    centred = whitened - either @ whitened / either.sum()
+    along = centred @ np.linalg.eigh((centred.T * either) @ centred)[1][:, -1]
+    start = beliefs.copy()
+    start[:, twins] = either[:, None] * (1 + np.tanh(np.outer(along, [1, -1]))) / 2
+    return start
+
+
+def _label_likelihood(solution: Solution, labels: np.ndarray) -> float:
+    """The mean log probability of a label, by its node's belief without that label."""
+    labelled = labels != UNLABELLED
+    without = solution.beliefs[labelled] / solution.parameters.flips.T[labels[labelled]]
+    return float(-np.log(without.sum(axis=1)).mean())

@@ -22,6 +22,7 @@ def log_evidence(parameters: Parameters, features: Any, labels: Any) -> jax.Arra
     return features @ parameters.weights + parameters.bias + of_label[labels]
 
 
+@jax.jit
 def estimate(beliefs: Any, pairs: Any, whitened: Any, labels: Any) -> Parameters:
     """The maximization step. `whitened` features have mean 0 and the identity as covariance."""
     sizes = beliefs.sum(axis=0) + 1

@@ -5,6 +5,7 @@ are linked `affinity[a, b]` times as often as their degrees alone would have it.
 the field that stands for the absent edges follow Decelle et al. (2011).
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,6 @@ from tsallis_sparse.data.adjacency import weights_of
 from tsallis_sparse.ops.padding import padded
 
 CHUNK_EDGES = 4096  # A chunk's temporaries stay in the cache.
-DAMPING = 0.5
 
 
 class Edges(NamedTuple):
@@ -34,9 +34,6 @@ class Messages(NamedTuple):
     heard: Any  # [nodes, K]: their sum.
     field: Any  # [K]: the absent edges' say, for each unit of degree.
 
-    def total(self, edges: Edges) -> jax.Array:
-        return self.heard + edges.degree[:, None] * self.field
-
 
 def edges_of(adjacency: sp.csr_array) -> Edges:
     """An edge lighter than the mean counts in proportion, and a heavier one counts once."""
@@ -53,14 +50,16 @@ def edges_of(adjacency: sp.csr_array) -> Edges:
     return jax.device_put(Edges(np.stack([first, second], axis=1), chunked, degree))
 
 
+@partial(jax.jit, static_argnames="classes")
 def silence(edges: Edges, classes: int) -> Messages:
     along = jnp.zeros((len(edges.ends), 2, classes, CHUNK_EDGES), jnp.float32)
     heard = jnp.zeros((len(edges.degree), classes), jnp.float32)
     return Messages(along, heard, jnp.zeros(classes, jnp.float32))
 
 
+@jax.jit
 def pass_messages(
-    edges: Edges, old: Messages, log_beliefs: jax.Array, affinity: jax.Array, damping: Any = DAMPING
+    edges: Edges, old: Messages, log_beliefs: jax.Array, affinity: jax.Array, damping: float
 ) -> tuple[Messages, jax.Array]:
     """The new messages, and the expected number of edge ends by pair of classes, [K, K]."""
 
@@ -76,6 +75,6 @@ def pass_messages(
 
     start = jnp.zeros_like(old.heard), jnp.zeros_like(affinity)
     (heard, pairs), along = jax.lax.scan(chunk, start, (edges.ends, edges.strength, old.along))
-    ends = edges.degree @ jax.nn.softmax(log_beliefs) / jnp.maximum(edges.degree.sum(), 1)
-    field = damping * old.field - (1 - damping) * (affinity @ ends - 1)
+    shares = edges.degree @ jax.nn.softmax(log_beliefs) / jnp.maximum(edges.degree.sum(), 1)
+    field = damping * old.field - (1 - damping) * (affinity @ shares - 1)
     return Messages(along, heard, field), affinity * (pairs + pairs.T)

@@ -1,0 +1,56 @@
+"""Whether a graph is what the block model takes it for.
+
+The model holds that nothing but their classes links two nodes. Where more does, the messages
+count the same evidence many times, and the classes drift from the labels to the graph's clusters.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse.belief.predictor import BlockBeliefs
+from tsallis_sparse.data.dataset import UNLABELLED
+
+_SAMPLE = 20_000  # Edges.
+# Generated graphs, even with power-law degrees, reach about 1.1 and 0.02.
+_MOST_TRIANGLES = 1.5
+_MOST_LIKENESS = 0.05
+_NEAR_CHANCE = 0.8  # Of the share of the labels that guessing would contradict.
+
+
+def misfits(
+    adjacency: sp.csr_array, features: np.ndarray, beliefs: np.ndarray, model: BlockBeliefs
+) -> list[str]:
+    """What speaks against the model, in words."""
+    found = _of_edges(adjacency, features, beliefs, model.affinity) if adjacency.nnz else []
+    labelled = model.labels != UNLABELLED
+    labels = model.labels[labelled]
+    disputed = np.mean((beliefs[labelled] / model.flips.T[labels]).argmax(axis=1) != labels)
+    if disputed > _NEAR_CHANCE * (1 - np.sum((np.bincount(labels) / len(labels)) ** 2)):
+        found.append(f"it contradicts {disputed:.0%} of the labels, nearly as guessing would")
+    return found
+
+
+def _of_edges(
+    adjacency: sp.csr_array, features: np.ndarray, beliefs: np.ndarray, affinity: np.ndarray
+) -> list[str]:
+    random = np.random.RandomState(0)
+    entries = np.unique(random.randint(adjacency.nnz, size=_SAMPLE, dtype=np.int64))
+    own = np.searchsorted(adjacency.indptr, entries, "right") - 1
+    degrees = np.diff(adjacency.indptr)
+    first = adjacency.indices[entries]
+    second = adjacency.indices[adjacency.indptr[own] + random.randint(degrees[own])]
+    found = []
+
+    a, b = first[first != second], second[first != second]
+    rates = ((beliefs[a] @ affinity) * beliefs[b]).sum(axis=1) * degrees[a] * degrees[b]
+    expected = np.minimum(rates / adjacency.nnz, 1).sum()
+    closed = np.count_nonzero(adjacency[a, b]) if len(a) else 0
+    if closed > _MOST_TRIANGLES * expected + 5 * np.sqrt(expected + 1):
+        found.append(f"the graph has {closed / max(expected, 1):.1f} times the triangles expected")
+
+    means = np.linalg.lstsq(beliefs[own], features[own])[0]
+    here, there = (features[ends] - beliefs[ends] @ means for ends in (own, first))
+    likeness = np.vdot(here, there) / max(np.vdot(here, here), np.finfo(np.float32).tiny)
+    if likeness > _MOST_LIKENESS + 5 / np.sqrt(len(entries)):
+        found.append(f"neighbours' features correlate at {likeness:.2f} beyond their classes")
+    return found
