@@ -54,6 +54,7 @@ EDGE_LISTS = {
     "R's write.table, unquoted": lambda e: r_table(e.set_axis([*"pq"], axis=1), csv.QUOTE_NONE),
     "Gephi": lambda e: e.assign(Type="Undirected", Id=range(120), Label=""),
     "an id first": lambda e: e.reset_index(names="id"),
+    "id as an endpoint": lambda e: e.set_axis(["id", "friend"], axis=1).assign(how="met"),
     "triples": lambda e: bare(e.assign(kind="cites")[["source", "kind", "target"]], "\t"),
     "KONECT": lambda e: "% sym unweighted\n% 120 48 48\n" + bare(e).replace("\n", " \n"),
     "SNAP": lambda e: "# Undirected graph: a.txt\n# FromNodeId\tToNodeId\n" + bare(e, "\t"),
@@ -80,6 +81,8 @@ NODE_TABLES = {
     "y last": lambda n: n[["id", "f1", "f2"]].assign(y=n.label),
     "any name last": lambda n: n[["id", "f1", "f2"]].assign(tree=n.label),
     "no header, label last": lambda n: bare(n[["id", "f1", "f2", "label"]]),
+    "pandas' index, no header": lambda n: n.to_csv(header=False),
+    "a lone mask": lambda n: n.assign(test_mask=n.id % 2),
     "id last": lambda n: n[["label", "f1", "f2", "id"]],
     "MUSAE GitHub": lambda n: n.assign(label="user" + n.id.astype(str), ml_target=n.label).rename(
         columns={"label": "name"}
@@ -125,6 +128,9 @@ def test_linqs_with_long_rows(sample, files):
     paths = files(nodes=table.to_csv(sep="\t", header=False))
     sample.check(ts.load(*paths), features=words)
     sample.check(ts.load(*paths, feature_columns=["3-41"]), features=words[:, 1:])
+    with pytest.warns(UserWarning, match="from column 42, not column 2"):
+        numbered = table.assign(tree=table.index % 3).to_csv(header=False)
+        sample.check(ts.load(*files(nodes=numbered)), features=words)
     rows = "".join(
         f"{node},{label}{',0.12345678901234567890' * 7000}\n" for node, label in ("ax", "by")
     )
@@ -144,6 +150,7 @@ def test_a_coordinate_is_no_label_and_truth_values_are_features(sample, files):
     [
         {f"{part}_mask": (part == PARTS).astype(int) for part in PARTS},
         {f"is_{part}": part == PARTS for part in PARTS},
+        {f"{part}_mask_{k}": (part == PARTS) ^ k for part in PARTS for k in (0, 1)},
         {"set": np.char.replace(PARTS, "val", "dev")},
     ],
 )
@@ -252,6 +259,8 @@ def test_absent_nodes_can_be_added(sample, files):
         (lambda e, n: (e, n.assign(f1="[0.5, 0.25]")), "packs many numbers"),
         (lambda e, n: (e, plain(n.assign(f1="1," * 70_000 + "0"), sep="\t")), r"\.\.\.' .* packs"),
         (lambda e, n: (e, bare(n.assign(label=n.label.mask(n.id == 5)))), "write an empty cell"),
+        (lambda e, n: (e, n.assign(id=n.id.replace(5, 99)).to_csv()), "'5' .* not a node"),
+        (lambda e, n: (e, n.drop(columns="id")), "no column holds the ids"),
         (lambda e, n: (e + 1, n), "'48' .* number and spell the ids alike"),
         (lambda e, n: ("n" + e.astype(str), n), "number and spell the ids alike"),
         (lambda e, n: (bare(e.T), n), "an edge_index"),

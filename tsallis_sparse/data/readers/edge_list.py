@@ -103,13 +103,15 @@ def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
     if len(named := edges.named_like(_ENDPOINT)) == 2:
         return named
     is_index = 0 in edges.named_like(ROW_NAMES)
-    is_index |= 0 in edges.named_like(f"{_ROW_ID}|X") and counts(edges.sample(0))
+    is_index |= 0 in edges.named_like(f"{_ROW_ID}|X") and edges.numbers_rows(0)
     first = int(is_index and edges.width > 2)
     if ids is not None and edges.width > 2:
         columns = [c for c in range(first, edges.width)[:20] if c not in edges.named_like(_WEIGHT)]
         found = (positions(ids, edges.columns[c][:100_000].unique()) >= 0 for c in columns)
         if len(ends := [c for c, f in zip(columns, found, strict=True) if f.mean() > 0.9]) == 2:
             return ends
+        if len(ends) == 3 and not edges.names and len(edges.lines) > 9 and edges.numbers_rows(0):
+            edges.doubts.append("column 1 may only number the rows; if so, pass --edge-columns 2,3")
     if misplaced := sorted({*named} - {first, first + 1}):
         problem = f"{edges.title(*misplaced)} may hold endpoints, though not first or second"
         edges.ask(problem, f"--edge-columns {edges.spelled(first, first + 1)}")
@@ -157,7 +159,7 @@ def _way_out(ids: pa.Array, absent: pa.Array, found: list[np.ndarray]) -> tuple[
     node = -1 if unmatched is None else pc.index(ids, unmatched).as_py()
     if (np.minimum(*found) < 0).all() or (node >= 0 and not np.isin(node, found)):
         examples = ", ".join(map(brief, ids[:3].to_pylist()))
-        return f"number and spell the ids alike in both files, as {examples} and so on", None
+        return f"its ids are {examples} and so on; number and spell the ids alike in both", None
     return "add it there, or say add in place of drop to keep it unlabelled", "--absent-nodes drop"
 
 
@@ -173,11 +175,11 @@ def _weights(edges: Table, ends: list[int], chosen: Choices) -> np.ndarray | Non
     if chosen.weight_column is not None:
         likely = [] if chosen.weight_column == "none" else [edges.column(chosen.weight_column)]
     elif not (likely := [column for column in edges.named_like(_WEIGHT) if column in others]):
-        spare = [*edges.named_like(_ROW_ID), *([0] if counts(edges.sample(0)) else [])]
+        spare = [*edges.named_like(_ROW_ID), *([0] if edges.numbers_rows(0) else [])]
         likely = [c for c in others if c not in spare and any(map(is_number, edges.sample(c)))]
         is_sure = not edges.names and len(others) == 1
     if len(likely) > is_sure:
-        problem = f"cannot tell whether {edges.title(*likely)} holds weights"
+        problem = f"cannot tell whether {edges.title(likely[0])} holds weights"
         edges.ask(f"{problem}; if so, name it with --weight-column", none)
         return None
     if {*likely} & {*ends}:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsallis_sparse.data.readers.choices import Column
-from tsallis_sparse.data.readers.words import NUMBER, brief, is_number, matches
+from tsallis_sparse.data.readers.words import NUMBER, brief, counts, is_number, matches
 from tsallis_sparse.messages import note, warn
 
 SAMPLE_ROWS = 200
@@ -67,6 +67,9 @@ class Table:
         cells = self.columns[column]
         start = cells[:SAMPLE_ROWS].unique().to_pylist()
         return list(filter(None, start if any(start) else cells.unique()[:SAMPLE_ROWS].to_pylist()))
+
+    def numbers_rows(self, column: int) -> bool:
+        return counts(self.columns[column][:SAMPLE_ROWS].to_pylist())
 
     def holds(self, text: str, columns: Sequence[int] | None = None, start: int = 0) -> bool:
         chosen = self.columns if columns is None else [self.columns[c] for c in columns]

@@ -41,18 +41,18 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
     if block and (first in block or not fits):
         return block
     listed = set(nodes.select(chosen.feature_columns or ()))
-    others = [c for c in free if c not in listed and _has_few_values(nodes, c)]
+    others = [c for c in free if c not in listed and _has_few_values(nodes, c, 2)]
     hinted = sorted({*nodes.named_like(_HINT)} & {*others})
     texts = [c for c in others if _is_text(nodes, c)]
     # The first of many columns of zeros and ones is a word's, as in the LINQS files.
     is_word = len(free) > 3 and all(_is_binary(nodes, c) for c in free[:-1][:50])
-    likely = [c for c in named if c in others]
-    if fits and first in likely + hinted + texts:
+    last = [c for c in others[-1:] if is_word and c == free[-1] and not _is_binary(nodes, c)]
+    likely = [c for c in named if c in others] or last * (len(free) > _FEW and not texts)
+    if fits and (first in likely + hinted or _is_text(nodes, first)):
         found, rivals = [first], [] if first in likely else likely
     elif likely and (not fits or likely[0] == free[-1] or len(nodes.names[likely[0]]) > 1):
         found, rivals = likely[:1], [first] * fits
     elif fits and not (texts and (is_word or chosen.feature_columns is None)):
-        last = [c for c in free[-1:] if is_word and not _is_binary(nodes, c)]
         found, rivals = [first], named + hinted + block + texts + last
     else:
         found = [*texts, first] if fits and not is_word else hinted or texts or others
@@ -88,10 +88,10 @@ def _is_one_a_node(nodes: Table, values: pa.Array) -> bool:
     return len(values) > max(4, 0.8 * len(nodes.lines))
 
 
-def _has_few_values(nodes: Table, column: int) -> bool:
+def _has_few_values(nodes: Table, column: int, least: int = 1) -> bool:
     values, rows = _values(nodes, column), len(nodes.lines)
     if len(values) <= _FEW:
-        return len(values) > 0 and not _is_one_a_node(nodes, values)
+        return len(values) >= least and not _is_one_a_node(nodes, values)
     fractions = pc.match_substring_regex(whole(values), r"^-?\d*[.,]\d+([eE][+-]?\d+)?$")
     return len(values) <= rows / 2 and np.asarray(fractions).mean() < 0.5
 

@@ -20,6 +20,7 @@ from tsallis_sparse.data.readers.words import MISSING, SPLITS, brief, counts, is
 _LIKE_AN_ID = rf"{words.ID}|.*[ _.-]id|.*(?-i:[a-z]I[dD])|{words.ROW_NAMES}"
 _TOTAL = r"((grand |sub-?)?totals?|sum|average|mean):?"
 _PACKED = r"\[.*\d.*\]|([-+.\de]+[,; ]+){4,}[-+.\de]+"
+_MASK = r"(train|val|valid|test)[_.]masks?[_.]?\d*"
 _MARKS = {*SPLITS, *MISSING}
 
 
@@ -35,9 +36,10 @@ def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> dict[str, Any]:
     _check_ids(nodes, edges, ids)
     nodes.notes.append(f"ids in {nodes.title(ids)}")
     split, parts = _split(nodes, chosen, [c for c in range(nodes.width) if c not in (ids, *taken)])
-    used, spare = {ids, *(split if parts else ())}, {ids, *split}
+    used, spare = {ids, *(split if parts else ())}, {ids, *split, *nodes.named_like(_MASK)}
+    spare |= {0} if ids == 1 and not nodes.names and nodes.numbers_rows(0) else set()
     for column in {*nodes.named_like(_LIKE_AN_ID)} - {ids}:
-        is_named = nodes.names[column] or not column or counts(nodes.sample(column))
+        is_named = nodes.names[column] or not column or nodes.numbers_rows(column)
         spare |= {column} if is_named and _is_unique(nodes, column) else set()
     free = [column for column in range(nodes.width) if column not in spare]
     labels = label_columns(nodes, free, chosen)
@@ -98,16 +100,22 @@ def _id_column(nodes: Table, edges: Table) -> int:
 
     index, named = nodes.named_like(words.ROW_NAMES), nodes.named_like(r"(node[ _.-]?)?id")
     # Row numbers match whenever the ids run from 0, so the column after them comes first.
-    after = [1] if 0 in index and _is_unique(nodes, 1) else []
+    index += [0] if not nodes.names and nodes.width > 2 and nodes.numbers_rows(0) else []
+    after = [1] if 0 in index and len(nodes.lines) > 4 and _is_unique(nodes, 1) else []
     scores = {column: match(column) for column in dict.fromkeys([*named, *after, 0])}
     others = nodes.named_like(_LIKE_AN_ID)
     others += [*range(min(nodes.width, 20)), nodes.width - 1] if max(scores.values()) < 2 else []
     scores |= {c: match(c) for c in others if c not in scores and _is_unique(nodes, c)}
-    best, *rivals = (column for column, score in scores.items() if score == max(scores.values()))
-    rivals = [c for c in rivals if c not in index and nodes.columns[c] != nodes.columns[best]]
-    if rivals and scores[best] == 2:
+    # Where some nodes are absent, row numbers or a feature can match a little better by chance.
+    close = [column for column, score in scores.items() if score >= max(scores.values()) - 0.5]
+    exact = [c for c in close if scores[c] == 2 and not (c in index and close[0] in named)]
+    best = (exact or close)[0]
+    if scores[best] < 1 and not _is_unique(nodes, best):
+        raise nodes.error(f"no column holds the ids that {edges.path} uses; add one")
+    rivals = [c for c in close if c not in index and (c in exact or c in named)]
+    if rivals := [c for c in rivals if nodes.columns[c] != nodes.columns[best]]:
         taken = f"the ids are taken from {nodes.title(best)}, not {nodes.title(*rivals)}"
-        nodes.doubts.append(f"{taken}, which the edges match as well; --id-column settles it")
+        nodes.doubts.append(f"{taken}, which the edges match too; --id-column settles it")
     return best
 
 

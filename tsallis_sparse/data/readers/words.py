@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 ID = r"(node|vertex|user|paper)?[ _.-]?(id|name|key)|node|vertex"
-LABEL = r"(.*[ _.-])?(labels?|target)|(node[ _.-]?)?class|y"
+LABEL = r"(.*[ _.:-])?(labels?|target)|(node[ _.-]?)?class|y"
 ROW_NAMES = r"|Unnamed: 0(\.\d+)?|\.\.\.1|index|level_0"  # What pandas and R call their index.
 NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 BOOLEANS = {"true", "false"}
@@ -34,5 +34,5 @@ def brief(text: str) -> str:
 def split_named(name: str) -> str | None:
     """The part of the split that a name such as valid_mask, is_test or idx_train stands for."""
     return SPLITS.get(
-        re.sub(r"^(is|mask|idx)_|[_.](masks?|idx|index|indices|ids|set)$", "", name.lower())
+        re.sub(r"^(is|mask|idx)_|[_.](masks?(_0)?|idx|index|indices|ids|set)$", "", name.lower())
     )
