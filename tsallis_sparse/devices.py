@@ -1,16 +1,39 @@
 """Finds the devices that were asked for, and never others in their place."""
 
 import contextlib
+import os
 from typing import Any
 
 import jax
+from jax._src import xla_bridge  # Nothing public tells whether JAX has started.
 
 from tsallis_sparse.checks import check_count, check_name
 from tsallis_sparse.constants import DEVICE_NAMES, MAX_SHARDS
 
+_forked_from: set[int] = set()  # The process in which JAX ran, once it has forked.
+
+
+def _note_fork() -> None:
+    if not _forked_from and xla_bridge.backends_are_initialized():
+        _forked_from.add(os.getpid())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_note_fork)
+
+
+def refuse_after_fork() -> None:
+    """A fork has none of JAX's threads, and would wait for them for ever."""
+    if _forked_from - {os.getpid()}:
+        raise RuntimeError(
+            "this process was forked after JAX had started, so JAX would hang in it; start "
+            'workers with spawn, as in multiprocessing.get_context("spawn").Pool()'
+        )
+
 
 def find_devices(device: str | None, count: int = 1) -> list[Any]:
     """`count` devices, spread evenly over the processes. None is JAX's default kind."""
+    refuse_after_fork()
     check_count("shards", count, 1, MAX_SHARDS)
     if device is not None:
         check_name("device", device, DEVICE_NAMES)

@@ -1,79 +1,29 @@
-"""What a run will need, so that one that cannot fit is refused before it starts."""
+"""How much memory this process may take, so that what cannot fit is refused before it starts."""
 
-import math
+import ctypes
+import gc
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
-from tsallis_sparse.ops.shards import Shards
-
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_COMPILER_BYTES = 2e8  # XLA's own, at any size.
+_PROCESS = Path("/proc/self")
+# By file system: a group's limit, its usage, and the prefix of the totals in its memory.stat.
+_CGROUP_FILES = {
+    "cgroup": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    "cgroup2": ("memory.max", "memory.current", ""),
+}
 
 
 class TooLargeError(ValueError):
     """A graph or a run needs more memory than there is."""
 
 
-def graph_bytes(nodes: int, entries: float, features: int) -> float:
-    """A generated graph: its column ids, and a node's row start, features, labels and masks."""
-    return 4 * entries + nodes * (4 * features + 14)
-
-
-@dataclass(frozen=True)
-class Workload:
-    """The sizes that decide a run's memory, beyond the Dataset's own."""
-
-    nodes: int
-    entries: float
-    features: int
-    sparse_entries: int | None  # Of the features, where the step multiplies them as sparse.
-    classes: int
-    hidden: int
-    layers: int
-    targets: int  # The nodes in the loss.
-    fused: bool  # Whether the hidden matrix and the messages are never stored.
-
-    def step_bytes(self) -> float:
-        """The step's operands and temporaries."""
-        entries = self._step_entries
-        sources = self.nodes * -math.expm1(-entries / self.nodes)
-        stores_hidden = self.sparse_entries is not None or not self.fused
-        a_source = self._row_floats + self.classes + 1 + 2.5 * self.hidden * stores_hidden
-        an_entry = 2 if self.fused else 4 + self.classes
-        a_target = 3 + 2 * self.classes
-        weights = 8 * self.hidden * (self.features + self.classes)
-        return 4 * (sources * a_source + entries * an_entry + self.targets * a_target + weights)
-
-    def host_bytes(self, runs_on_host: bool, processes: int = 1) -> float:
-        """The largest of preparing, stepping and predicting, which never overlap."""
-        operands = replace(self, fused=True).step_bytes() / processes
-        sliced = 6 * self._step_entries / processes  # SciPy's copy, while the operands are built.
-        preparing = operands + sliced + 4 * self.nodes * (self._row_floats + 2)
-        predicting = 4 * self.nodes * (self._row_floats + 2 * self.classes)
-        stepping = runs_on_host * self.step_bytes() / processes
-        return _COMPILER_BYTES + max(preparing, predicting, stepping)
-
-    @property
-    def _step_entries(self) -> float:
-        return self.targets * (1 + self.entries / self.nodes)
-
-    @property
-    def _row_floats(self) -> float:
-        if self.sparse_entries is None:
-            return self.features
-        # Both factors of Â X, each with values and with its transpose.
-        return 4 * (self.sparse_entries + self.entries) / self.nodes + self.hidden
-
-
 def available_bytes() -> float:
-    """What this process may still take, of the machine or of its container."""
-    available = psutil.virtual_memory().available
-    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        return min(available, int(limit) - psutil.Process().memory_info().rss)
-    return available
+    """What this process may still take: of the machine, its control groups and its ulimits."""
+    limited = [*_left_in_cgroups(), *_left_by_ulimits()] if sys.platform == "linux" else []
+    return max(0, min([psutil.virtual_memory().available, *limited]))
 
 
 def require(what: str, needed: float, available: float | None = None) -> None:
@@ -85,13 +35,11 @@ def require(what: str, needed: float, available: float | None = None) -> None:
         )
 
 
-def require_for_training(workload: Workload, shards: Shards, also: float = 0) -> None:
-    """Refuse a run that cannot fit. `also` is what the host has yet to allocate for the data."""
-    what, device = f"training on {workload.nodes:,} nodes", shards.devices[0]
-    require(what, also + workload.host_bytes(device.platform == "cpu", shards.processes))
-    if limit := (device.memory_stats() or {}).get("bytes_limit"):
-        count = len(shards.devices) * shards.processes
-        require(f"{what}, on each device,", workload.step_bytes() / count, limit)
+def release() -> None:
+    """Return what one phase has dropped, which would otherwise add to the next one's peak."""
+    gc.collect(0)  # JAX lets go of the NumPy arrays that it adopted only at a collection.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def peak_host_bytes() -> int:
@@ -104,3 +52,42 @@ def peak_host_bytes() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _left_by_ulimits() -> Iterator[int]:
+    """`ulimit -v` and `ulimit -d` count what is mapped, whether or not it is resident."""
+    process = psutil.Process()
+    used = process.memory_info()
+    for kind, mapped in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            yield limit - mapped
+
+
+def _left_in_cgroups() -> Iterator[int]:
+    """A group's usage includes its page cache, which the kernel gives up before it kills."""
+    for kind, folder in _cgroups():
+        *names, total = _CGROUP_FILES[kind]
+        try:
+            limit, used = (int((folder / name).read_text()) for name in names)
+            stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+        except (OSError, ValueError):  # It does not control memory, or its limit is "max".
+            continue
+        cached = sum(int(stat.get(f"{total}{age}_file", 0)) for age in ("active", "inactive"))
+        yield limit - used + cached
+
+
+def _cgroups() -> Iterator[tuple[str, Path]]:
+    """This process's groups and those above them, where Slurm and systemd put their limits."""
+    if not (_PROCESS / "cgroup").exists():
+        return
+    own = {}
+    for line in (_PROCESS / "cgroup").read_text(errors="replace").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            own["cgroup" if controllers else "cgroup2"] = Path(group)
+    for line in (_PROCESS / "mountinfo").read_text(errors="replace").splitlines():
+        root, mounted = line.split()[3:5]  # A container mounts only its own part of the tree.
+        kind = line.partition(" - ")[2].partition(" ")[0]
+        if kind in own and own[kind].is_relative_to(root):
+            inside = own[kind].relative_to(root)
+            yield from ((kind, mounted / group) for group in (inside, *inside.parents))

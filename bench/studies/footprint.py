@@ -1,51 +1,129 @@
 """The memory estimate behind a refusal, against the measured peak of generating and fitting."""
 
 import argparse
+import json
+import math
+import random
+import statistics
+import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from tsallis_sparse import memory
 from tsallis_sparse.data.sbm import BlockModel
+from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated
 
-Case = tuple[BlockModel, dict[str, Any]]
-CASES: dict[str, Case] = {
-    "10M": (BlockModel(10**7), {}),
-    "10M, 150 labels": (BlockModel(10**7), {"train_count": 150}),
-    "4M, `refined`": (BlockModel(4 * 10**6), {"method": "refined"}),
-    "4M, `segment`": (BlockModel(4 * 10**6), {"backend": "segment"}),
-    "4M, `gather`": (BlockModel(4 * 10**6), {"backend": "gather"}),
-    "4M, `kipf`": (BlockModel(4 * 10**6), {"preset": "kipf"}),
-    "2M, 64 features, 16 classes": (BlockModel(2 * 10**6, features=64, classes=16), {}),
-}
+Case = dict[str, Any]  # Flags of `train`.
+NAMED: list[Case] = [
+    {"nodes": 70_000, "hidden": 4096, "train_count": 100},
+    {"nodes": 1500, "degree": 600},
+    {"nodes": 4500, "features": 5000, "hidden": 1024},
+    {"nodes": 10**7},
+]
+_GRAPH = ("nodes", "degree", "features", "classes")
+_METHODS = ("learned-q", "learned-q", "refined", "co-teaching", "forward", "sce")
 
 
-def measure(case: Case) -> list[str]:
-    model, chosen = case
-    source = Generated(model)
-    run = Run.of(source, {"eta": 0.4, "steps": 4, "device": "cpu"} | chosen)
-    at_start = psutil.Process().memory_info().rss
+def run_of(case: Case) -> Run:
+    model = BlockModel(**{name: case[name] for name in _GRAPH if name in case})
+    settings = {name: value for name, value in case.items() if name not in _GRAPH}
+    return Run.of(Generated(model), {"eta": 0.4, "steps": 2, "device": "cpu"} | settings)
+
+
+def estimate(case: Case) -> float:
+    """The most that any of the run's checks asks for, plus the graph."""
+    run = run_of(case)
+    assert isinstance(source := run.source, Generated)
+    models = 2 if case.get("method") == "co-teaching" else 1
+    training = replace(source.workload(run.settings), models=models).host_bytes()
+    return source.model.graph_bytes() + max(source.model.drawing_bytes(), training)
+
+
+def draw_case(draws: random.Random) -> Case:
+    """A random shape, with as many nodes as fit in a random size and in a few seconds."""
+
+    def between(low: float, high: float) -> float:
+        return math.exp(draws.uniform(math.log(low), math.log(high)))
+
+    case: Case = {
+        "degree": round(between(2, 300)),
+        "features": round(between(2, 1000)),
+        "classes": round(between(2, 100)),
+        "hidden": round(between(8, 1000)),
+        "layers": draws.choice((1, 2, 2, 2, 3, 4)),
+        "preset": draws.choice(("sbm", "noisygl", "kipf")),
+        "backend": draws.choice(("native", "native", "segment", "gather")),
+        "method": draws.choice(_METHODS),
+    }
+    share, size = between(0.002, 0.9), between(0.4e9, 1.5e9)
+    widths = [case["features"], *[case["hidden"]] * (case["layers"] - 1), case["classes"]]
+    multiplications = sum(widths[1:]) * (max(widths) + 4 * case["degree"])
+    nodes = min(6e6 / case["degree"], 3e7 / case["features"], 1e10 / multiplications, 1e6)
+    while True:
+        case |= {"nodes": round(nodes), "train_count": math.ceil(share * nodes)}
+        if estimate(case) < size:
+            return case
+        nodes *= 0.8
+
+
+def measure(case: Case) -> dict[str, Any]:
+    warnings.simplefilter("ignore")  # Two steps learn nothing, and the run says so.
+    imports = psutil.Process().memory_info().rss
+    run = run_of(case)
     run.execute(run.task())
     peak = memory.peak_host_bytes()
-    estimate = memory.graph_bytes(model.nodes, model.entries, model.features)
-    estimate += source.workload(run.settings).host_bytes(runs_on_host=True)
-    sizes = [f"{size / 1e9:.2f}" for size in (peak, peak - at_start, estimate)]
-    return [*sizes, f"{estimate / (peak - at_start) - 1:+.0%}"]
+    return {"case": case, "peak": peak, "imports": imports, "estimate": round(estimate(case))}
+
+
+def error_of(sample: dict[str, Any]) -> float:
+    return sample["estimate"] / (sample["peak"] - sample["imports"]) - 1
+
+
+def measure_all(cases: list[Case]) -> list[dict[str, Any]]:
+    samples = []
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for sample in fresh.map(measure, cases):
+            flags = " ".join(f"--{n.replace('_', '-')} {v}" for n, v in sample["case"].items())
+            sizes = sample["peak"], sample["peak"] - sample["imports"], sample["estimate"]
+            cells = " | ".join(f"{size / 1e9:.2f}" for size in sizes)
+            print(f"| `{flags}` | {cells} | {error_of(sample):+.0%} |", flush=True)
+            samples.append(sample)
+    return samples
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, help="only the standard run, at this size")
-    nodes = parser.parse_args().nodes
-    cases = {f"{nodes / 1e6:g}M": (BlockModel(nodes), {})} if nodes else CASES
+    parser.add_argument("--nodes", type=int, help="only print the standard run, at this size")
+    parser.add_argument("--seed", type=int, default=0, help="of the spread of shapes")
+    parser.add_argument("--count", type=int, default=24, help="shapes in the spread")
+    parser.add_argument("--out", type=Path, default=Path("results/footprint.json"))
+    arguments = parser.parse_args()
     print("| Run | Peak (GB) | Less imports | Estimate | Error |\n" + "|---" * 5 + "|")
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for name, cells in zip(cases, fresh.map(measure, cases.values()), strict=True):
-            print("|", " | ".join([name, *cells]), "|", flush=True)
+    if arguments.nodes:
+        measure_all([{"nodes": arguments.nodes}])
+        return
+    draws = random.Random(arguments.seed)
+    cases = [draw_case(draws) for _ in range(arguments.count)]
+    named, spread = measure_all(NAMED), measure_all(cases)
+    saved = {
+        "seed": arguments.seed,
+        **describe_environment("cpu"),
+        "named": named,
+        "spread": spread,
+    }
+    arguments.out.write_text(json.dumps(saved, indent=1) + "\n")
+    errors = list(map(error_of, spread))
+    print(
+        f"\n{sum(abs(error) <= 0.3 for error in errors)} of {len(errors)} shapes within 30%; "
+        f"from {min(errors):+.0%} to {max(errors):+.0%}, median {statistics.median(errors):+.0%}"
+    )
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ are ever drawn. Each pair of tiles (ranges of nodes) has a stream of its own, so
 built without the others. The graph for a seed is pinned by tests and must never change.
 """
 
+import copy
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,10 +21,11 @@ from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, sorted_uni
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
 from tsallis_sparse.data.splits import generated_split
 from tsallis_sparse.streams import Stream, random_stream
-from tsallis_sparse.threads import threaded_map
+from tsallis_sparse.threads import threaded_map, workers
 
 _MIN_TILE_NODES = 2**16
 _MAX_TILES = 256
+_BATCH = 2**18  # Darts, or features, drawn at a time.
 _CERTAIN = 1 - 1e-12  # A probability of 1 would take infinitely many darts.
 
 
@@ -52,14 +54,31 @@ class BlockModel:
     @property
     def entries(self) -> float:
         """The expected number of stored edges, both directions counted."""
-        return self.nodes * min(self.degree, self.nodes)
+        inside, across = self._edge_probabilities()
+        return self.nodes**2 * (inside + across * (self.classes - 1)) / self.classes
+
+    @property
+    def tile_nodes(self) -> int:
+        return max(_MIN_TILE_NODES, -(-self.nodes // _MAX_TILES))
 
     def dart_rates(self) -> tuple[float, float]:
+        inside, across = self._edge_probabilities()
+        return -math.log1p(-inside), -math.log1p(-across)
+
+    def graph_bytes(self, share: float = 1) -> float:
+        """The column ids of that share of the rows; all row starts, features, labels and masks."""
+        return 4 * self.entries * share + self.nodes * (4 * self.features + 14)
+
+    def drawing_bytes(self) -> float:
+        """Beyond the graph: each thread sorts a copy of its tile's 64-bit edges."""
+        return 20 * self.entries * min(1, workers() * self.tile_nodes / self.nodes)
+
+    def _edge_probabilities(self) -> tuple[float, float]:
         """For a pair inside a class, and for a pair across classes."""
         class_size = self.nodes / self.classes
         inside = self.degree * self.homophily / class_size
         across = self.degree * (1 - self.homophily) / (self.nodes - class_size)
-        return -math.log1p(-min(inside, _CERTAIN)), -math.log1p(-min(across, _CERTAIN))
+        return min(inside, _CERTAIN), min(across, _CERTAIN)
 
 
 def sbm(
@@ -96,12 +115,12 @@ def generate(
     """Like `sbm`. With `rows`, the adjacency's other rows are left empty."""
     nodes = model.nodes
     rows = range(nodes) if rows is None else rows
-    needed = memory.graph_bytes(nodes, model.entries * len(rows) / nodes, model.features)
+    needed = model.graph_bytes(len(rows) / nodes) + model.drawing_bytes()
     memory.require(f"a graph of {nodes:,} nodes", needed)
     check_count("nodes", nodes, 2, MAX_NODES)
     split = generated_split(nodes, train_count, seed)
     labels = random_stream(seed, Stream.CLASSES).randint(model.classes, size=nodes, dtype=np.int32)
-    size = max(_MIN_TILE_NODES, -(-nodes // _MAX_TILES))
+    size = model.tile_nodes
     spans = [range(start, min(start + size, nodes)) for start in range(0, nodes, size)]
     return trusted(
         adjacency=_adjacency(model, seed, labels, spans, rows),
@@ -138,12 +157,11 @@ class _Tile:
             return self.members.take(points.astype(np.intp), mode="clip")
         return self.members.take(np.searchsorted(self.node_ends, points, "right"), mode="clip")
 
-    def draw_in(self, classes: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-        offsets = random.random_sample(len(classes)) * self.class_lengths[classes]
-        return self.nodes_at(self.class_bounds[classes] + offsets)
+    def place_in(self, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return self.nodes_at(self.class_bounds[classes] + shares * self.class_lengths[classes])
 
-    def draw(self, count: int, random: np.random.RandomState) -> np.ndarray:
-        return self.nodes_at(random.random_sample(count) * self.length)
+    def place(self, shares: np.ndarray) -> np.ndarray:
+        return self.nodes_at(shares * self.length)
 
 
 def _adjacency(
@@ -156,18 +174,18 @@ def _adjacency(
         propensity /= propensity.mean()
     tiles = [_Tile(span, labels, propensity, model.classes) for span in spans]
     wanted = [t for t in tiles if t.span.start < rows.stop and rows.start < t.span.stop]
-    darts = partial(_darts, model, seed, labels)
+
+    def keys_of(tile: _Tile) -> Iterator[np.ndarray]:
+        for other in tiles:
+            low, high = (tile, other) if tile.span.start <= other.span.start else (other, tile)
+            for first, second in _darts(model, seed, labels, low, high):
+                if tile is low:
+                    yield first.astype(np.int64) << 32 | second
+                if tile is high:
+                    yield second.astype(np.int64) << 32 | first
 
     def rows_of(tile: _Tile) -> tuple[range, np.ndarray, np.ndarray]:
-        keys = []
-        for other in tiles:
-            if other.span.start >= tile.span.start:
-                own, neighbour = darts(tile, other)
-                keys.append(own.astype(np.int64) << 32 | neighbour)
-            if other.span.start <= tile.span.start:
-                neighbour, own = darts(other, tile)
-                keys.append(own.astype(np.int64) << 32 | neighbour)
-        edges = sorted_unique(np.concatenate(keys))
+        edges = _distinct(keys_of(tile), model.entries * len(tile.span) / model.nodes)
         span = range(max(tile.span.start, rows.start), min(tile.span.stop, rows.stop))
         bounds = np.searchsorted(edges, np.arange(span.start, span.stop + 1, dtype=np.int64) << 32)
         return span, np.diff(bounds), edges[bounds[0] : bounds[-1]].astype(np.int32)
@@ -182,23 +200,59 @@ def _adjacency(
     return compressed_rows(indptr.cumsum(out=indptr), indices, None, columns=model.nodes)
 
 
+def _distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
+    """Sorted. A likely pair gets many darts, so repeats are dropped whenever they pile up."""
+    held, count = [np.empty(0, np.int64)], 0
+
+    def drained() -> np.ndarray:
+        joined = np.concatenate(held)
+        held.clear()
+        return joined
+
+    for batch in batches:
+        held.append(batch)
+        count += len(batch)
+        if count > 1.5 * max(expected, len(held[0]), _BATCH):
+            held.append(sorted_unique(drained()))
+            count = len(held[0])
+    return sorted_unique(drained())
+
+
 def _darts(
     model: BlockModel, seed: int, labels: np.ndarray, low: _Tile, high: _Tile
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of the darts between two tiles, the lower node first."""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of the ends of the darts between two tiles, the lower node first."""
+
+    def ordered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Within a tile, each pair was offered in both orders."""
+        kept = first < second if low is high else slice(None)
+        return first[kept], second[kept]
+
     random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start)
     inside_rate, across_rate = model.dart_rates()
     counts = random.poisson(inside_rate * low.class_lengths * high.class_lengths)
-    classes = np.repeat(np.arange(model.classes), counts)
-    inside = low.draw_in(classes, random), high.draw_in(classes, random)
-    count = random.poisson(across_rate * low.length * high.length)
-    anywhere = low.draw(count, random), high.draw(count, random)
-    across = labels[anywhere[0]] != labels[anywhere[1]]
-    first, second = (np.append(a, b[across]) for a, b in zip(inside, anywhere, strict=True))
-    if low is not high:
-        return first, second
-    ordered = first < second  # Within a tile, each pair was offered in both orders.
-    return first[ordered], second[ordered]
+    bounds = np.append(0, counts.cumsum())
+    for start, a, b in _uniform_pairs(random, bounds[-1]):
+        classes = np.repeat(np.arange(model.classes), np.diff(bounds.clip(start, start + len(a))))
+        yield ordered(low.place_in(classes, a), high.place_in(classes, b))
+    for _, a, b in _uniform_pairs(random, random.poisson(across_rate * low.length * high.length)):
+        first, second = low.place(a), high.place(b)
+        across = labels[first] != labels[second]
+        yield ordered(first[across], second[across])
+
+
+def _uniform_pairs(
+    random: np.random.RandomState, count: int
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """The stream's next `count` numbers beside the `count` after them, and each batch's start."""
+    sizes = {start: min(_BATCH, count - start) for start in range(0, count, _BATCH)}
+    behind = random
+    if len(sizes) > 1:
+        behind = copy.deepcopy(random)
+        for size in sizes.values():
+            random.random_sample(size)
+    for start, size in sizes.items():
+        yield start, behind.random_sample(size), random.random_sample(size)
 
 
 def _features(model: BlockModel, seed: int, labels: np.ndarray, spans: list[range]) -> np.ndarray:
@@ -207,12 +261,15 @@ def _features(model: BlockModel, seed: int, labels: np.ndarray, spans: list[rang
         means = random_stream(seed, Stream.CLASS_MEANS).standard_normal(means.shape)
         means /= np.linalg.norm(means, axis=1, keepdims=True)
 
-    def of_tile(span: range) -> np.ndarray:
-        random = random_stream(seed, Stream.FEATURES, span.start)
-        values = random.normal(0, model.feature_noise, (len(span), model.features))
-        return values + means[labels[span.start : span.stop]]
-
     features = np.empty((model.nodes, model.features), np.float32)
-    for span, values in zip(spans, threaded_map(of_tile, spans), strict=True):
-        features[span.start : span.stop] = values
+    size = max(1, _BATCH // model.features)
+
+    def fill(span: range) -> None:
+        random = random_stream(seed, Stream.FEATURES, span.start)
+        for start in span[::size]:
+            rows = slice(start, min(start + size, span.stop))
+            noise = random.normal(0, model.feature_noise, features[rows].shape)
+            features[rows] = noise + means[labels[rows]]
+
+    list(threaded_map(fill, spans))
     return features

@@ -48,14 +48,14 @@ class Network:
 
     def _logits(self, graph: Normalized, features: Features) -> np.ndarray:
         """Rows go through the next weights as they are summed: no hidden layer is held twice."""
-        w1 = self.weights[0]
+        w1, widest = self.weights[0], max(w.shape[1] for w in self.weights)
         features = first_layer_input(features, w1.shape[1], self.normalize_features)
         if sp.issparse(features):
-            z = graph.propagate(features @ w1, partial(self._after, 0))
+            z = graph.propagate(features @ w1, partial(self._after, 0), widest)
         else:
-            z = graph.propagate(features, lambda rows: self._after(0, rows @ w1))
+            z = graph.propagate(features, lambda rows: self._after(0, rows @ w1), widest)
         for layer in range(1, len(self.weights)):
-            z = graph.propagate(z, partial(self._after, layer))
+            z = graph.propagate(z, partial(self._after, layer), widest)
         return z
 
     def _after(self, layer: int, rows: np.ndarray) -> np.ndarray:

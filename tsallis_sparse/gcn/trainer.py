@@ -17,6 +17,7 @@ from tsallis_sparse.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.data.dataset import Dataset, Features, checked_features, has_validation
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.devices import find_devices
+from tsallis_sparse.gcn.footprint import Workload
 from tsallis_sparse.gcn.layers import initial_params
 from tsallis_sparse.gcn.network import DivergedError, Network
 from tsallis_sparse.gcn.own_loss import own_loss
@@ -85,6 +86,7 @@ class Trainer:
         if features is not None:
             features = checked_features(features, self._data.num_nodes)
         params = self._run(stage.steps, *self.start(mask, labels, stage, features, models))
+        memory.release()
         predictor: Predictor
         if models == 1:
             predictor = Network.of(params, stage)
@@ -114,7 +116,7 @@ class Trainer:
             features = self._first_layer_input(
                 data.features if features is None else features, stage
             )
-        self._require_memory(features, int(mask.sum()), stage)
+        self._require_memory(features, int(mask.sum()), stage, models)
         shape = (*[models] * (models > 1), int(mask.sum()), data.num_classes)
         loss = None if stage.loss is None else own_loss(stage.loss, shape)
         step = Step(
@@ -169,6 +171,7 @@ class Trainer:
         start = time.perf_counter()
         scan = step.compiled(length, state, operands)
         books.compile_seconds += time.perf_counter() - start
+        memory.release()
         usage = scan.memory_analysis()
         books.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
         total = max(self.settings.steps * self.settings.method.stages, books.steps + steps)
@@ -197,20 +200,23 @@ class Trainer:
         thinned = stage.input_dropout and stage.dropout > 0
         return first_layer_input(features, width, stage.normalize_features, sparse=thinned)
 
-    def _require_memory(self, features: Features, targets: int, stage: Settings) -> None:
+    def _require_memory(
+        self, features: Features, targets: int, stage: Settings, models: int = 1
+    ) -> None:
         indptr, rows = self._data.adjacency.indptr, self.shards.rows
-        workload = memory.Workload(
+        val = self._validation_mask(stage)
+        memory.release()
+        Workload(
+            stage,
             nodes=self._data.num_nodes,
             entries=int(indptr[rows.stop] - indptr[rows.start]) * self.shards.processes,
             features=features.shape[1],
-            sparse_entries=features.nnz if isinstance(features, sp.csr_array) else None,
             classes=self._data.num_classes,
-            hidden=stage.hidden,
-            layers=stage.layers,
             targets=targets,
-            fused=stage.backend == "native",
-        )
-        memory.require_for_training(workload, self.shards)
+            validated=0 if val is None else int(val.sum()),
+            sparse_entries=features.nnz if isinstance(features, sp.csr_array) else None,
+            models=models,
+        ).require(self.shards)
 
 
 def scan_length(steps: int, nodes: int) -> int:

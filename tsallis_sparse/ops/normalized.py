@@ -9,8 +9,14 @@ import scipy.sparse as sp
 from tsallis_sparse.data.adjacency import compressed_rows, weights_of
 from tsallis_sparse.threads import threaded_map
 
-_CHUNK_ROWS = 2**15
+_CHUNK_ROWS, _CHUNK_VALUES = 2**15, 2**22
 Output = TypeVar("Output")
+RowWise = Callable[[np.ndarray], np.ndarray]
+
+
+def chunk_rows(width: float) -> int:
+    """How many rows to take at a time, where each has that many entries or floats."""
+    return max(1, min(_CHUNK_ROWS, int(_CHUNK_VALUES / max(width, 1))))
 
 
 class Normalized:
@@ -58,9 +64,9 @@ class Normalized:
         return rows
 
     def times(
-        self, x: np.ndarray, span: range, then: Callable[[np.ndarray], np.ndarray] = np.asarray
+        self, x: np.ndarray, span: range, then: RowWise = np.asarray, width: int = 0
     ) -> np.ndarray:
-        """Those rows of then(Â x), where `then` works row by row."""
+        """Those rows of then(Â x). `width` is that of the widest rows that `then` makes."""
         scaled = x * self.scale[:, None]
         result = np.empty((len(span), then(x[:0]).shape[1]), np.float32)
 
@@ -68,14 +74,12 @@ class Normalized:
             product = chunk @ scaled * self.scale[rows.start : rows.stop, None]
             result[rows.start - span.start : rows.stop - span.start] = then(product)
 
-        self._by_chunk(span, fill)
+        self._by_chunk(span, fill, max(width, x.shape[1]))
         return result
 
-    def propagate(
-        self, x: np.ndarray, then: Callable[[np.ndarray], np.ndarray] = np.asarray
-    ) -> np.ndarray:
+    def propagate(self, x: np.ndarray, then: RowWise = np.asarray, width: int = 0) -> np.ndarray:
         """All rows of then(Â x)."""
-        return self.all_rows(self.times(x, self.rows, then))
+        return self.all_rows(self.times(x, self.rows, then, width))
 
     def smooth(self, scores: np.ndarray, rounds: int, weight: float) -> np.ndarray:
         """Rounds of S <- weight Â S + (1 - weight) scores."""
@@ -115,7 +119,9 @@ class Normalized:
         return np.diff(self.adjacency.indptr[self.rows.start : self.rows.stop + 1])
 
     def _by_chunk(
-        self, span: range, function: Callable[[range, sp.csr_array], Output]
+        self, span: range, function: Callable[[range, sp.csr_array], Output], width: int = 0
     ) -> list[Output]:
-        chunks = [span[start : start + _CHUNK_ROWS] for start in range(0, len(span), _CHUNK_ROWS)]
+        entries = self.adjacency.indptr[span.stop] - self.adjacency.indptr[span.start]
+        size = chunk_rows(max(width, entries / len(span)))
+        chunks = [span[start : start + size] for start in range(0, len(span), size)]
         return list(threaded_map(lambda rows: function(rows, self.looped(rows)), chunks))

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 
 from tsallis_sparse.data.adjacency import clean_adjacency
+from tsallis_sparse.devices import refuse_after_fork
 from tsallis_sparse.ops.backends import choose_backend
 from tsallis_sparse.ops.normalized import Normalized
 from tsallis_sparse.ops.operator import Operator
@@ -20,6 +21,7 @@ def propagator(adjacency: Any, backend: str = "auto") -> Operator:
             one weight an edge. It is cleaned as in `Dataset`.
         backend: "auto", "segment", "gather" or "native", on JAX's default device.
     """
+    refuse_after_fork()
     sparse_format = choose_backend(backend, jax.default_backend()).format
     graph = Normalized(clean_adjacency(adjacency)[0])
     a_hat = graph.explicit(graph.rows)

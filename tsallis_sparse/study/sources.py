@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse import memory
 from tsallis_sparse.checks import check_count
 from tsallis_sparse.data import splits
 from tsallis_sparse.data.dataset import Dataset, has_validation, observed_mask, trusted
 from tsallis_sparse.data.load import load
 from tsallis_sparse.data.sbm import BlockModel, generate
 from tsallis_sparse.devices import find_devices
+from tsallis_sparse.gcn.footprint import Workload
 from tsallis_sparse.messages import DoubtWarning
 from tsallis_sparse.ops.shards import Shards
 from tsallis_sparse.settings import Settings
@@ -36,8 +36,7 @@ class Generated:
         """This process's rows, once the whole run is known to fit."""
         model = self.model
         shards = Shards(find_devices(settings.device, settings.shards), model.nodes)
-        graph = memory.graph_bytes(model.nodes, model.entries / shards.processes, model.features)
-        memory.require_for_training(self.workload(settings), shards, also=graph)
+        self.workload(settings).require(shards, also=model.graph_bytes(1 / shards.processes))
         return generate(model, settings.seed, rows=shards.rows)
 
     def split(self, data: Dataset, settings: Settings) -> Dataset:
@@ -57,18 +56,16 @@ class Generated:
         check_count("the number of training nodes", count, 1, self.model.nodes)
         return count, False
 
-    def workload(self, settings: Settings) -> memory.Workload:
-        model, thinned = self.model, settings.input_dropout and settings.dropout
-        return memory.Workload(
+    def workload(self, settings: Settings) -> Workload:
+        """Of the method's largest stage. The trainer checks each again, with its true sizes."""
+        model, method = self.model, settings.method
+        return Workload(
+            settings,
             nodes=model.nodes,
             entries=model.entries,
             features=model.features,
-            sparse_entries=model.nodes * model.features if thinned else None,
             classes=model.classes,
-            hidden=settings.hidden,
-            layers=settings.layers,
-            targets=model.nodes if settings.method.every_node else self.split_sizes(settings)[0],
-            fused=settings.backend == "native",
+            targets=model.nodes if method.every_node else self.split_sizes(settings)[0],
         )
 
 
