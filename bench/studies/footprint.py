@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import psutil
 
@@ -40,7 +40,7 @@ def run_of(case: Case) -> Run:
 def estimate(case: Case) -> float:
     """The most that any of the run's checks asks for, plus the graph."""
     run = run_of(case)
-    assert isinstance(source := run.source, Generated)
+    source = cast(Generated, run.source)
     models = 2 if case.get("method") == "co-teaching" else 1
     training = replace(source.workload(run.settings), models=models).host_bytes()
     return source.model.graph_bytes() + max(source.model.drawing_bytes(), training)

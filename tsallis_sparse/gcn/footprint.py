@@ -82,10 +82,8 @@ class Workload:
         # A stored hidden layer is there before relu, after it, and as a gradient.
         stored = hops[: self.settings.layers - 1 - fused] if self.settings.layers > 1 else []
         hidden = 3 * self.settings.hidden * sum(hop.columns for hop in stored)
-        product = max(
-            p.width * (p.rows + p.columns + costs.messages * costs.slots * p.entries)
-            for p in products
-        )
+        logits = self.classes * (hops[0].rows + hops[0].columns)
+        product = logits + costs.messages * costs.slots * max(p.entries * p.width for p in products)
         thinned = 4 * products[-1].entries * self._thins
         own_loss = self.settings.loss is not None or self.settings.method.own_loss
         loss = self.targets * self.classes * (1 + own_loss + (self.models > 1))
