@@ -63,9 +63,12 @@ def test_without_the_kernels(not_built, recwarn):
         ts.fit(data, backend="native", device="cpu")
 
 
-def test_the_fused_stages_have_a_gradient_in_every_real_operand(native):
+@pytest.mark.parametrize("features", [5, 50])
+def test_the_fused_stages_have_a_gradient_in_every_real_operand(native, features):
     kernels, random = backends.choose_backend("native", "cpu"), np.random.default_rng(0)
-    x, w1, w2 = (random.standard_normal(s, np.float32) for s in [(128, 5), (5, 20), (20, 3)])
+    x, w1, w2 = (
+        random.standard_normal(s, np.float32) for s in [(128, features), (features, 20), (20, 3)]
+    )
     scale, labels = random.uniform(1, 2, (128, 1)).astype(np.float32), np.int32(np.arange(128) % 3)
 
     def gradients(stages, x):
@@ -75,6 +78,6 @@ def test_the_fused_stages_have_a_gradient_in_every_real_operand(native):
         with jax.default_device(jax.devices("cpu")[0]):
             return jax.jit(jax.grad(loss, (0, 1)))(x, scale)
 
-    fused, plain = gradients(kernels, kernels.pack(x, 128, 3)), gradients(dense, x)
-    assert_close(fused[0], kernels.pack(np.asarray(plain[0]), 128, 3), 1e-4)
+    fused, plain = gradients(kernels, kernels.pack(x, 128, 20, 3)), gradients(dense, x)
+    assert_close(fused[0], kernels.pack(np.asarray(plain[0]), 128, 20, 3), 1e-4)
     assert_close(fused[1], np.asarray(plain[1]), 1e-4)

@@ -9,7 +9,6 @@ import numpy as np
 
 from tsallis_sparse.gcn.dropout import keep_bits, kept_share, random_bits, unit_bits
 from tsallis_sparse.gcn.plan import Plan, SparseInputs
-from tsallis_sparse.ops import dense
 from tsallis_sparse.ops.operator import Backend, Operator
 from tsallis_sparse.ops.shards import add_up, add_up_gradients, add_up_own_rows
 from tsallis_sparse.settings import Settings
@@ -64,23 +63,20 @@ def target_logits(
             return w, None
         return w / kept_share(rate), unit_bits(key, layer, nodes, len(w), rate)
 
-    def next_layer(layer: int, hidden: jax.Array) -> jax.Array:
-        w, keep = dropout(layer)
-        return backend.dot(dense.activate(hidden, keep), w)
-
     with jax.named_scope("dense"):
         if isinstance(inputs, SparseInputs):
             z = inputs.spread @ (_thinned_features(inputs, random_bits(key, 0), rate) @ w1)
-            z = next_layer(0, z) if later else z
+            z = backend.layer(z, *dropout(0)) if later else z
         else:
             z = backend.mlp(inputs, w1, *dropout(0)) if later else backend.dot(inputs, w1)
     sums = hops[0].to_next @ z
     for layer, hop in enumerate(hops[1:], 1):
         with jax.named_scope("dense"):
-            hidden = hop.scale**2 * (add_up_own_rows(sums) if sharded else sums)
+            # S relu(S sums + b) W = S² relu(sums + b / S) W, which scales the narrower side.
+            hidden = add_up_own_rows(sums) if sharded else sums
             if inner_biases:
-                hidden += backend.dot(hop.scale, inner_biases[layer - 1][None])
-            z = next_layer(layer, hidden)
+                hidden += backend.dot(1 / hop.scale, inner_biases[layer - 1][None])
+            z = hop.scale**2 * backend.layer(hidden, *dropout(layer))
         sums = hop.to_next @ z
     with jax.named_scope("loss"):
         sums = add_up(sums) if sharded else sums

@@ -69,7 +69,7 @@ class Planner(NamedTuple):
         hops, rows = [], targets
         for _ in range(self.settings.layers - 2):
             sources, count, by_shard = self._hop(rows, training)
-            scales = [padded(self.graph.scale[nodes, None], count) for nodes in sources]
+            scales = [padded(self.graph.scale[nodes, None], count, fill=1) for nodes in sources]
             hops.append([hop._replace(scale=s) for hop, s in zip(by_shard, scales, strict=True)])
             rows = self.shards.all_shards([padded(nodes, count, fill=-1) for nodes in sources])
         sources, count, by_shard = self._hop(rows, training)
@@ -109,7 +109,7 @@ class Planner(NamedTuple):
         if self.settings.layers == 1:
             return padded(x, count)
         second_width = self.classes if self.settings.layers == 2 else self.settings.hidden
-        return self.backend.pack(x, count, second_width)
+        return self.backend.pack(x, count, self.settings.hidden, second_width)
 
     def _sparse_inputs(
         self, sources: list[np.ndarray], count: int, training: bool

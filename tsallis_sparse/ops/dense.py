@@ -12,10 +12,10 @@ MATMUL_PRECISION = "float32"  # Explicit, because a GPU's default is TF32.
 
 
 def xla_backend(name: str, sparse_format: Format) -> Backend:
-    return Backend(name, sparse_format, pack, mlp, dot, mean_loss)
+    return Backend(name, sparse_format, pack, mlp, layer, dot, mean_loss)
 
 
-def pack(x: np.ndarray, rows: int, classes: int) -> np.ndarray:
+def pack(x: np.ndarray, rows: int, hidden: int, outputs: int) -> np.ndarray:
     return padded(x, rows)
 
 
@@ -33,7 +33,11 @@ def activate(hidden: jax.Array, keep: jax.Array | None) -> jax.Array:
 
 
 def mlp(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> jax.Array:
-    return dot(activate(dot(x, w1), keep), w2)
+    return layer(dot(x, w1), w2, keep)
+
+
+def layer(hidden: jax.Array, w: jax.Array, keep: jax.Array | None) -> jax.Array:
+    return dot(activate(hidden, keep), w)
 
 
 def mean_loss(z: jax.Array, scale: jax.Array, labels: jax.Array, q: jax.Array) -> jax.Array:

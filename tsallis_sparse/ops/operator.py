@@ -44,8 +44,9 @@ class Backend:
 
     name: str
     format: Format
-    pack: Callable[[np.ndarray, int, int], np.ndarray]  # Lays out the input of `mlp`.
+    pack: Callable[[np.ndarray, int, int, int], np.ndarray]  # Lays out the input of `mlp`.
     mlp: Callable[[jax.Array, jax.Array, jax.Array, jax.Array | None], jax.Array]
+    layer: Callable[[jax.Array, jax.Array, jax.Array | None], jax.Array]  # Its second half.
     dot: Callable[[jax.Array, jax.Array], jax.Array]
     mean_loss: Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array]
 

@@ -60,7 +60,24 @@ class CsrMatrix:
         return _call("spmm", [shape], self.indptr, self.indices, x, weights)[0]
 
 
-def pack(x: np.ndarray, rows: int, classes: int) -> np.ndarray:
+def stores_hidden(features: int, hidden: int, outputs: int) -> bool:
+    """Whether the CPU's first layer is kept for the backward pass, rather than computed again.
+
+    It is where the arithmetic outweighs the traffic, unless that would multiply the memory.
+    """
+    return (features >= 48 and hidden <= 4 * features) or (outputs >= 64 and hidden <= outputs)
+
+
+def pack(x: np.ndarray, rows: int, hidden: int, outputs: int) -> np.ndarray:
+    if not stores_hidden(x.shape[1], hidden, outputs):
+        return _in_blocks(x, rows)
+    by_node = aligned_empty((rows, x.shape[1] + -x.shape[1] % _LANES), np.float32)
+    by_node[: len(x), : x.shape[1]] = x
+    by_node[len(x) :] = by_node[:, x.shape[1] :] = 0
+    return by_node
+
+
+def _in_blocks(x: np.ndarray, rows: int) -> np.ndarray:
     """[blocks, F, ROW_BLOCK], so that one load reads one feature of many nodes."""
     whole, width = len(x) // ROW_BLOCK, x.shape[1]
     blocks = aligned_empty((rows // ROW_BLOCK, width, ROW_BLOCK), np.float32)
@@ -71,9 +88,8 @@ def pack(x: np.ndarray, rows: int, classes: int) -> np.ndarray:
     return blocks
 
 
-def pack_for_gpu(x: np.ndarray, rows: int, classes: int) -> np.ndarray:
-    fits = max(x.shape[1], classes) <= _GPU_MAX_WIDTH
-    return (pack if fits else dense.pack)(x, rows, classes)
+def pack_for_gpu(x: np.ndarray, rows: int, hidden: int, outputs: int) -> np.ndarray:
+    return (_in_blocks if max(x.shape[1], outputs) <= _GPU_MAX_WIDTH else padded)(x, rows)
 
 
 def _whole_vectors(matrix: jax.Array) -> jax.Array:
@@ -102,12 +118,63 @@ def _fused_mlp(parts: int) -> Any:
     return mlp
 
 
-mlp = _fused_mlp(parts=1)  # The CPU kernel adds its parts up itself, in a fixed order.
+_cpu_mlp = _fused_mlp(parts=1)  # The CPU kernel adds its parts up itself, in a fixed order.
 _gpu_mlp = _fused_mlp(_GPU_PARTS)
+
+
+def mlp(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> jax.Array:
+    if x.ndim == 3:
+        return _cpu_mlp(x, w1, w2, keep)
+    return _stored_mlp(x, jnp.pad(w1, ((0, x.shape[1] - len(w1)), (0, 0))), w2, keep)
 
 
 def mlp_on_gpu(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> jax.Array:
     return (_gpu_mlp if x.ndim == 3 else dense.mlp)(x, w1, w2, keep)
+
+
+@jax.custom_vjp
+def layer(hidden: jax.Array, w: jax.Array, keep: jax.Array | None) -> jax.Array:
+    """(keep * relu(hidden)) w, which skips the units that are zero."""
+    return _call("layer", [(len(hidden), w.shape[1])], hidden, _whole_tiles(w), keep)[0]
+
+
+def _whole_tiles(w: jax.Array) -> jax.Array:
+    return jnp.pad(w, ((0, -len(w) % ROW_BLOCK), (0, -w.shape[1] % _LANES)))
+
+
+def _layer_gradients(saved: Any, cotangent: jax.Array, x: jax.Array | None = None) -> Any:
+    """Those of `hidden` and w; or where hidden = x w1, those of w1 and w."""
+    hidden, w, keep = saved
+    (rows, units), tiles = hidden.shape, _whole_tiles(w)
+    x = jnp.zeros((rows, 0), jnp.float32) if x is None else x
+    w_size, features = units * tiles.shape[1], x.shape[1]
+    shapes = [(w_size + units * features,), (rows, 0 if features else units)]
+    sums, first = _call("layer_gradient", shapes, hidden, tiles, tiles.T, cotangent, x, keep)
+    if features:
+        first = sums[w_size:].reshape(units, features).T
+    return first, sums[:w_size].reshape(units, -1)[:, : w.shape[1]], None
+
+
+layer.defvjp(lambda *operands: (layer(*operands), operands), _layer_gradients)
+
+
+@jax.custom_vjp
+def _stored_mlp(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> jax.Array:
+    return layer(dot(x, w1), w2, keep)
+
+
+def _stored_forward(x: jax.Array, w1: jax.Array, w2: jax.Array, keep: jax.Array | None) -> Any:
+    saved = dot(x, w1), w2, keep
+    return layer(*saved), (x, w1, saved)
+
+
+def _stored_backward(residuals: Any, cotangent: jax.Array) -> Any:
+    x, w1, saved = residuals
+    x_gradient = dot(_layer_gradients(saved, cotangent)[0], w1.T)  # Dropped in the step.
+    return x_gradient, *_layer_gradients(saved, cotangent, x)
+
+
+_stored_mlp.defvjp(_stored_forward, _stored_backward)
 
 
 @jax.custom_vjp

@@ -21,9 +21,9 @@ const Kernels& best_kernels() {
 #if defined(TSALLIS_X86)
   const char* limit = std::getenv("TSALLIS_SPARSE_ISA");
   const auto limited_to = [=](const Kernels& k) { return limit && !std::strcmp(limit, k.name); };
-  if (limited_to(portable) || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
-    return portable;
-  }
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi");
+  if (limited_to(portable) || !has_avx2) return portable;
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512dq");
   return has_avx512 && !limited_to(avx2) ? avx512 : avx2;
@@ -70,8 +70,8 @@ void for_each_range(ffi::ThreadPool& pool, Index parts, Index units, Body body) 
 
 // Has body(sums, begin, end) add up each range apart, then adds the ranges in order.
 template <class Body>
-void sum_ranges(ffi::ThreadPool& pool, Index work, Index units, Output total, Body body) {
-  const Index parts = count_parts(work, units), size = total->element_count();
+void sum_ranges(ffi::ThreadPool& pool, Index parts, Index units, Output total, Body body) {
+  const Index size = total->element_count();
   Scratch sums(parts * size);
   float* first = sums.data();
   for_each_range(pool, parts, units,
@@ -106,7 +106,7 @@ Index forward_work(const Mlp& p) { return p.blocks * kBlock * p.hidden * (p.feat
 ffi::Error mlp(ffi::ThreadPool pool, Reals x, Reals w1, Reals w2, ffi::RemainingArgs keep,
                Output z) {
   const Mlp p = mlp_operands(x, w1, *z, keep);
-  RETURN_IF_FAILED(check_keep(p, keep));
+  RETURN_IF_FAILED(check_keep(p.hidden, p.blocks, keep));
   const Index parts = count_parts(forward_work(p), p.blocks);
   ask_for_huge_pages(*z);
   for_each_range(pool, parts, p.blocks, [&](Index, Index begin, Index end) {
@@ -119,9 +119,49 @@ ffi::Error mlp(ffi::ThreadPool pool, Reals x, Reals w1, Reals w2, ffi::Remaining
 ffi::Error mlp_gradient(ffi::ThreadPool pool, Reals x, Reals weights, Reals z_gradient,
                         ffi::RemainingArgs keep, Output gradient) {
   const Mlp p = mlp_operands(x, weights, z_gradient, keep);
-  RETURN_IF_FAILED(check_keep(p, keep));
-  sum_ranges(pool, 2 * forward_work(p), p.blocks, gradient, [&](float* sums, Index begin, Index end) {
+  RETURN_IF_FAILED(check_keep(p.hidden, p.blocks, keep));
+  const Index parts = count_parts(2 * forward_work(p), p.blocks);
+  sum_ranges(pool, parts, p.blocks, gradient, [&](float* sums, Index begin, Index end) {
     kernels().mlp_gradient(p, weights.typed_data(), z_gradient.typed_data(), sums, begin, end);
+  });
+  return ffi::Error::Success();
+}
+
+Layer layer_operands(Reals hidden, Reals z, ffi::RemainingArgs keep) {
+  return {hidden.typed_data(), optional_operand<std::uint32_t>(keep),
+          hidden.dimensions()[0] / kBlock, hidden.dimensions()[1], z.dimensions()[1]};
+}
+
+// A part has sums and scratch of its own, which are paid for only by several blocks.
+Index most_parts(const Layer& p) { return p.blocks / 8; }
+
+ffi::Error layer(ffi::ThreadPool pool, Reals hidden, Reals w, ffi::RemainingArgs keep, Output z) {
+  const Layer p = layer_operands(hidden, *z, keep);
+  RETURN_IF_FAILED(check_keep(p.units, p.blocks, keep));
+  const Index parts = count_parts(hidden.element_count() * padded(p.outputs), most_parts(p));
+  ask_for_huge_pages(*z);
+  for_each_range(pool, parts, p.blocks, [&](Index, Index begin, Index end) {
+    Scratch scratch(scratch_floats(p));
+    kernels().layer(p, w.typed_data(), z->typed_data(), scratch.data(), begin, end);
+  });
+  return ffi::Error::Success();
+}
+
+// Of `x` and `hidden_gradient`, the one that is not in use has no columns.
+ffi::Error layer_gradient(ffi::ThreadPool pool, Reals hidden, Reals w, Reals w_transposed,
+                          Reals z_gradient, Reals x, ffi::RemainingArgs keep,
+                          Output weight_gradients, Output hidden_gradient) {
+  const Layer p = layer_operands(hidden, z_gradient, keep);
+  RETURN_IF_FAILED(check_keep(p.units, p.blocks, keep));
+  const Index features = x.dimensions()[1];
+  const LayerGradient g{w.typed_data(), w_transposed.typed_data(), z_gradient.typed_data(),
+                        features ? x.typed_data() : nullptr, hidden_gradient->typed_data(), features};
+  const Index work = hidden.element_count() * (2 * padded(p.outputs) + features);
+  ask_for_huge_pages(*hidden_gradient);
+  const Index parts = count_parts(work, most_parts(p));
+  sum_ranges(pool, parts, p.blocks, weight_gradients, [&](float* sums, Index begin, Index end) {
+    Scratch scratch(scratch_floats(p));
+    kernels().layer_gradient(p, g, sums, scratch.data(), begin, end);
   });
   return ffi::Error::Success();
 }
@@ -129,8 +169,11 @@ ffi::Error mlp_gradient(ffi::ThreadPool pool, Reals x, Reals weights, Reals z_gr
 ffi::Error dot(ffi::ThreadPool pool, Reals a, Reals b, Output c) {
   const Index rows = a.dimensions()[0], depth = a.dimensions()[1], width = b.dimensions()[1];
   const Index parts = count_parts(rows * depth * width, rows);
+  Scratch panels(depth * width);
+  kernels().pack_panels(b.typed_data(), panels.data(), depth, width);
+  ask_for_huge_pages(*c);
   for_each_range(pool, parts, rows, [&](Index, Index begin, Index end) {
-    kernels().dot(a.typed_data() + begin * depth, b.typed_data(), c->typed_data() + begin * width,
+    kernels().dot(a.typed_data() + begin * depth, panels.data(), c->typed_data() + begin * width,
                   end - begin, depth, width);
   });
   return ffi::Error::Success();
@@ -138,7 +181,8 @@ ffi::Error dot(ffi::ThreadPool pool, Reals a, Reals b, Output c) {
 
 ffi::Error transposed_dot(ffi::ThreadPool pool, Reals a, Reals b, Output c) {
   const Index depth = a.dimensions()[0], rows = a.dimensions()[1], width = b.dimensions()[1];
-  sum_ranges(pool, rows * depth * width, depth, c, [&](float* sums, Index begin, Index end) {
+  const Index parts = count_parts(rows * depth * width, depth);
+  sum_ranges(pool, parts, depth, c, [&](float* sums, Index begin, Index end) {
     for (Index first = begin; first < end; first += kBlock) {
       kernels().add_transposed_dot(a.typed_data() + first * rows, b.typed_data() + first * width,
                                    sums, rows, std::min(kBlock, end - first), width);
@@ -170,6 +214,15 @@ auto two_operands() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().Ret<Reals>();
 }
 
+auto layer_binding() {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().RemainingArgs().Ret<Reals>();
+}
+
+auto layer_gradient_binding() {
+  auto weights = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().Arg<Reals>();
+  return std::move(weights).Arg<Reals>().Arg<Reals>().RemainingArgs().Ret<Reals>().Ret<Reals>();
+}
+
 auto loss_operands() {
   auto logits = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>();
   return std::move(logits).Arg<Integers>().Arg<Reals>().Ret<Reals>().Ret<Reals>().Ret<Reals>();
@@ -180,6 +233,8 @@ auto loss_operands() {
 EXPORT_HANDLER(spmm, spmm, (three_operands<ffi::ThreadPool, Integers, Integers>()))
 EXPORT_HANDLER(mlp, mlp, (three_operands<ffi::ThreadPool, Reals, Reals>()))
 EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<ffi::ThreadPool, Reals, Reals>()))
+EXPORT_HANDLER(layer, layer, layer_binding())
+EXPORT_HANDLER(layer_gradient, layer_gradient, layer_gradient_binding())
 EXPORT_HANDLER(dot, dot, two_operands())
 EXPORT_HANDLER(transposed_dot, transposed_dot, two_operands())
 EXPORT_HANDLER(tsallis, tsallis_loss, loss_operands())

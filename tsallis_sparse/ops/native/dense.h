@@ -150,8 +150,25 @@ void mlp_gradient(const Mlp& p, const float* weights, const float* z_gradient, f
   }
 }
 
-void dot(const float* a, const float* b, float* c, Index rows, Index depth, Index width) {
-  multiply({a, depth, 1}, {b, width}, rows, depth, width, store_in(c, width));
+void pack_panels(const float* b, float* panels, Index depth, Index width) {
+  for (Index column = 0; column < width; column += kPanel) {
+    const Index count = min(kPanel, width - column);
+    for (Index d = 0; d < depth; ++d, panels += count) {
+      for (Index i = 0; i < count; i += kLanes) store(panels + i, load(b + d * width + column + i));
+    }
+  }
+}
+
+// A few rows stay in L1 while all the panels pass by, and the next rows are fetched meanwhile.
+void dot(const float* a, const float* panels, float* c, Index rows, Index depth, Index width) {
+  const Index step = depth > 256 ? 6 : 24;
+  for (Index row = 0; row < rows; row += step) {
+    for (Index column = 0; column < width; column += kPanel) {
+      const Index count = min(kPanel, width - column);
+      multiply({a + row * depth, depth, 1}, {panels + column * depth, count}, min(step, rows - row),
+               depth, count, store_in(c + row * width + column, width));
+    }
+  }
 }
 
 void add_transposed_dot(const float* a, const float* b, float* c, Index rows, Index depth,

@@ -193,7 +193,7 @@ void with_shape(const Mlp& p, Body body) {
 }
 
 ffi::Error check_mlp(const Mlp& p, ffi::RemainingArgs keep) {
-  if (p.features <= kMaxWidth && p.classes <= kMaxWidth) return check_keep(p, keep);
+  if (p.features <= kMaxWidth && p.classes <= kMaxWidth) return check_keep(p.hidden, p.blocks, keep);
   return ffi::Error::InvalidArgument("too many features or classes for the fused GPU kernels");
 }
 

@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, which the build names in TSALLIS_ISA.
 #include "dense.h"
+#include "layer.h"
 #include "loss.h"
 #include "sparse.h"
 
@@ -8,7 +9,8 @@
 
 namespace tsallis {
 
-const Kernels TSALLIS_ISA = {NAME_OF(TSALLIS_ISA), spmm,        mlp, mlp_gradient, dot,
-                             add_transposed_dot,   tsallis_loss};
+const Kernels TSALLIS_ISA = {
+    NAME_OF(TSALLIS_ISA), spmm, mlp, mlp_gradient, layer, layer_gradient, pack_panels, dot,
+    add_transposed_dot, tsallis_loss};
 
 }  // namespace tsallis

@@ -8,7 +8,16 @@ from pathlib import Path
 import jax
 
 _HANDLERS = {
-    "cpu": ("spmm", "mlp", "mlp_gradient", "dot", "transposed_dot", "tsallis"),
+    "cpu": (
+        "spmm",
+        "mlp",
+        "mlp_gradient",
+        "layer",
+        "layer_gradient",
+        "dot",
+        "transposed_dot",
+        "tsallis",
+    ),
     "gpu": ("spmm", "mlp", "mlp_gradient"),
 }
 _HOW_TO_BUILD = {

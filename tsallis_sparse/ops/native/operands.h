@@ -61,9 +61,9 @@ inline ffi::Error check_weights(const Spmm& p, ffi::RemainingArgs weights) {
   return check_optional(weights, "the edge weights must be one float32", ffi::F32, {p.entries});
 }
 
-inline ffi::Error check_keep(const Mlp& p, ffi::RemainingArgs keep) {
+inline ffi::Error check_keep(Index units, Index blocks, ffi::RemainingArgs keep) {
   return check_optional(keep, "the dropout bits must be one uint32", ffi::U32,
-                        {(p.hidden + 31) / 32, p.blocks * kBlock});
+                        {(units + 31) / 32, blocks * kBlock});
 }
 
 // `Context` is where the work runs: a thread pool or a CUDA stream.

@@ -45,6 +45,14 @@ INLINE V load(const void* from) {
   return value;
 }
 
+// The first `count` lanes, or all if there are no more. The others are 0.
+INLINE Vec load_first(const float* from, Index count) {
+  if (count >= kLanes) return load(from);
+  float values[kLanes] = {};
+  for (Index lane = 0; lane < count; ++lane) values[lane] = from[lane];
+  return load(values);
+}
+
 template <class V>
 INLINE void store(void* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
@@ -66,6 +74,27 @@ INLINE Vec relu(Vec value) {
 #else
   return at_least(value, Vec{});
 #endif
+}
+
+INLINE Index whole_vectors(Index width) { return (width + kLanes - 1) / kLanes * kLanes; }
+
+// A bit for each lane that is not 0. NaN is not.
+INLINE std::uint64_t nonzero_lanes(Vec value) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(value, Vec{}, _CMP_NEQ_UQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(_mm256_cmp_ps(value, Vec{}, _CMP_NEQ_UQ));
+#else
+  std::uint64_t bits = 0;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) bits |= std::uint64_t{value[lane] != 0} << lane;
+  return bits;
+#endif
+}
+
+INLINE float sum_of_lanes(const float* from) {
+  Floats<4> sum = load<Floats<4>>(from);
+  UNROLL for (int lane = 4; lane < kLanes; lane += 4) sum += load<Floats<4>>(from + lane);
+  return (sum[0] + sum[2]) + (sum[1] + sum[3]);
 }
 
 INLINE Ints lane_numbers() {

@@ -7,16 +7,16 @@
 namespace tsallis {
 namespace {
 
-constexpr int kMaxVectors = 4;            // A row's sums held in registers at once.
-constexpr Index kPrefetchDistance = 256;  // In entries.
-constexpr Index kCachedBytes = 1 << 20;   // Prefetching an operand this small only costs.
+constexpr int kMaxVectors = 4, kWideVectors = 8;              // A row's sums in registers at once.
+constexpr Index kPrefetchDistance = 256, kWideDistance = 16;  // In entries.
+constexpr Index kCachedBytes = 1 << 20;  // Prefetching an operand this small only costs.
 
-// Columns [first, last) of the product, in Count vectors. The last vector is moved back to
-// end at `last`, and overlaps its neighbour, so that any width works with no mask.
+// A row of the product is Count vectors. The last vector is moved back to end with the row, and
+// overlaps its neighbour, so that any width works with no mask.
 template <int Lanes, int Count, bool Weighted, bool Prefetch>
-void spmm_panel(const Spmm p, Index first, Index last, Index begin, Index end) {
+void spmm_narrow(const Spmm p, Index begin, Index end) {
   Index offsets[Count];
-  UNROLL for (int v = 0; v < Count; ++v) offsets[v] = min(first + v * Lanes, last - Lanes);
+  UNROLL for (int v = 0; v < Count; ++v) offsets[v] = min(v * Lanes, p.width - Lanes);
   Index entry = p.indptr[begin];
   for (Index row = begin; row < end; ++row) {
     if constexpr (Prefetch) {
@@ -39,18 +39,47 @@ void spmm_panel(const Spmm p, Index first, Index last, Index begin, Index end) {
   }
 }
 
+// Wider rows are finished one at a time, so that each gathered row is read in one visit.
+template <bool Weighted, bool Prefetch>
+void spmm_wide(const Spmm p, Index begin, Index end) {
+  for (Index row = begin; row < end; ++row) {
+    for (Index first = 0; first < p.width; first += kWideVectors * kLanes) {
+      with_constant<kWideVectors>((p.width - first - 1) / kLanes + 1, [&](auto count) {
+        constexpr int kLast = count.value - 1;
+        const Index last = min(first + kLast * kLanes, p.width - kLanes);
+        const auto offset = [=](int v) { return v < kLast ? first + v * kLanes : last; };
+        Vec sums[count.value] = {};
+        for (Index entry = p.indptr[row], stop = p.indptr[row + 1]; entry < stop; ++entry) {
+          if constexpr (Prefetch) {
+            const float* soon = p.x + p.indices[entry + kWideDistance] * p.width;
+            UNROLL for (int v = 0; v <= kLast; v += kLineFloats / kLanes) {
+              __builtin_prefetch(soon + offset(v), 0, kIntoL2);
+            }
+          }
+          const float* source = p.x + p.indices[entry] * p.width;
+          UNROLL for (int v = 0; v <= kLast; ++v) {
+            const Vec term = load(source + offset(v));
+            sums[v] += Weighted ? p.weights[entry] * term : term;
+          }
+        }
+        UNROLL for (int v = 0; v <= kLast; ++v) store(p.y + row * p.width + offset(v), sums[v]);
+      });
+    }
+  }
+}
+
 template <int Lanes, bool Prefetch>
 void spmm_rows(const Spmm& p, Index begin, Index end) {
   if constexpr (Lanes > 1) {
     if (p.width < Lanes) return spmm_rows<Lanes / 2, Prefetch>(p, begin, end);
   }
-  for (Index first = 0; first < p.width; first += kMaxVectors * Lanes) {
-    const Index last = min(first + kMaxVectors * Lanes, p.width);
-    with_constant<Lanes == kLanes ? kMaxVectors : 2>((last - first - 1) / Lanes + 1, [&](auto n) {
-      if (p.weights) return spmm_panel<Lanes, n.value, true, Prefetch>(p, first, last, begin, end);
-      spmm_panel<Lanes, n.value, false, Prefetch>(p, first, last, begin, end);
-    });
+  if (p.width > kMaxVectors * kLanes) {
+    return (p.weights ? spmm_wide<true, Prefetch> : spmm_wide<false, Prefetch>)(p, begin, end);
   }
+  with_constant<Lanes == kLanes ? kMaxVectors : 2>((p.width - 1) / Lanes + 1, [&](auto n) {
+    if (p.weights) return spmm_narrow<Lanes, n.value, true, Prefetch>(p, begin, end);
+    spmm_narrow<Lanes, n.value, false, Prefetch>(p, begin, end);
+  });
 }
 
 void spmm(const Spmm& p, Index begin, Index end) {
