@@ -22,5 +22,5 @@ native.__path__ = [str(Path(sys.argv[1], "tsallis_sparse/ops/native").resolve())
 assert hasattr(ctypes.CDLL(native.library._load("cpu")._name), "__ubsan_handle_add_overflow_abort")
 print("instruction set:", native.library.instruction_set())
 files = ["tests/ops/test_kernels.py", "tests/ops/test_propagator.py"]
-files += ["tests/test_step.py", "tests/test_losses.py"]
+files += ["tests/test_step.py", "tests/test_losses.py", "tests/ops/test_layer.py"]
 sys.exit(pytest.main(["-q", "--capture=sys", "-k", "native or kernel", *files]))

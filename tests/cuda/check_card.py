@@ -24,7 +24,7 @@ def test_the_step_matches_float64(features, classes, layers):
 
 @pytest.mark.parametrize(("features", "classes"), [(17, 4), (4, 17)])
 def test_rows_too_wide_for_the_registers_are_refused(features, classes):
-    x = calls.pack(np.ones((64, features), np.float32), 64, classes)
+    x = calls._in_blocks(np.ones((64, features), np.float32), 64)
     weights = np.ones((features, 8), np.float32), np.ones((8, classes), np.float32)
     with pytest.raises(Exception, match="too many features or classes"):
         calls.mlp_on_gpu(x, *weights, None).block_until_ready()

@@ -56,7 +56,7 @@ def test_hidden_layer(kernels, rows, features, hidden, classes, dropout):
         z, pullback = jax.vjp(lambda w1, w2: kernels.mlp(x, w1, w2, keep), w1, w2)
         return z, *pullback(cotangent)
 
-    packed = kernels.pack(x, rows, classes)
+    packed = kernels.pack(x, rows, hidden, classes)
     found = jax.jit(both_ways)(packed, w1, w2, keep if dropout else None, cotangent)
     x, cotangent = x.astype(np.float64), cotangent.astype(np.float64)
     active = (x @ w1 > 0) * (keep[units // 32].T >> units % 32 & 1 if dropout else 1)
