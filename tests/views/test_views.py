@@ -18,14 +18,14 @@ def graph_of(kind="random", nodes=NODES):
 
 def words(nodes, width):
     random = np.random.default_rng(0)
-    topics = random.random((5, width)) ** 8
+    topics = random.random((5, width)) ** 8 * 0.8
     return (random.random((nodes, width)) < topics[np.arange(nodes) % 5]).astype(np.float32)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 def test_wide_features_keep_the_leading_components_of_their_tf_idf(layout):
     x = words(300, 200)
-    weighted = x * (1 + np.log(300 / np.maximum(x.sum(axis=0, dtype=float), 1)))
+    weighted = x * np.log(300 / np.maximum(x.sum(axis=0, dtype=float), 1))
     left, values, _ = np.linalg.svd(weighted / np.linalg.norm(weighted, axis=1, keepdims=True))
     expected = left[:, :5] * values[:5]
     expected -= expected.mean(axis=0)

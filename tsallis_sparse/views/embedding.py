@@ -3,30 +3,33 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
 from tsallis_sparse import memory
+from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.plan import Features
+from tsallis_sparse.predictors import saved_as
 
 RANK = 128
 _SPARE_DIRECTIONS = 16
 _POWER_ITERATIONS = 3
 
 
+@saved_as("embedding")
 @dataclass(frozen=True)
 class Embedding:
     """Z = unit_rows((X - offset) * weights) @ basis - centre. Narrow features are only scaled."""
 
     from_edges: bool  # Whether a node's row of Â stands in for its features.
+    damped: bool  # Whether X is the features' square root: a word's tenth use says little more.
     offset: np.ndarray
     weights: np.ndarray
     basis: np.ndarray | None  # [F, RANK], where the features are wider than that.
     centre: np.ndarray
 
     def apply(self, graph: Normalized, features: Features) -> np.ndarray:
-        rows = _weighted(_source(graph, features, self.from_edges), self.offset, self.weights)
+        source = _source(graph, features, self.from_edges, self.damped)
+        rows = _weighted(source, self.offset, self.weights)
         if self.basis is None:
             return _dense(rows) - self.centre
         return unit_rows(rows) @ self.basis - self.centre
@@ -37,7 +40,8 @@ def learn_embedding(
 ) -> tuple[Embedding, np.ndarray]:
     """The embedding, and its [nodes, at most RANK] value on this graph. It reads no labels."""
     nodes, width = features.shape
-    source = _source(graph, features, not has_features)
+    damped = bool(has_features and width > RANK and features.min() >= 0)
+    source = _source(graph, features, not has_features, damped)
     memory.require(
         f"embedding {nodes:,} nodes",
         24 * source.size + 12 * (nodes + width) * min(width, RANK + _SPARE_DIRECTIONS),
@@ -49,7 +53,8 @@ def learn_embedding(
         basis = _leading_directions(rows)
         rows = rows @ basis
     centre = _dense(rows).mean(axis=0, dtype=np.float64).astype(np.float32)
-    return Embedding(not has_features, offset, weights, basis, centre), _dense(rows) - centre
+    embedding = Embedding(not has_features, damped, offset, weights, basis, centre)
+    return embedding, _dense(rows) - centre
 
 
 def unit_rows(rows: Features) -> Features:
@@ -57,8 +62,10 @@ def unit_rows(rows: Features) -> Features:
     return rows * (1 / np.where(lengths > 0, lengths, 1))[:, None]
 
 
-def _source(graph: Normalized, features: Features, from_edges: bool) -> Features:
-    return graph.explicit(range(graph.nodes)) @ features if from_edges else features
+def _source(graph: Normalized, features: Features, from_edges: bool, damped: bool) -> Features:
+    if from_edges:
+        return graph.explicit(range(graph.nodes)) @ features
+    return abs(features) ** 0.5 if damped else features
 
 
 def _dense(rows: Features) -> np.ndarray:
@@ -80,7 +87,7 @@ def _column_scales(source: Features) -> tuple[np.ndarray, np.ndarray]:
     counts = np.where(is_full, nodes, np.maximum(counts, 1))
     spread = np.sqrt((centred * centred).sum(axis=0) / counts)
     varies = spread > np.finfo(np.float32).tiny
-    weights = varies * (1 + np.log(nodes / counts)) / np.where(varies, spread, 1)
+    weights = varies * np.log2(np.maximum(nodes / counts, 2)) / np.where(varies, spread, 1)
     return offset, weights.astype(np.float32)
 
 
@@ -93,10 +100,12 @@ def _weighted(source: Features, offset: np.ndarray, weights: np.ndarray) -> Feat
 
 def _leading_directions(rows: Features) -> np.ndarray:
     """The first right singular vectors, by subspace iteration (Halko et al. 2011)."""
+    from scipy.linalg import qr  # Slow to import. NumPy's would work in float64.
+
     random = np.random.RandomState(0)  # The same for every seed: nothing here is to be averaged.
     shape = rows.shape[1], RANK + _SPARE_DIRECTIONS
     basis = random.standard_normal(shape).astype(np.float32)
     for _ in range(_POWER_ITERATIONS):
-        basis = scipy.linalg.qr(rows.T @ (rows @ basis), mode="economic", overwrite_a=True)[0]
+        basis = qr(rows.T @ (rows @ basis), mode="economic", overwrite_a=True)[0]
     projected = rows @ basis
     return basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :RANK]

@@ -7,25 +7,10 @@ import numpy as np
 
 from tsallis_sparse import memory
 from tsallis_sparse.ops.normalized import Normalized
+from tsallis_sparse.predictors import saved_as
 from tsallis_sparse.views.embedding import RANK, unit_rows
 
-_PAGERANK_ROUNDS = 10
-_PAGERANK_WEIGHT = 0.9
 _NEGLIGIBLE_VARIANCE = 1e-6  # Beside the first component's; float32's rounding is not far below.
-
-
-def pagerank(
-    graph: Normalized,
-    start: np.ndarray,
-    rounds: int = _PAGERANK_ROUNDS,
-    weight: float = _PAGERANK_WEIGHT,
-) -> np.ndarray:
-    """Rounds of S <- weight Â S + (1 - weight) start."""
-    spread, restart = start, (1 - weight) * start
-    for _ in range(rounds):
-        spread = graph.propagate(spread, lambda rows: weight * rows)
-        spread += restart
-    return spread
 
 
 # The names are in saved models.
@@ -33,11 +18,12 @@ KINDS: dict[str, Callable[[Normalized, np.ndarray], np.ndarray]] = {
     "own": lambda graph, z: z,
     "1 hop": lambda graph, z: graph.propagate(z),
     "2 hops": lambda graph, z: graph.propagate(graph.propagate(z)),
-    "PageRank": pagerank,
+    "PageRank": lambda graph, z: graph.smooth(z, rounds=10, weight=0.9),
     "own beside 1 hop": lambda graph, z: np.hstack([z, graph.propagate(z)]),
 }
 
 
+@saved_as("view")
 @dataclass(frozen=True)
 class View:
     """Centred, uncorrelated columns, the widest first. A row's mean square length is 1."""
@@ -52,7 +38,6 @@ class View:
 
 def learn_view(kind: str, graph: Normalized, z: np.ndarray) -> tuple[View, np.ndarray]:
     """The view, and its [nodes, 1 to RANK] value on this graph. It reads no labels."""
-    memory.require(f"a view of {len(z):,} nodes", 6 * z.nbytes)
     rows = _spread(kind, graph, z)
     centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     rows = rows - centre
@@ -69,6 +54,7 @@ def learn_views(graph: Normalized, z: np.ndarray) -> Iterator[tuple[View, np.nda
 
 
 def _spread(kind: str, graph: Normalized, z: np.ndarray) -> np.ndarray:
+    memory.require(f"a view of {len(z):,} nodes", 6 * z.nbytes)
     rows = KINDS[kind](graph, z)
     # Among many columns a row's length tells of its degree. Among few it tells of its class.
     return unit_rows(rows) if z.shape[1] == RANK else rows
