@@ -8,11 +8,13 @@ from tsallis_sparse.version import VERSION
 __version__ = VERSION
 # ruff: noqa: F405
 __all__ = [
+    "Audit",
     "Dataset",
     "DivergedError",
     "Model",
     "Result",
     "Training",
+    "audit",
     "corrupt",
     "fit",
     "hold_out",

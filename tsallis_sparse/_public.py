@@ -11,4 +11,5 @@ from tsallis_sparse.gcn.network import DivergedError
 from tsallis_sparse.losses import masked_tsallis_loss
 from tsallis_sparse.model import Model, load_model
 from tsallis_sparse.ops.propagator import propagator
+from tsallis_sparse.study.audit import Audit, audit
 from tsallis_sparse.study.sweep import sweep

@@ -7,6 +7,7 @@ from pathlib import Path
 from tsallis_sparse.cli.flags import add_device_check, add_graph_arguments, add_run_arguments
 from tsallis_sparse.cli.reading import add_reading_arguments
 from tsallis_sparse.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
+from tsallis_sparse.settings import DEFAULTS, help_text
 
 
 def train(parser: ArgumentParser) -> None:
@@ -25,6 +26,19 @@ def predict(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default="runs/predict", help="default: %(default)s")
     add_device_check(parser)
     add_reading_arguments(parser)
+
+
+def audit(parser: ArgumentParser) -> None:
+    """Estimate how many labels are wrong, and rank them all, by models that never saw them."""
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument("--out", type=Path, help="folder for the ranked labels and the predictions")
+    add_device_check(parser)
+    add_graph_arguments(parser)
+    group = parser.add_argument_group("for a trial")
+    group.add_argument(
+        "--eta", type=float, default=0, help="first corrupt this share of all labels"
+    )
+    group.add_argument("--noise", default=DEFAULTS["noise"], help=help_text("noise"))
 
 
 def sweep(parser: ArgumentParser) -> None:
@@ -68,4 +82,4 @@ def _part(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-COMMANDS = (train, predict, sweep, report, profile, inspect)
+COMMANDS = (train, predict, audit, sweep, report, profile, inspect)

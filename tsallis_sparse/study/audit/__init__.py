@@ -1,0 +1,109 @@
+"""How many of a graph's labels are wrong, and which."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset
+from tsallis_sparse.messages import warn
+
+CAVEAT = (
+    "a labeller's consistent mistakes can escape the estimate, since the models learn them too; "
+    "check the first suspects by hand even where it is low"
+)
+_MOST_FITTED = 50_000  # Labels. So many settle a few dozen parameters.
+_TIE_BREAK = 0.01
+_FEWEST_A_CLASS = 5
+_LOOSE = 0.04  # How far an estimate that fits as well may lie, without a warning.
+_UNEXPLAINED = 0.15  # The share of labels that may be disputed yet not thought flipped, likewise.
+_NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """Arrays have a row a node, but for `suspects` and `confusion`."""
+
+    estimated_noise: float  # The share of labels thought flipped; a consistent mistake is no flip.
+    disputed_share: float  # Of labels that are not the held-out models' likeliest class.
+    suspects: np.ndarray = field(repr=False)  # The labelled nodes, the most suspect first.
+    suspicion: np.ndarray = field(repr=False)  # The probability that its label is wrong, or NaN.
+    alternatives: np.ndarray = field(repr=False)  # The likeliest class other than its label.
+    probabilities: np.ndarray = field(repr=False)  # [nodes, K], its own label weighed in.
+    held_out: np.ndarray = field(repr=False)  # [nodes, K], from models that never saw its label.
+    confusion: np.ndarray = field(repr=False)  # [K, K]: expected counts, class (row) by label.
+
+    @property
+    def predictions(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+
+def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) -> Audit:
+    """Judge every label of `data.labels`, whatever the split, by models that never saw it.
+
+    It never reads `clean_labels`. A labeller's consistent mistakes can escape `estimated_noise`.
+    `progress` is called now and then with the parts done and their total.
+    """
+    from tsallis_sparse.study.audit import judges  # These two would slow every command's start.
+    from tsallis_sparse.study.audit.flips import fit_flips, rival_shares
+
+    nodes = np.flatnonzero(data.labels != UNLABELLED)
+    labels, classes = data.labels[nodes], data.num_classes
+    if len(np.unique(labels)) < 2:
+        raise ValueError("an audit needs labels of at least two classes")
+    names, scores = judges.held_out_scores(data, progress)
+    fitted = np.random.RandomState(0).permutation(nodes)[:_MOST_FITTED]
+    sample = np.array(scores[:, fitted], float, order="C"), data.labels[fitted]
+    flips = fit_flips(*sample)
+
+    held_out = flips.classes(scores).astype(np.float32)
+    posterior = flips.posterior(scores, data.labels)[nodes]
+    probabilities, confusion = held_out.copy(), np.zeros((classes, classes))
+    probabilities[nodes] = posterior
+    np.add.at(confusion.T, labels, posterior)
+    flipped = 1 - posterior[np.arange(len(nodes)), labels]
+    # Among labels that look like no flip, those that the graph's broad shape opposes come first.
+    opposed = _opposition(scores[names.index(judges.COARSE), nodes], labels)
+    suspicion = np.full(data.num_nodes, np.nan)
+    suspicion[nodes] = flipped + (1 - flipped) * _TIE_BREAK * opposed
+    is_given = data.labels[:, None] == np.arange(classes)
+    result = Audit(
+        estimated_noise=float(flipped.mean()),
+        disputed_share=float(np.mean(held_out[nodes].argmax(axis=1) != labels)),
+        suspects=nodes[np.argsort(-suspicion[nodes], kind="stable")],
+        suspicion=suspicion,
+        alternatives=np.where(is_given, -1, probabilities).argmax(axis=1),
+        probabilities=probabilities,
+        held_out=held_out,
+        confusion=confusion,
+    )
+    _warn_of_doubts(result, np.bincount(labels), rival_shares(flips, *sample))
+    return result
+
+
+def _opposition(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """From 0 to 1, by how far another class's score leads the label's."""
+    is_given = labels[:, None] == np.arange(scores.shape[1])
+    lead = np.where(is_given, -np.inf, scores).max(axis=1) - scores[is_given]
+    return (1 + lead / (1 + abs(lead))) / 2
+
+
+def _warn_of_doubts(result: Audit, sizes: np.ndarray, rivals: list[float]) -> None:
+    estimate, disputed = result.estimated_noise, result.disputed_share
+    if small := np.count_nonzero((sizes > 0) & (sizes < _FEWEST_A_CLASS)):
+        warn(
+            f"{small:,} of the classes have fewer than {_FEWEST_A_CLASS} labels, too few to learn "
+            "from, so their labels may look wrong when they are right"
+        )
+    if far := [f"{rival:.0%}" for rival in rivals if abs(rival - estimate) > _LOOSE]:
+        warn(f"the estimate of {estimate:.0%} is loose: {' or '.join(far)} fits the labels as well")
+    if disputed > _NEAR_CHANCE * (1 - np.sum((sizes / sizes.sum()) ** 2)):
+        warn(
+            f"the held-out models dispute {disputed:.0%} of the labels, nearly as guessing would, "
+            "so the estimate and the ranking may be poor"
+        )
+    elif disputed - estimate > _UNEXPLAINED:
+        warn(
+            f"the held-out models dispute {disputed:.0%} of the labels, but only {estimate:.0%} "
+            "look like flips; the others are hard to classify, or consistently mislabelled"
+        )

@@ -1,0 +1,31 @@
+"""An audit put to the test, where the truth is known."""
+
+from typing import Any
+
+import numpy as np
+
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
+from tsallis_sparse.data.noise import corrupt
+
+
+def corrupt_all(data: Dataset, eta: float, kind: Any, seed: int) -> Dataset:
+    """Like `corrupt`, but for every label, whatever the split."""
+    labelled = data.labels != UNLABELLED
+    unsplit = trusted(data, train_mask=labelled, val_mask=None, test_mask=np.zeros_like(labelled))
+    return corrupt(unsplit, eta, kind, seed)
+
+
+def against_truth(data: Dataset, suspicion: np.ndarray) -> dict[str, float | None]:
+    """Over the labels that have a clean one. Precision is of as many first ranks as are wrong."""
+    known = (data.labels != UNLABELLED) & (data.clean_labels != UNLABELLED)
+    wrong, suspicion = (data.labels != data.clean_labels)[known], suspicion[known]
+    share = float(wrong.mean()) if known.any() else None
+    if wrong.all() or not wrong.any():
+        return {"wrong_share": share, "auroc": None, "precision": None}
+    right = np.sort(suspicion[~wrong])
+    below = [np.searchsorted(right, suspicion[wrong], side) for side in ("left", "right")]
+    return {
+        "wrong_share": share,
+        "auroc": float(np.mean(below) / len(right)),
+        "precision": float(wrong[np.argsort(-suspicion, kind="stable")[: wrong.sum()]].mean()),
+    }
