@@ -1,108 +1,114 @@
 """Race the same training step against its peers on a CPU, in alternating rounds."""
 
 import argparse
+import fnmatch
 import json
+import os
+import shutil
 import sys
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bench.peers.races import RACES
-from bench.race import alternate
-from bench.rivals import contenders
-from bench.worker import Worker, WorkerError
-from tsallis_sparse.cli.display import duration, size
+from bench.peers.heats import Heats
+from bench.peers.races import RACES, source
+from bench.peers.tables import page, table
+from bench.rivals.contenders import CONTENDERS
+from bench.rivals.slices import INPUTS
+from tsallis_sparse.data.readers.planetoid import cache_folder
 from tsallis_sparse.study.environment import describe_environment
 
-# glibc keeps freed memory, in huge pages. Without this, page faults double some peers' steps.
-_ALLOCATOR = {"arena_max": 1, "mmap_max": 0, "trim_threshold": 2**40, "hugetlb": 1}
-_ENVIRONMENT = {
-    "JAX_PLATFORMS": "cpu",
-    "TSALLIS_BENCH_DEVICE": "cpu",
-    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _ALLOCATOR.items()),
-}
-_BURST_SECONDS = 0.25
+
+def _python_for(text: str) -> dict[str, str]:
+    pattern, _, python = text.partition("=")
+    if not (names := fnmatch.filter(CONTENDERS, pattern)):
+        raise argparse.ArgumentTypeError(f"no contender is named {pattern!r}")
+    if not (found := shutil.which(python)):
+        raise argparse.ArgumentTypeError(f"{python!r} is not a program")
+    return dict.fromkeys(names, str(Path(found).absolute()))
 
 
-def race(workload: str, names: list[str], rounds: int, cora: str) -> dict[str, dict[str, Any]]:
-    results: dict[str, dict[str, Any]] = {}
-    with ExitStack() as stack:
-        workers, reference = {}, None
-        for name in names:
-            print(f"{workload}: starting {name}", file=sys.stderr)
-            worker = stack.enter_context(Worker("bench.peers.entrant:Entrant", _ENVIRONMENT))
-            try:
-                started = worker.call("start", workload, name, cora)
-            except (NotImplementedError, WorkerError) as reason:
-                results[name] = {"skipped": str(reason)}
-                worker.close()
-                continue
-            first_step = started.pop("first_step")
-            reference = reference or first_step
-            error = contenders.disagreement(first_step, reference)
-            if not error < contenders.TOLERANCE:
-                sys.exit(f"error: {name} differs in loss or gradients, by {error:.2g}")
-            workers[name], results[name] = worker, started | {"error": error}
-        bursts = [partial(worker.call, "burst", _BURST_SECONDS) for worker in workers.values()]
-        columns = np.transpose(alternate(bursts, rounds)).tolist()
-        for (name, worker), seconds in zip(workers.items(), columns, strict=True):
-            results[name] |= {"step_seconds": seconds, "peak_bytes": worker.call("peak_bytes")}
-    return results
-
-
-def table(results: dict[str, dict[str, Any]]) -> str:
-    timed = {name: result for name, result in results.items() if "skipped" not in result}
-    lines = [f"{name} skipped: {results[name]['skipped']}" for name in results if name not in timed]
-    if not timed:
-        return "\n".join(lines)
-    first = next(iter(timed))
-    lines += [
-        "",
-        f"| Contender | Step | Ratio to {first} (range) | Peak memory | Set-up | Whole run |",
-        "|---" * 6 + "|",
-    ]
-    for name, result in sorted(timed.items(), key=lambda item: np.median(item[1]["step_seconds"])):
-        step = np.median(result["step_seconds"])
-        ratios = np.divide(result["step_seconds"], timed[first]["step_seconds"])
-        cells = [
-            name,
-            duration(step),
-            f"{np.median(ratios):.1f} ({ratios.min():.1f} to {ratios.max():.1f})",
-            size(result["peak_bytes"]),
-            duration(result["setup_seconds"]),
-            duration(result["setup_seconds"] + result["steps"] * step),
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
-
-
-def main() -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=RACES, default=list(RACES))
-    parser.add_argument(
-        "--contenders", nargs="+", choices=contenders.CONTENDERS, default=contenders.CONTENDERS
+    add = parser.add_argument
+    add("--workloads", nargs="*", choices=RACES, help="default: all; with none, only --markdown")
+    add("--contenders", nargs="+", choices=CONTENDERS, help="default: all")
+    add("--rounds", type=int, default=5, help="default: %(default)s")
+    add(
+        "--data",
+        type=Path,
+        default=os.environ.get("TSALLIS_SPARSE_DATA") or None,
+        help="the folder of public graphs (default: TSALLIS_SPARSE_DATA)",
     )
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
-    parser.add_argument("--cora", default="cora", help="its Planetoid folder (default: download)")
-    parser.add_argument("--json", type=Path, help="also save every sample in this file")
-    arguments = parser.parse_args()
+    add("--cora", help="its Planetoid folder (default: in --data, or else download)")
+    add(
+        "--python",
+        type=_python_for,
+        action="append",
+        default=[],
+        metavar="NAME=PYTHON",
+        help="the Python for some contenders, as in 'pyg-*=env/bin/python'",
+    )
+    add("--inputs", choices=INPUTS, help="try another first layer for the hand-written contenders")
+    add("--cache", type=Path, default=cache_folder() / "race", help="for compiled programs")
+    add("--json", type=Path, help="save every sample here; part of a race is added to the file")
+    add("--markdown", type=Path, help="write the tables of all those samples here")
+    return parser
+
+
+def _saved(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What the race adds to."""
+    fresh = describe_environment("cpu") | {"compile_cache": "warm", "races": {}}
+    whole = arguments.workloads is None and arguments.contenders is None
+    if whole or not (arguments.json and arguments.json.exists()):
+        return fresh
+    saved = json.loads(arguments.json.read_text())
+    same = (
+        ["compile_cache", "hardware", "versions"]
+        if arguments.workloads != []
+        else ["compile_cache"]
+    )
+    if other := [key for key in same if saved.get(key) != fresh[key]]:
+        raise ValueError(f"its {other[0]} is not this race's; name a new file")
+    return saved
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    cora = str(Path(arguments.cora).resolve()) if Path(arguments.cora).exists() else arguments.cora
-    races = {}
-    for workload in arguments.workloads:
-        races[workload] = race(workload, arguments.contenders, arguments.rounds, cora)
-        print(f"\n## {workload}\n\n{table(races[workload])}", flush=True)
+    if arguments.workloads == [] and not (arguments.json and arguments.json.exists()):
+        parser.error("with no workloads, --json must name the samples to read")
+    try:
+        saved = _saved(arguments)
+    except ValueError as error:
+        parser.error(f"cannot use {arguments.json}: {error}")
+    pythons = {name: python for given in arguments.python for name, python in given.items()}
+    timed = arguments.workloads == []
+    for workload in RACES if arguments.workloads is None else arguments.workloads:
+        try:
+            path = source(workload, arguments.data, arguments.cora)
+        except NotImplementedError as reason:
+            print(f"\n{workload} skipped: {reason}", flush=True)
+            continue
+        earlier = saved["races"].get(workload, {})
+        first = [name for name in earlier if "skipped" not in earlier[name]][:1]
+        names = list(dict.fromkeys([*first, *(arguments.contenders or CONTENDERS)]))
+        cache = arguments.cache.resolve()
+        results = Heats(workload, arguments.rounds, cache, path, arguments.inputs, pythons).run(
+            names
+        )
+        if first and "skipped" in results[first[0]]:
+            sys.exit(f"error: the saved ratios are to {first[0]}: {results[first[0]]['skipped']}")
+        timed |= any("skipped" not in result for result in results.values())
+        kept = {name: r for name, r in earlier.items() if name not in results}
+        saved["races"][workload] = results | kept
+        print(f"\n## {workload}\n\n{table(saved['races'][workload])}", flush=True)
         if arguments.json:
-            arguments.json.write_text(
-                json.dumps(describe_environment("cpu") | {"races": races}) + "\n"
-            )
-    return (
-        0 if any("skipped" not in r for results in races.values() for r in results.values()) else 2
-    )
+            arguments.json.write_text(json.dumps(saved) + "\n")
+    if arguments.markdown and timed:
+        arguments.markdown.write_text(page(saved))
+    return 0 if timed else 2
 
 
 if __name__ == "__main__":

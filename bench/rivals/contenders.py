@@ -15,10 +15,12 @@ _BUILDERS = {
     "dense": ("in_jax", "dense"),
     "jax-by-hand": ("in_jax", "segment_sum"),
     "jax-cusparse": ("in_jax", "cusparse"),
-    "torch-by-hand": ("in_torch", "by_hand"),
+    "torch-by-hand": ("in_torch", "by_hand", "eager"),
+    "torch-compiled": ("in_torch", "by_hand", "compiled"),
     **{f"pyg-{variant}": ("in_torch", "pyg", variant) for variant in ("csr", "edges", "compiled")},
 }
 CONTENDERS = tuple(_BUILDERS)
+BY_HAND = ("jax-by-hand", "jax-cusparse", "torch-by-hand", "torch-compiled")
 TOLERANCE = 1e-3  # Some rivals add a million float32 numbers one by one.
 
 
@@ -26,11 +28,16 @@ def uses_torch(name: str) -> bool:
     return _BUILDERS[name][0] == "in_torch"
 
 
+def packages(name: str) -> list[str]:
+    if uses_torch(name):
+        return ["torch"] + ["torch_geometric"] * name.startswith("pyg")
+    return ["jax"] + ["jraph"] * (name == "jraph")
+
+
 def builder(name: str) -> Any:
     """Imports what the contender needs. NotImplementedError says why it cannot run."""
     module, function, *arguments = _BUILDERS[name]
-    needs = ["torch"] * uses_torch(name) + ["torch_geometric"] * name.startswith("pyg")
-    for package in needs:
+    for package in packages(name):
         if find_spec(package) is None:
             raise NotImplementedError(f"{package} is not installed; it is in the peers extra")
         try:
@@ -42,8 +49,6 @@ def builder(name: str) -> Any:
 
 
 def build(name: str, problem: Problem) -> Contender:
-    if problem.layers != 2 and name not in OURS:
-        raise NotImplementedError("the rivals have two layers")
     return builder(name)(problem)
 
 

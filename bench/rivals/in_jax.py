@@ -14,12 +14,14 @@ from jax.experimental import sparse as jsparse
 
 import tsallis_sparse as ts
 from bench import workloads
-from bench.rivals.problem import Problem, Slice, named_weights
-from tsallis_sparse.ops.dense import activate, dot
+from bench.rivals.problem import Problem, dropout_bits, named_weights
+from bench.rivals.slices import Layer, sliced
 
-# (weights, operands, activation) -> the logits of the operands' targets
-Forward = Callable[[Any, Any, Callable[[jax.Array, Any], jax.Array]], jax.Array]
+# (weights, operands, linear) -> the logits of the operands' targets, where
+# linear(number, hidden, nodes) is the relu, the dropout and the weights of that layer.
+Forward = Callable[[Any, Any, Callable[[int, jax.Array, Any], jax.Array]], jax.Array]
 MAX_DENSE_NODES = 30_000
+dot = partial(jnp.dot, precision="float32")  # A GPU's default is TF32.
 
 
 class Scanned(workloads.Steps):
@@ -31,32 +33,28 @@ class Scanned(workloads.Steps):
 
 
 def ours(backend: str, problem: Problem) -> Scanned:
-    return Scanned(workloads.prepare(problem.data, backend, **problem.settings), problem.count)
-
-
-def dropped(key: Any, step: Any, hidden: jax.Array, nodes: Any) -> jax.Array:
-    """relu and our own dropout, which is also much faster than `jax.random.bernoulli`."""
-    from tsallis_sparse.gcn.dropout import random_bits  # Older commits keep it elsewhere.
-
-    words = random_bits(random_bits(key, step), jnp.arange(-(-hidden.shape[1] // 32)) + 1)
-    return 2 * activate(hidden, random_bits(words[:, None], nodes))
+    settings = problem.settings | {"preset": problem.preset, "warmup": 0}  # The rivals have none.
+    return Scanned(workloads.prepare(problem.data, backend, **settings), problem.count)
 
 
 def _rival(problem: Problem, forward: Forward, views: list[tuple[Any, Any]]) -> Scanned:
     """`views` has the operands and the labels for training, and for validation if there is any."""
-    preset, weights, key = problem.preset, problem.weights(), problem.dropout_key
+    preset, weights, key = problem.recipe, problem.weights(), problem.dropout_key
     optimizer = optax.adam(preset.learning_rate)
     if preset.weight_decay:
         decayed = {name: name != "q_raw" for name in weights}
         optimizer = optax.chain(optax.add_decayed_weights(preset.weight_decay, decayed), optimizer)
 
-    def relu(hidden: jax.Array, nodes: Any) -> jax.Array:
-        return jax.nn.relu(hidden)
+    def linear(weights: Any, step: Any, number: int, hidden: jax.Array, nodes: Any) -> jax.Array:
+        w = weights[f"w{number}"]
+        if step is None or not preset.dropout:
+            return dot(jax.nn.relu(hidden), w)
+        from tsallis_sparse.ops.dense import activate  # Not needed on older commits.
+
+        return dot(activate(hidden, dropout_bits(key, step, number - 2, nodes, len(w))), 2 * w)
 
     def loss(weights: Any, view: Any, number: jax.Array) -> jax.Array:
-        logits = forward(
-            weights, view[0], partial(dropped, key, number) if preset.dropout else relu
-        )
+        logits = forward(weights, view[0], partial(linear, weights, number))
         log_p = jnp.sum(
             jax.nn.log_softmax(logits) * jax.nn.one_hot(view[1], logits.shape[1]), axis=1
         )
@@ -69,7 +67,8 @@ def _rival(problem: Problem, forward: Forward, views: list[tuple[Any, Any]]) -> 
         updates, moments = optimizer.update(gradients, moments, weights)
         weights = optax.apply_updates(weights, updates)
         for operands, labels in views[1:]:
-            correct = jnp.sum(forward(weights, operands, relu).argmax(axis=1) == labels)
+            logits = forward(weights, operands, partial(linear, weights, None))
+            correct = jnp.sum(logits.argmax(axis=1) == labels)
             best = jax.tree.map(partial(jnp.where, correct > best[0]), (correct, weights), best)
         return (weights, moments, number + 1, best), (value,)
 
@@ -79,16 +78,22 @@ def _rival(problem: Problem, forward: Forward, views: list[tuple[Any, Any]]) -> 
     return Scanned(ts.Training(placed[0], placed[1], jax.jit(step), "rival"), problem.count)
 
 
-def _bias(x: jax.Array, weights: Any, name: str, scale: Any = 1) -> jax.Array:
-    return x + scale * weights[name] if name in weights else x
+def _bias(x: jax.Array, weights: Any, number: int, scale: Any = None) -> jax.Array:
+    if (bias := weights.get(f"b{number}")) is None:
+        return x
+    return x + (bias if scale is None else scale * bias)
 
 
 def _whole_graph(problem: Problem, graph: Any, layer: Callable[..., jax.Array]) -> Scanned:
-    def forward(weights: Any, operands: Any, activation: Any) -> jax.Array:
+    """`layer(graph, x, update)` is Â update(x)."""
+
+    def forward(weights: Any, operands: Any, linear: Any) -> jax.Array:
         graph, x, targets = operands
-        hidden = _bias(layer(graph, x, weights["w1"]), weights, "b1")
-        hidden = activation(hidden, jnp.arange(len(x)))
-        return _bias(layer(graph, hidden, weights["w2"]), weights, "b2")[targets]
+        x = _bias(layer(graph, x, partial(dot, b=weights["w1"])), weights, 1)
+        for number in range(2, len(problem.widths) + 1):
+            update = partial(linear, number, nodes=jnp.arange(len(x)))
+            x = _bias(layer(graph, x, update), weights, number)
+        return x[targets]
 
     shared = jax.device_put((graph, problem.dense_features), jax.devices(workloads.device())[0])
     views = [((*shared, np.flatnonzero(m)), problem.data.labels[m]) for m in problem.masks]
@@ -99,15 +104,17 @@ def dense(problem: Problem) -> Scanned:
     if problem.data.num_nodes > MAX_DENSE_NODES:
         raise NotImplementedError("a dense adjacency does not fit")
 
-    def layer(a_hat: jax.Array, x: jax.Array, w: jax.Array) -> jax.Array:
-        return dot(dot(a_hat, x), w) if len(w) < w.shape[1] else dot(a_hat, dot(x, w))
+    def layer(a_hat: jax.Array, x: jax.Array, update: Any) -> jax.Array:
+        # Only the first update is linear, and only a first layer can widen.
+        widens = x.shape[1] < problem.widths[0]
+        return update(dot(a_hat, x)) if widens else dot(a_hat, update(x))
 
     return _whole_graph(problem, problem.a_hat.toarray(), layer)
 
 
 def graph_convolution(problem: Problem) -> Scanned:
-    def layer(graph: jraph.GraphsTuple, x: jax.Array, w: jax.Array) -> jax.Array:
-        return jraph.GraphConvolution(lambda nodes: dot(nodes, w))(graph._replace(nodes=x)).nodes
+    def layer(graph: jraph.GraphsTuple, x: jax.Array, update: Any) -> jax.Array:
+        return jraph.GraphConvolution(update)(graph._replace(nodes=x)).nodes
 
     edges = problem.looped.tocoo()  # The self loops are added once, here.
     sizes = np.array([problem.data.num_nodes]), np.array([edges.nnz])
@@ -125,21 +132,25 @@ def _by_hand(problem: Problem, convert: Callable[[sp.csr_array], Any], multiply:
         lambda pair, x: (product(pair, x), pair), lambda pair, g: (None, multiply(pair[1], g))
     )
 
-    def forward(weights: Any, cut: Slice, activation: Any) -> jax.Array:
-        if isinstance(cut.inputs, list):
-            hidden = product(cut.inputs[0], product(cut.inputs[1], weights["w1"]))
-        else:
-            hidden = dot(cut.inputs, weights["w1"])
-        hidden = activation(_bias(hidden, weights, "b1", cut.source_scale), cut.sources)
-        return _bias(cut.scale * product(cut.pattern, dot(hidden, weights["w2"])), weights, "b2")
+    def forward(weights: Any, layers: list[Layer], linear: Any) -> jax.Array:
+        x = weights["w1"]
+        for number, layer in enumerate(layers, 1):
+            for factor in reversed(layer.factors):
+                x = product(factor, x) if isinstance(factor, tuple) else dot(factor, x)
+            x = x if layer.scale is None else layer.scale * x
+            x = _bias(x, weights, number, layer.bias_scale)
+            if number < len(layers):
+                x = linear(number + 1, x, layer.nodes)
+        return x
 
-    def both_ways(matrix: sp.csr_array) -> Any:
-        return convert(matrix), convert(matrix.T.tocsr())
+    def both_ways(matrix: Any) -> Any:
+        return (convert(matrix), convert(matrix.T.tocsr())) if sp.issparse(matrix) else matrix
 
     views = []
-    for cut in problem.slices:
-        inputs = list(map(both_ways, cut.inputs)) if isinstance(cut.inputs, tuple) else cut.inputs
-        views.append((cut._replace(pattern=both_ways(cut.pattern), inputs=inputs), cut.labels))
+    for mask in problem.masks:
+        layers = sliced(problem, mask, weighted=False)
+        layers = [layer._replace(factors=list(map(both_ways, layer.factors))) for layer in layers]
+        views.append((layers, problem.data.labels[layers[-1].nodes]))
     return _rival(problem, forward, views)
 
 

@@ -10,12 +10,15 @@ import torch
 import torch._dynamo  # The first optimizer would import it, and be charged for it as set-up.
 
 from bench import workloads
-from bench.rivals.problem import Problem, Slice
+from bench.rivals.problem import Problem
+from bench.rivals.slices import sliced
 from tsallis_sparse.threads import usable_cores
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 torch.set_num_threads(usable_cores())
 DEVICE = {"cpu": "cpu", "gpu": "cuda"}[workloads.device()]
+_BITS = torch.arange(8, device=DEVICE, dtype=torch.int32)
+_MASKS = (torch.arange(256, device=DEVICE)[:, None] >> _BITS & 1).float()
 
 
 def _tensor(array: Any, dtype: Any = None) -> Any:
@@ -28,8 +31,24 @@ def _csr(matrix: sp.csr_array, index_type: Any = torch.int32) -> Any:
     return torch.sparse_csr_tensor(*ids, _tensor(matrix.data), matrix.shape)
 
 
+def _activate(hidden: Any, bits: Any) -> Any:
+    """relu, and dropout by a bit a unit, which is far faster than `F.dropout`. It does not scale."""
+    if bits is None:
+        return hidden.relu_()
+    if torch.compiler.is_compiling():
+        shifts = torch.arange(hidden.shape[1], device=DEVICE, dtype=torch.int32) % 8
+        spread = bits.int().repeat_interleave(8, 1)[:, : hidden.shape[1]]
+        return (hidden * (spread >> shifts & 1)).relu()
+    mask = _MASKS.index_select(0, bits.flatten().int()).view(len(hidden), -1)
+    hidden.detach().mul_(mask[:, : hidden.shape[1]])  # The relu's gradient is then the mask's too.
+    return hidden.relu_()
+
+
 class Eager:
-    """`forward(view, activation)` gives the logits of a view's targets from `weights`."""
+    """`forward(view, bits)` gives the logits of a view's targets from `weights`.
+
+    `rows` has the nodes of each hidden layer in training, and `bits` their dropout, or Nones.
+    """
 
     def __init__(
         self,
@@ -37,60 +56,58 @@ class Eager:
         weights: dict[str, Any],
         forward: Callable[..., Any],
         views: list[tuple[Any, Any]],
-        compiled: bool = False,
+        rows: list[np.ndarray],
+        compiled: bool,
     ) -> None:
         self.problem, self.weights, self.forward, self.views = problem, weights, forward, views
         self.count = problem.count if DEVICE == "cuda" else 1  # Only a GPU gains from a queue.
         self.loss = torch.compile(self._loss) if compiled else self._loss
+        self.predict = torch.compile(forward) if compiled else forward
+        self.rows, self.no_bits = rows, [None] * len(rows)
         decayed = [value for name, value in weights.items() if name != "q_raw"]
         groups = [
-            {"params": decayed, "weight_decay": problem.preset.weight_decay},
+            {"params": decayed, "weight_decay": problem.recipe.weight_decay},
             {"params": [weights["q_raw"]]},
         ]
-        self.optimizer = torch.optim.Adam(groups, lr=problem.preset.learning_rate, fused=True)
+        self.optimizer = torch.optim.Adam(groups, lr=problem.recipe.learning_rate, fused=True)
         self.best: tuple[int, Any] = (-1, None)
-        self.given_mask: Any = None
 
     def __call__(self) -> None:
         for _ in range(self.count):
-            loss = self._step()
+            loss = self._step(self._random_bits())
         loss.item()
 
     def first_step(self) -> dict[str, Any]:
-        if self.problem.preset.dropout:
-            from bench.rivals.in_jax import dropped
-
-            nodes, hidden = self.problem.data.num_nodes, len(self.problem.weights()["w2"])
-            ones: Any = np.ones((nodes, hidden), np.float32)
-            self.given_mask = _tensor(dropped(self.problem.dropout_key, 0, ones, np.arange(nodes)))
-        outcome = {"loss": self._step().item()}
-        self.given_mask = None
+        given = zip(self.problem.first_bits, self.rows, strict=False)
+        outcome = {"loss": self._step([_tensor(b[rows]) for b, rows in given]).item()}
         for name, value in self.weights.items():
             outcome[name] = 10 * self.optimizer.state[value]["exp_avg"].cpu().numpy()
         return outcome
 
-    def _activation(self, hidden: Any, nodes: Any) -> Any:
-        hidden = hidden.relu_()
-        if self.given_mask is not None:
-            return hidden * self.given_mask[nodes]
-        if self.problem.preset.dropout and torch.is_grad_enabled():
-            return hidden * torch.rand_like(hidden).round_().mul_(2)  # Faster than F.dropout.
-        return hidden
+    def _random_bits(self) -> list[Any]:
+        if not self.problem.recipe.dropout:
+            return []
+        return [
+            torch.empty(len(rows), -(-width // 32), dtype=torch.int32, device=DEVICE)
+            .random_(-(2**31), 2**31)
+            .view(torch.uint8)
+            for rows, width in zip(self.rows, self.problem.widths, strict=False)
+        ]
 
-    def _loss(self) -> Any:
+    def _loss(self, bits: list[Any]) -> Any:
         view, labels = self.views[0]
-        log_p = self.forward(view, self._activation).log_softmax(1).gather(1, labels[:, None])
+        log_p = self.forward(view, bits).log_softmax(1).gather(1, labels[:, None])
         exponent = 0.7 - self.weights["q_raw"].sigmoid()
         return -(exponent * log_p).expm1().mean() / exponent
 
-    def _step(self) -> Any:
+    def _step(self, bits: list[Any]) -> Any:
         self.optimizer.zero_grad()
-        loss = self.loss()
+        loss = self.loss(bits or self.no_bits)
         loss.backward()
         self.optimizer.step()
         with torch.no_grad():
             for view, labels in self.views[1:]:
-                logits = self.forward(view, lambda hidden, _: hidden.relu_())
+                logits = self.predict(view, self.no_bits)
                 if (correct := int((logits.argmax(1) == labels).sum())) > self.best[0]:
                     self.best = correct, [value.clone() for value in self.weights.values()]
         return loss
@@ -100,54 +117,91 @@ def _parameters(problem: Problem) -> dict[str, Any]:
     return {name: torch.nn.Parameter(_tensor(value)) for name, value in problem.weights().items()}
 
 
+def _multiply(matrix: Any, x: Any) -> Any:
+    starts, columns, values = matrix
+    if MODE == "bag":
+        return torch.nn.functional.embedding_bag(
+            columns,
+            x.detach(),
+            starts,
+            mode="sum",
+            per_sample_weights=values,
+            include_last_offset=True,
+        )
+    return _mkl(starts, columns, values, x)
+
+
+import os
+
+MODE = os.environ.get("MODE", "mkl")
+
+
+def _mkl(starts: Any, columns: Any, values: Any, x: Any) -> Any:
+    m = torch.sparse_csr_tensor(starts, columns, values, (len(starts) - 1, len(x)))
+    if MODE == "reduce":
+        return torch.sparse.mm(m, x.detach(), "sum")
+    if MODE == "addmm":
+        out = x.new_empty(len(starts) - 1, x.shape[1])
+        return torch.addmm(out, m, x.detach(), beta=0, out=out)
+    return m @ x
+
+
 class _Product(torch.autograd.Function):
     """A sparse product whose backward pass uses a prebuilt transpose."""
 
     @staticmethod
     def forward(context: Any, pair: Any, x: Any) -> Any:
         context.transpose = pair[1]
-        return pair[0] @ x
+        return _multiply(pair[0], x)
 
     @staticmethod
     def backward(context: Any, gradient: Any) -> Any:
-        return None, context.transpose @ gradient.contiguous()
+        return None, _multiply(context.transpose, gradient.contiguous())
 
 
-def by_hand(problem: Problem) -> Eager:
+def by_hand(variant: str, problem: Problem) -> Eager:
+    """On slices of Â itself, since PyTorch's CSR always has values: "eager" or "compiled"."""
     weights = _parameters(problem)
 
-    def forward(cut: Slice, activation: Any) -> Any:
-        if isinstance(cut.inputs, list):
-            hidden = _Product.apply(cut.inputs[0], _Product.apply(cut.inputs[1], weights["w1"]))
-        else:
-            hidden = cut.inputs @ weights["w1"]
-        if "b1" in weights:
-            hidden = torch.addcmul(hidden, cut.source_scale, weights["b1"])
-        logits = cut.scale * _Product.apply(
-            cut.pattern, activation(hidden, cut.sources) @ weights["w2"]
+    def forward(layers: list[list[Any]], bits: list[Any]) -> Any:
+        x = weights["w1"]
+        for number, factors in enumerate(layers, 1):
+            if number > 1:
+                w, keep = weights[f"w{number}"], bits[number - 2]
+                x = _activate(x, keep) @ (w if keep is None else 2 * w)
+            for factor in reversed(factors):
+                x = _Product.apply(factor, x) if isinstance(factor, tuple) else factor @ x
+            if f"b{number}" in weights:
+                x = x.add_(weights[f"b{number}"])
+        return x
+
+    def parts(matrix: sp.csr_array) -> Any:
+        matrix = matrix.sorted_indices()
+        return *(_tensor(ids, torch.int32) for ids in (matrix.indptr, matrix.indices)), _tensor(
+            matrix.data
         )
-        return logits + weights["b2"] if "b2" in weights else logits
 
-    def both_ways(matrix: sp.csr_array) -> Any:
-        return _csr(matrix), _csr(matrix.T.tocsr())
+    def both_ways(matrix: Any) -> Any:
+        return (parts(matrix), parts(matrix.T.tocsr())) if sp.issparse(matrix) else _tensor(matrix)
 
-    views = []
-    for pattern, scale, inputs, source_scale, sources, labels in problem.slices:
-        inputs = list(map(both_ways, inputs)) if isinstance(inputs, tuple) else _tensor(inputs)
-        scales = _tensor(scale), _tensor(source_scale)
-        cut = Slice(both_ways(pattern), scales[0], inputs, scales[1], _tensor(sources), None)
-        views.append((cut, _tensor(labels, torch.int64)))
-    return Eager(problem, weights, forward, views)
+    cuts = [sliced(problem, mask, weighted=True) for mask in problem.masks]
+    labels = _tensor(problem.data.labels, torch.int64)
+    views = [
+        ([list(map(both_ways, layer.factors)) for layer in cut], labels[_tensor(cut[-1].nodes)])
+        for cut in cuts
+    ]
+    rows = [layer.nodes for layer in cuts[0][:-1]]
+    return Eager(problem, weights, forward, views, rows, variant == "compiled")
 
 
 def pyg(variant: str, problem: Problem) -> Eager:
-    """Two `GCNConv` layers on a graph that is normalized once: "edges", "csr" or "compiled"."""
+    """`GCNConv` layers on a graph that is normalized once: "edges", "csr" or "compiled"."""
     from torch_geometric.nn import GCNConv
 
     weights, layers = _parameters(problem), []
-    for number in "12":
+    for number in range(1, len(problem.widths) + 1):
         w = weights[f"w{number}"]
-        layer = GCNConv(*w.shape, normalize=False, bias=problem.preset.bias)
+        layer = GCNConv(*w.shape, normalize=False, bias="b1" in weights)
         layer.lin.weight = weights[f"w{number}"] = torch.nn.Parameter(w.detach().T.contiguous())
         layer.bias = weights.get(f"b{number}")
         layers.append(layer)
@@ -158,12 +212,17 @@ def pyg(variant: str, problem: Problem) -> Eager:
         graph = [_tensor([edges.col, edges.row], torch.int64), _tensor(edges.data)]
     x = _tensor(problem.dense_features)
 
-    def forward(targets: Any, activation: Any) -> Any:
-        return layers[1](activation(layers[0](x, *graph), slice(None)), *graph)[targets]
+    def forward(targets: Any, bits: list[Any]) -> Any:
+        hidden = layers[0](x, *graph)
+        for layer, keep in zip(layers[1:], bits, strict=True):
+            hidden = _activate(hidden, keep)
+            hidden = layer(hidden if keep is None else 2 * hidden, *graph)
+        return hidden[targets]
 
     labels = _tensor(problem.data.labels, torch.int64)
     views = [(t, labels[t]) for t in (_tensor(np.flatnonzero(mask)) for mask in problem.masks)]
-    return _Transposed(problem, weights, forward, views, compiled=variant == "compiled")
+    rows = [np.arange(len(x))] * len(layers[1:])
+    return _Transposed(problem, weights, forward, views, rows, variant == "compiled")
 
 
 class _Transposed(Eager):

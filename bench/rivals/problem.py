@@ -1,9 +1,6 @@
-"""The task that every contender solves, and the algebra that the hand-written ones share.
+"""The task that every contender solves. asv runs it on older commits, by the public interface."""
 
-asv's jraph benchmark runs against older commits too, so this asks little of the package's insides.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -13,7 +10,6 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from bench import workloads
-from tsallis_sparse.streams import Stream, random_stream
 
 
 class Contender(Protocol):
@@ -26,28 +22,16 @@ class Contender(Protocol):
         """The loss, and the gradients as Adam received them, from the problem's weights."""
 
 
-class Preset(NamedTuple):
-    """What the rivals must know of one of ours."""
+class Recipe(NamedTuple):
+    """What the first weights do not tell of a preset."""
 
     steps: int
     learning_rate: float
     weight_decay: float
     dropout: float
-    bias: bool
 
 
-PRESETS = {"sbm": Preset(400, 0.01, 0, 0, False), "noisygl": Preset(200, 0.01, 5e-4, 0.5, True)}
-
-
-class Slice(NamedTuple):
-    """logits[targets] = scale * (pattern @ relu(inputs W1 + source_scale b1) W2) + b2."""
-
-    pattern: Any  # (A + I)[targets, sources]
-    scale: Any
-    inputs: Any  # Scaled rows of Â X; or, for sparse features, the two factors of that.
-    source_scale: Any
-    sources: Any
-    labels: Any
+RECIPES = {"sbm": Recipe(400, 0.01, 0, 0), "noisygl": Recipe(200, 0.01, 5e-4, 0.5)}
 
 
 @dataclass
@@ -55,20 +39,17 @@ class Problem:
     """A `learned-q` step."""
 
     data: ts.Dataset
-    preset_name: str = "sbm"
-    hidden: int | None = None
-    layers: int = 2
+    preset: str = "sbm"
+    settings: dict[str, Any] = field(default_factory=dict)  # Of layers, hidden and dropout.
+    inputs: str = "(AX)W"  # For the hand-written contenders: one of `slices.INPUTS`.
+    steps_a_scan: int | None = None
 
     @property
-    def preset(self) -> Preset:
-        return PRESETS[self.preset_name]
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """For `ts.prepare`. The rivals have no warm-up."""
-        chosen: dict[str, Any] = {"preset": self.preset_name, "hidden": self.hidden}
-        chosen |= {"warmup": 0} if self.preset_name != "sbm" else {}
-        return chosen | ({"layers": self.layers} if self.layers != 2 else {})
+    def recipe(self) -> Recipe:
+        recipe = RECIPES[self.preset]
+        if (dropout := self.settings.get("dropout", recipe.dropout)) not in (0, 0.5):
+            raise ValueError("the rivals draw one bit a unit, so their dropout is 0 or 0.5")
+        return recipe._replace(dropout=dropout)
 
     @property
     def masks(self) -> list[np.ndarray]:
@@ -77,16 +58,35 @@ class Problem:
 
     @property
     def count(self) -> int:
-        return workloads.steps_a_scan(self.data.num_nodes)
+        return self.steps_a_scan or workloads.steps_a_scan(self.data.num_nodes)
+
+    @cached_property
+    def _ours(self) -> ts.Training:
+        """On a tiny graph of the same widths, which starts from the same weights."""
+        classes = self.data.num_classes
+        tiny = ts.sbm(64 * classes, classes=classes, features=self.data.features.shape[1])
+        return workloads.prepare(tiny, "segment", preset=self.preset, **self.settings)
 
     @property
     def dropout_key(self) -> np.ndarray:
-        return random_stream(0, Stream.DROPOUT).randint(2**32, size=(), dtype=np.uint32)
+        return np.asarray(self._ours.operands.dropout_key)
 
     def weights(self) -> dict[str, np.ndarray]:
-        """Our first weights, which depend on the widths and not on the graph."""
-        small = ts.sbm(256, features=self.data.features.shape[1], classes=self.data.num_classes)
-        return named_weights(workloads.prepare(small, "segment", **self.settings).state.params)
+        return named_weights(self._ours.state.params)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """Of each layer's output."""
+        return [w.shape[1] for name, w in self.weights().items() if name.startswith("w")]
+
+    @cached_property
+    def first_bits(self) -> list[np.ndarray]:
+        """The first step's dropout: for each hidden layer, [nodes, bytes], lowest bit first."""
+        nodes = np.arange(self.data.num_nodes)
+        return [
+            np.array(dropout_bits(self.dropout_key, 0, layer, nodes, width).T, order="C").view("u1")
+            for layer, width in enumerate(self.widths[:-1] if self.recipe.dropout else [])
+        ]
 
     @property
     def dense_features(self) -> np.ndarray:
@@ -109,34 +109,19 @@ class Problem:
         a_hat.data *= np.repeat(self.scale, np.diff(a_hat.indptr)) * self.scale[a_hat.indices]
         return a_hat
 
-    @cached_property
-    def slices(self) -> list[Slice]:
-        return [self._slice(np.flatnonzero(mask)) for mask in self.masks]
 
-    def _slice(self, targets: np.ndarray) -> Slice:
-        """With the same savings and the same order of nodes as our own back ends."""
-        targets = targets[np.argsort(self.scale[targets], kind="stable")]
-        by_source = self.looped[targets].T.tocsr()
-        counts = np.diff(by_source.indptr)
-        sources = np.flatnonzero(counts)
-        first_target = by_source.indices[by_source.indptr[sources]]
-        sources = sources[np.lexsort((first_target, -counts[sources]))]
-        features, source_scale = self.data.features, self.scale[sources, None]
-        inputs: Any
-        if sp.issparse(features):
-            spread = sp.diags_array(self.scale[sources]) @ self.a_hat[sources]
-            neighbours = np.unique(spread.indices)
-            inputs = spread[:, neighbours], features[neighbours]
-        else:
-            inputs = source_scale * (self.a_hat @ features)[sources]
-        pattern, labels = by_source[sources].T.tocsr(), self.data.labels[targets]
-        return Slice(pattern, self.scale[targets, None], inputs, source_scale, sources, labels)
+def dropout_bits(key: Any, step: Any, layer: int, nodes: Any, width: int) -> jax.Array:
+    """Our own, which are also much faster than `jax.random.bernoulli`."""
+    from tsallis_sparse.gcn.dropout import random_bits, unit_bits  # Older commits lack these.
+
+    return unit_bits(random_bits(key, step), layer, nodes, width, 0.5)
 
 
 def named_weights(params: Any) -> dict[str, np.ndarray]:
-    """Ours, under the names that the rivals use."""
-    later = {f"w{number}": w for number, w in enumerate(jax.tree.leaves(params.w2), 2)}
-    named = {"w1": params.w1, **later, "q_raw": params.q_raw}
+    """Ours, under the names that the rivals use: w1, w2 and so on, b1 and so on, and q_raw."""
+    weights, biases = [params.w1, *jax.tree.leaves(params.w2)], []
     if params.b2 is not None:
-        named |= {"w1": params.w1[:-1], "b1": params.w1[-1], "b2": params.b2}
+        weights[0], biases = params.w1[:-1], [params.w1[-1], *jax.tree.leaves(params.b2)]
+    named = {f"w{n}": w for n, w in enumerate(weights, 1)}
+    named |= {f"b{n}": b for n, b in enumerate(biases, 1)} | {"q_raw": params.q_raw}
     return {name: np.asarray(value) for name, value in named.items()}
