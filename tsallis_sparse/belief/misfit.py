@@ -4,6 +4,9 @@ The model holds that nothing but their classes links two nodes. Where more does,
 count the same evidence many times, and the classes drift from the labels to the graph's clusters.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -30,27 +33,40 @@ def misfits(
     return found
 
 
-def _of_edges(
-    adjacency: sp.csr_array, features: np.ndarray, beliefs: np.ndarray, affinity: np.ndarray
-) -> list[str]:
+def is_too_clustered(adjacency: sp.csr_array, classes: int) -> bool:
+    """Whether it has more triangles than equal classes would close, were they never to mix."""
+    return adjacency.nnz > 0 and _triangle_excess(adjacency, lambda a, b: classes) is not None
+
+
+def _triangle_excess(adjacency: sp.csr_array, affinity: Callable[[Any, Any], Any]) -> float | None:
+    """How many times the expected triangles there are, unless chance can explain them."""
+    _, first, second = _wedges(adjacency)
+    a, b = first[first != second], second[first != second]
+    degrees = np.diff(adjacency.indptr).astype(float)
+    expected = np.minimum(affinity(a, b) * degrees[a] * degrees[b] / adjacency.nnz, 1).sum()
+    closed = np.count_nonzero(adjacency[a, b]) if len(a) else 0
+    is_excess = closed > _MOST_TRIANGLES * expected + 5 * np.sqrt(expected + 1)
+    return closed / max(expected, 1) if is_excess else None
+
+
+def _wedges(adjacency: sp.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A sample of nodes, each with two of its neighbours."""
     random = np.random.RandomState(0)
     entries = np.unique(random.randint(adjacency.nnz, size=_SAMPLE, dtype=np.int64))
     own = np.searchsorted(adjacency.indptr, entries, "right") - 1
-    degrees = np.diff(adjacency.indptr)
-    first = adjacency.indices[entries]
-    second = adjacency.indices[adjacency.indptr[own] + random.randint(degrees[own])]
-    found = []
+    others = adjacency.indptr[own] + random.randint(np.diff(adjacency.indptr)[own])
+    return own, adjacency.indices[entries], adjacency.indices[others]
 
-    a, b = first[first != second], second[first != second]
-    rates = ((beliefs[a] @ affinity) * beliefs[b]).sum(axis=1) * degrees[a] * degrees[b]
-    expected = np.minimum(rates / adjacency.nnz, 1).sum()
-    closed = np.count_nonzero(adjacency[a, b]) if len(a) else 0
-    if closed > _MOST_TRIANGLES * expected + 5 * np.sqrt(expected + 1):
-        found.append(f"the graph has {closed / max(expected, 1):.1f} times the triangles expected")
 
+def _of_edges(
+    adjacency: sp.csr_array, features: np.ndarray, beliefs: np.ndarray, affinity: np.ndarray
+) -> list[str]:
+    excess = _triangle_excess(adjacency, lambda a, b: (beliefs[a] @ affinity * beliefs[b]).sum(1))
+    found = [] if excess is None else [f"the graph has {excess:.1f} times the triangles expected"]
+    own, first, _ = _wedges(adjacency)
     means = np.linalg.lstsq(beliefs[own], features[own])[0]
     here, there = (features[ends] - beliefs[ends] @ means for ends in (own, first))
     likeness = np.vdot(here, there) / max(np.vdot(here, here), np.finfo(np.float32).tiny)
-    if likeness > _MOST_LIKENESS + 5 / np.sqrt(len(entries)):
+    if likeness > _MOST_LIKENESS + 5 / np.sqrt(len(own)):
         found.append(f"neighbours' features correlate at {likeness:.2f} beyond their classes")
     return found
