@@ -16,7 +16,13 @@ GPU_VENV := .venv$(if $(findstring --device cpu,$(subst =, ,$(ARGS))),,-gpu)
 OWN_PYTHON := $(if $(wildcard $(GPU_VENV)/.installed),$(GPU_VENV)/bin/python,$(PYTHON))
 PIP_NVCC := build/nvcc/nvidia/cu13/bin/nvcc
 
-.PHONY: test env lint bench smoke baseline compare sanitize study kernels gpu
+RANGE ?= HEAD --max-count=10
+QUICK := --bench '^counted.Defaults' --bench '^speed.Wide' --bench 'Generation.*\(100000\)' \
+	--bench "Step.*\(100000?, 'native', 'learned-q'" \
+	--bench "Run.(time_prepare|track_temporary).*\(1000000, 'native'"
+BASELINE := refs/baselines/$(DEVICE)
+
+.PHONY: test env lint bench history smoke baseline compare sanitize study kernels gpu
 .PHONY: check-cuda compile-cuda emulate-cuda
 
 test: $(READY)
@@ -38,6 +44,11 @@ bench: $(READY)
 	$(ASV) run --show-stderr $(ARGS)
 	$(BIN)/tsallis-sparse report $(ASV_RESULTS) --out runs/bench-$(DEVICE)
 
+# The quick tier on each commit of RANGE that lacks it. One that fails still leaves a page.
+history: $(READY)
+	$(ASV) run --show-stderr --skip-existing-successful $(QUICK) $(ARGS) "$(RANGE)"; status=$$?; \
+	$(BIN)/tsallis-sparse report $(ASV_RESULTS) --out runs/history-$(DEVICE) && exit $$status
+
 # Both suites on their smallest graphs. Nothing is saved.
 smoke: $(READY)
 	$(ASV) check --python=same
@@ -46,10 +57,14 @@ smoke: $(READY)
 
 baseline: $(READY)
 	$(MICRO) --benchmark-save=baseline
+	-git update-ref $(BASELINE) \
+		"$$($(BIN)/python -c 'from bench.gate.builds import commit_of; print(commit_of(None))')"
 
 compare: $(READY)
 	@ls .benchmarks/$(DEVICE)/*/*.json >/dev/null 2>&1 || { echo "run make baseline first"; exit 2; }
 	$(MICRO) --benchmark-compare
+	@echo "Those times were taken at different moments, and decide nothing. The gate's verdict:"
+	$(BIN)/python -m bench.gate $(BASELINE) --device $(DEVICE) --only step/
 
 sanitize: $(READY)
 	$(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized . \

@@ -15,6 +15,11 @@ def _step(nodes: int, backend: str, method: str) -> Any:
 
 
 @cache
+def _wide_step(nodes: int) -> Any:
+    return workloads.bare_step(workloads.wide(nodes))
+
+
+@cache
 def _jraph_step(nodes: int) -> Any:
     try:
         from bench.rivals.in_jax import graph_convolution
@@ -42,6 +47,19 @@ class Step(_Suite):
         self.step = _step(nodes, backend, method)
 
     def time_step(self, *_: Any) -> None:
+        self.step()
+
+
+class Wide(_Suite):
+    """The `learned-q` step with 64 features, 128 hidden units and 16 classes."""
+
+    params: ClassVar = [[100_000]]
+    param_names: ClassVar = ["nodes"]
+
+    def setup(self, nodes: int) -> None:
+        self.step = _wide_step(nodes)
+
+    def time_step(self, nodes: int) -> None:
         self.step()
 
 

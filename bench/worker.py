@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -35,11 +35,12 @@ class Worker:
         folder: Path = ROOT,
         python: str = sys.executable,
         deadline: float | None = None,
+        launcher: Sequence[str] = (),
     ) -> None:
         self._deadline = deadline
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [python, "-m", "bench.worker", target],
+            [*launcher, python, "-m", "bench.worker", target],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -14,6 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from bench.axes import COMPARED, ETAS, LABELS, SEEDS_BY_SIZE, TIMED_ETA
@@ -47,6 +48,20 @@ def noisy_graph(
     nodes: int, eta: float = TIMED_ETA, labels: str = "25%", seed: int = 0, **model: Any
 ) -> ts.Dataset:
     return ts.corrupt(_clean_graph(nodes, labels, seed, tuple(model.items())), eta, seed=seed)
+
+
+@lru_cache(maxsize=1)
+def clustered_graph(nodes: int = 1000, classes: int = 5, words: int = 300) -> ts.Dataset:
+    """Unlike a block model: nearest neighbours in a plane, with a few words each for features."""
+    random = np.random.default_rng(0)
+    labels = np.arange(nodes) % classes
+    places = np.exp(2j * np.pi * labels / classes) + random.normal(0, 0.35, (nodes, 2)) @ [1, 1j]
+    nearest = abs(places[:, None] - places).argsort(axis=1)[:, 1:4].ravel()
+    edges = np.ones(len(nearest)), (np.arange(nodes).repeat(3), nearest)
+    rates = np.where(np.arange(words) % classes == labels[:, None], 0.06, 0.03)
+    features = (random.random((nodes, words)) < rates).astype(np.float32)
+    train, val = np.arange(nodes) < 100, np.arange(nodes) // 200 == 1
+    return ts.Dataset(sp.csr_array(edges, (nodes, nodes)), features, labels, train, val)
 
 
 def steps_a_scan(nodes: int) -> int:
@@ -86,6 +101,10 @@ class Steps:
 
 def prepare(data: ts.Dataset, backend: str = "auto", method: str = "learned-q", **more: Any) -> Any:
     return ts.prepare(data, method=method, backend=backend, device=device(), **more)
+
+
+def wide(nodes: int) -> Any:
+    return prepare(noisy_graph(nodes, features=64, classes=16), hidden=128)
 
 
 def bare_step(training: Any) -> Callable[[], Any]:

@@ -18,17 +18,24 @@ from bench.gate.verdicts import Finding
 from bench.race import alternate
 from bench.worker import ROOT, Worker, WorkerError
 
-STEPS = {
-    "step/600": (600, "auto"),
-    "step/100k": (100_000, "auto"),
-    "step/1m": (1_000_000, "auto"),
-    "step/segment": (10_000, "segment"),
+TIMES = {  # A method of the probe, and its arguments.
+    "step/600": ("load_step", 600, "auto"),
+    "step/100k": ("load_step", 100_000, "auto"),
+    "step/1m": ("load_step", 1_000_000, "auto"),
+    "step/segment": ("load_step", 10_000, "segment"),
+    "step/wide": ("load_wide_step", 50_000),
+    "generation": ("load_generation", 100_000),
+    "preparation": ("load_preparation", 100_000),
+    "start-up": ("load_start_up",),
 }
-ERRORS = {f"error/{method}/{eta:g}": (eta, method) for method in axes.COMPARED for eta in (0, 0.4)}
-NAMES = ["backend", "compilations", "memory", *ERRORS, *STEPS]
+ERRORS = {
+    **{f"error/{m}/{eta:g}": ("errors", eta, m) for m in axes.COMPARED for eta in (0, 0.4)},
+    **{f"error/auto/{graph}": ("errors_of_auto", graph) for graph in ("sbm", "clustered")},
+}
+NAMES = ["backend", "compilations", "memory", *ERRORS, *TIMES]
 
-_SESSION_SECONDS, _MIN_PAIRS = 1.5, 12
-_SEED_BATCH, _MAX_SEEDS = 32, 128
+_SESSION_SECONDS, _MIN_PAIRS = 1.2, 2
+_SEED_BATCH, _MAX_SEEDS = 16, 128
 _RESIDENT_TOLERANCE, _TEMPORARY_TOLERANCE = 0.10, 0.05
 _SIDES = ("base", "head")
 
@@ -48,11 +55,11 @@ class Checks:
         findings = []
         if "memory" in names:
             findings += self._memory()
-        if set(names) - {"memory", *STEPS}:
+        if set(names) - {"memory", *TIMES}:
             with self._probes() as probes:
                 findings += self._compilations(probes, names)
                 findings += [self._error(probes, name) for name in names if name in ERRORS]
-        return findings + self._times([name for name in names if name in STEPS])
+        return findings + self._times([name for name in names if name in TIMES])
 
     def _memory(self) -> list[Finding]:
         print("measuring memory", file=sys.stderr)
@@ -83,7 +90,10 @@ class Checks:
         pairs: list[tuple[float, float]] = []
         for first in range(0, _MAX_SEEDS, _SEED_BATCH):
             seeds = range(first, first + _SEED_BATCH)
-            pairs += zip(*_both(probes, "errors", *ERRORS[name], seeds), strict=True)
+            base, head = _both(probes, *ERRORS[name], seeds)
+            if base is None or head is None:
+                return verdicts.judge_presence(name, base is not None, head is not None)
+            pairs += zip(base, head, strict=True)
             finding = verdicts.judge_error(name, pairs)
             if finding.verdict != "inconclusive" or time.monotonic() > self.deadline:
                 break
@@ -98,11 +108,11 @@ class Checks:
             print(f"round {number}: timing {', '.join(unclear)}", file=sys.stderr)
             start = time.monotonic()
             with self._probes(
-                JAX_COMPILATION_CACHE_DIR=str(self.scratch / "compiled"),
+                JAX_COMPILATION_CACHE_DIR=str(ROOT / ".asv/compiled"),
                 JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
             ) as probes:
                 for name in unclear:
-                    _both(probes, "load", *STEPS[name])
+                    _both(probes, *TIMES[name])
                     bursts = [partial(probe.call, "burst") for probe in probes]
                     pairs = alternate(bursts, _MIN_PAIRS, _SESSION_SECONDS, warm_up=False)
                     sessions[name].append(pairs)

@@ -1,7 +1,10 @@
 """Measures one version of the package from inside, through its public interface."""
 
 import resource
+import subprocess
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +18,51 @@ _MEMORY_NODES = 1_000_000
 _RESET_PEAK = Path("/proc/self/clear_refs")
 
 
+@dataclass
+class _Timed:
+    call: Callable[[], Any]
+    count: int
+
+    def __call__(self) -> None:
+        self.call()
+
+
 class Probe:
     def location(self) -> str:
         return str(Path(ts.__file__).parent.parent)
 
-    def load(self, nodes: int, backend: str) -> None:
+    def load_step(self, nodes: int, backend: str) -> None:
         training = workloads.prepare(workloads.noisy_graph(nodes), backend)
         self.steps = workloads.Steps(training, max(2, workloads.steps_a_scan(nodes) // 4))
-        self.steps()
+        self._load(self.steps, self.steps.count)
+
+    def load_wide_step(self, nodes: int) -> None:
+        self._load(workloads.Steps(workloads.wide(nodes), 2), 2)
+
+    def load_generation(self, nodes: int) -> None:
+        self._load(lambda: ts.sbm(nodes))
+
+    def load_preparation(self, nodes: int) -> None:
+        data = workloads.noisy_graph(nodes)
+        self._load(lambda: workloads.prepare(data))
+
+    def load_start_up(self) -> None:
+        train = ["train", "--nodes=600", "--steps=1", f"--device={workloads.device()}"]
+        command = [sys.executable, "-m", "tsallis_sparse", *train]
+        self._load(lambda: subprocess.run(command, check=True))
+
+    def _load(self, call: Callable[[], Any], count: int = 1) -> None:
+        call()
+        self.timed = _Timed(call, count)
 
     def burst(self) -> float:
-        return workloads.seconds_a_step(self.steps, _BURST_SECONDS)
+        return workloads.seconds_a_step(self.timed, _BURST_SECONDS)
 
     def memory(self) -> dict[str, int]:
         data = workloads.noisy_graph(_MEMORY_NODES)
         ts.fit(data, steps=2, device=workloads.device())
         found = {"peak of a fit": _peak_bytes()}
-        self.load(_MEMORY_NODES, "auto")
+        self.load_step(_MEMORY_NODES, "auto")
         if _RESET_PEAK.exists():  # Preparing has the higher peak, and would hide the kernels'.
             _RESET_PEAK.write_text("5")
             self.steps()
@@ -54,6 +85,23 @@ class Probe:
 
     def errors(self, eta: float, method: str, seeds: range) -> list[float]:
         return [workloads.fit_once(600, "25%", eta, method, seed)[0] for seed in seeds]
+
+    def errors_of_auto(self, graph: str, seeds: range) -> list[float] | None:
+        """None for a version without it. One graph is for its beliefs, and one for its views."""
+        if graph == "sbm":
+            data = ts.hold_out(workloads.noisy_graph(600, 0.0), 0.4)
+        else:
+            data = workloads.clustered_graph()
+        noisy = ((seed, ts.corrupt(data, 0.3, "uniform", seed)) for seed in seeds)
+        try:
+            fits = [
+                ts.fit(task, "auto", seed=seed, device=workloads.device()) for seed, task in noisy
+            ]
+        except ValueError as refusal:
+            if "unknown method" in str(refusal):
+                return None
+            raise
+        return [1 - fit.test_accuracy for fit in fits]
 
 
 def _peak_bytes() -> int:

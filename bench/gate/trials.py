@@ -20,27 +20,30 @@ class Trial(NamedTuple):
     after: str = ""
 
 
-# Each kernel waits for 9% more. With the threads that then fall asleep, the step takes about 15%.
-_SLOWER = """const auto start = std::chrono::steady_clock::now(); \\
-    XLA_FFI_Error* error = handler->Call(frame); \\
-    const auto end = start + (std::chrono::steady_clock::now() - start) * 1.09; \\
-    while (std::chrono::steady_clock::now() < end) {} \\
-    return error;"""
+# Each part of each kernel waits for 9% more, and the kernels are nine tenths of the step.
+_PARTS = "void for_each_part(xla::ffi::ThreadPool& pool, Index parts, const Body& body) {"
+_SLOWER = """void for_each_part(xla::ffi::ThreadPool& pool, Index parts, const Body& fast) {
+  const auto body = [&](Index part) {
+    const auto start = std::chrono::steady_clock::now();
+    fast(part);
+    const auto end = start + (std::chrono::steady_clock::now() - start) * 1.09;
+    while (std::chrono::steady_clock::now() < end) {}
+  };"""
 _FORWARD = "  const Index parts = count_parts(forward_work(p), p.blocks);"
 _STORED = """  std::vector<float> hidden(p.blocks * kBlock * p.hidden);
   asm volatile("" : : "r"(hidden.data()) : "memory");
 """
+_GENERATE = "    return generate(model, seed, train_count)\n"
+_SMALLER = "    generate(BlockModel(max(nodes // 8, 16)), seed, None)\n"
 _PREDICT = "    scores.warn_of_collapse(data, predictions, name)\n"
 _SPOIL = """    draws = np.random.default_rng(settings.seed).random(len(predictions))
     predictions[draws < 0.022] ^= 1
 """
 
 TRIALS = {
-    "no change, every check": Trial(1, []),
-    "no change": Trial(20, ["step/100k"]),
-    "step 15% slower": Trial(
-        10, ["step/100k"], "ops/native/operands.h", "return handler->Call(frame);", _SLOWER
-    ),
+    "no change": Trial(50, ["step/100k"]),
+    "step 8% slower": Trial(10, ["step/100k"], "ops/native/parallel.h", _PARTS, _SLOWER),
+    "generation slower": Trial(1, ["generation"], "data/sbm.py", _GENERATE, _SMALLER + _GENERATE),
     "2 points less accurate": Trial(1, ["error"], "fitting.py", _PREDICT, _PREDICT + _SPOIL),
     "hidden matrix stored by XLA": Trial(
         1, ["memory"], "ops/native/__init__.py", "calls.pack, calls.mlp,", "dense.pack, dense.mlp,"

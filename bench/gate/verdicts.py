@@ -21,7 +21,7 @@ class Margins:
     must_exclude: float  # Otherwise inconclusive, which passes only if it lies below this.
 
 
-TIME = Margins(0.05, 0.10, 0.15)  # As shares of the base's time.
+TIME = Margins(0.02, 0.06, 0.15)  # As shares of the base's time.
 ERROR = Margins(0.01, 0.01, 0.02)  # In absolute test error.
 
 
@@ -31,7 +31,7 @@ class Finding:
     unit: str
     base: Any
     head: Any
-    verdict: str  # ok, better, regression or inconclusive
+    verdict: str  # ok, better, regression, inconclusive or not compared
     status: int
     change: float | None = None
     interval: tuple[float, float] | None = None
@@ -69,6 +69,13 @@ def judge_backend(name: str, base: str, head: str) -> Finding:
     if base == "native" != head:
         return Finding(name, "name", base, head, "regression", REGRESSION)
     return Finding(name, "name", base, head, "better" if head == "native" != base else "ok", PASS)
+
+
+def judge_presence(name: str, in_base: bool, in_head: bool) -> Finding:
+    """Of a method that a version lacks."""
+    base, head = ("present" if present else "absent" for present in (in_base, in_head))
+    verdict = ("regression", REGRESSION) if in_base else ("not compared", PASS)
+    return Finding(name, "name", base, head, *verdict)
 
 
 def exit_status(findings: Sequence[Finding]) -> int:

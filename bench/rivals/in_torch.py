@@ -117,33 +117,21 @@ def _parameters(problem: Problem) -> dict[str, Any]:
     return {name: torch.nn.Parameter(_tensor(value)) for name, value in problem.weights().items()}
 
 
+def _sparse(matrix: sp.csr_array) -> Any:
+    whole = _csr(matrix)
+    return (
+        whole if DEVICE == "cuda" else (whole.col_indices(), whole.crow_indices(), whole.values())
+    )
+
+
 def _multiply(matrix: Any, x: Any) -> Any:
-    starts, columns, values = matrix
-    if MODE == "bag":
-        return torch.nn.functional.embedding_bag(
-            columns,
-            x.detach(),
-            starts,
-            mode="sum",
-            per_sample_weights=values,
-            include_last_offset=True,
-        )
-    return _mkl(starts, columns, values, x)
-
-
-import os
-
-MODE = os.environ.get("MODE", "mkl")
-
-
-def _mkl(starts: Any, columns: Any, values: Any, x: Any) -> Any:
-    m = torch.sparse_csr_tensor(starts, columns, values, (len(starts) - 1, len(x)))
-    if MODE == "reduce":
-        return torch.sparse.mm(m, x.detach(), "sum")
-    if MODE == "addmm":
-        out = x.new_empty(len(starts) - 1, x.shape[1])
-        return torch.addmm(out, m, x.detach(), beta=0, out=out)
-    return m @ x
+    """On a CPU, `embedding_bag` is up to three times as fast as any product with a CSR tensor."""
+    if DEVICE == "cuda":
+        return matrix @ x
+    columns, starts, values = matrix
+    return torch.nn.functional.embedding_bag(
+        columns, x.detach(), starts, mode="sum", per_sample_weights=values, include_last_offset=True
+    )
 
 
 class _Product(torch.autograd.Function):
@@ -175,14 +163,10 @@ def by_hand(variant: str, problem: Problem) -> Eager:
                 x = x.add_(weights[f"b{number}"])
         return x
 
-    def parts(matrix: sp.csr_array) -> Any:
-        matrix = matrix.sorted_indices()
-        return *(_tensor(ids, torch.int32) for ids in (matrix.indptr, matrix.indices)), _tensor(
-            matrix.data
-        )
-
     def both_ways(matrix: Any) -> Any:
-        return (parts(matrix), parts(matrix.T.tocsr())) if sp.issparse(matrix) else _tensor(matrix)
+        if not sp.issparse(matrix):
+            return _tensor(matrix)
+        return _sparse(matrix), _sparse(matrix.T.tocsr())
 
     cuts = [sliced(problem, mask, weighted=True) for mask in problem.masks]
     labels = _tensor(problem.data.labels, torch.int64)

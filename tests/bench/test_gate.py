@@ -24,7 +24,8 @@ def slowed(*factors):
         ([1] * 4, "ok", 0),
         ([1.15] * 4, "regression", 1),
         ([0.8] * 4, "better", 0),
-        ([1.06] * 4, "inconclusive", 0),
+        ([1.08] * 4, "regression", 1),
+        ([1.0, 1.07, 1.02, 1.06], "inconclusive", 0),
         ([0.8, 1.3, 0.9, 1.1], "inconclusive", 2),
         ([1] * 3, "inconclusive", 2),
     ],
@@ -62,6 +63,11 @@ def test_exit_status():
     )
     cases = [[], [same], [same, fell], [compiled], [same, unclear], [unclear, fell]]
     assert list(map(verdicts.exit_status, cases)) == [2, 0, 1, 1, 2, 1]
+
+
+def test_a_method_may_be_new_but_may_not_vanish():
+    assert verdicts.judge_presence("", False, True).status == 0
+    assert verdicts.judge_presence("", True, False).status == 1
 
 
 def test_output():

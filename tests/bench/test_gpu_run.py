@@ -12,7 +12,8 @@ from asv import results
 from bench.gpu import asv_results, suite
 from bench.gpu.__main__ import main
 from bench.worker import ROOT
-from tsallis_sparse.report import history
+from tsallis_sparse.report import latest
+from tsallis_sparse.report.asv_results import read_results
 
 UNUSED = ["asv", "asv_runner", "platformdirs", "pooch"]
 SHORTENED = """
@@ -84,12 +85,12 @@ def test_the_run_knows_the_benchmarks_that_asv_found():
 def test_machines_side_by_side(tmp_path):
     save(tmp_path / "first", "Slow", (600, 0.5), (10_000, 2.0))
     save(tmp_path / "second", "Fast", (10_000, 0.004))
-    rows = history.read_results(tmp_path / "first") + history.read_results(tmp_path / "second")
-    table = history.latest_tables(pd.DataFrame(rows))["step time (ms), side by side"]
+    rows = read_results(tmp_path / "first") + read_results(tmp_path / "second")
+    table = latest.latest_tables(pd.DataFrame(rows))["step time (ms), side by side"]
     assert [name[:4] for name in table.columns[2:4]] == ["Slow", "Fast"]
     assert table.to_numpy().tolist() == [
         ["native", "600", "500", "", ""],
         ["native", "10,000", "2,000", "4", "500"],
     ]
-    panels = history.plates(pd.DataFrame(rows))[0].figure.axes
+    panels = latest.plates(pd.DataFrame(rows))[0].figure.axes
     assert [list(axis.lines[0].get_ydata()) for axis in panels] == [[500, 2000], [4]]

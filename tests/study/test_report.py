@@ -84,15 +84,24 @@ def test_users_text_stays_text(tmp_path, command, monkeypatch):
     assert {row[3] for row in rows[1:]} == {"'=1+1", "<b>", "$\\x$"}
 
 
-def test_asv_s_results_across_commits(tmp_path, command, request):
-    results = shutil.copytree(request.config.rootpath / "results/asv", tmp_path / "asv")
-    path = next(results.glob("*/*-*.json"))
-    later = json.loads(path.read_text()) | {"commit_hash": "f" * 40, "date": 2**43}
-    later["results"]["speed.Jraph.time_step"][0] = [0.007, None, 0.5, 12.0]
-    path.with_name("ffffffff-env.json").write_text(json.dumps(later))
+def test_a_filtered_run_does_not_displace_a_whole_one(tmp_path, command, request):
+    """The whole one is in the first released format."""
+    saved, results = request.config.rootpath / "results/asv", tmp_path
+    whole = next(saved.glob("*/67116b67-*.json"))
+    (results / "machine").mkdir()
+    shutil.copy(whole, results / "machine")
+    described = json.loads((saved / "benchmarks.json").read_text())
+    kept = ["speed.Step.time_step", "speed.Jraph.time_step"]
+    (results / "benchmarks.json").write_text(json.dumps({name: described[name] for name in kept}))
+    for commit, date in (("e", 2**43), ("f", 2**44)):
+        later = json.loads(whole.read_text()) | {"commit_hash": commit * 40, "date": date}
+        later["results"]["speed.Jraph.time_step"][0] = [0.007, None, 0.5, 12.0]
+        if commit == "f":
+            del later["results"]["speed.Step.time_step"]
+        (results / f"machine/{commit * 8}-env.json").write_text(json.dumps(later))
     status, printed, _ = command("report", results)
     assert status == 0
-    assert re.search(r"step time \(ms\) at ffffffff.*jraph +7 +500 +12,000", printed, re.DOTALL)
+    assert re.search(r"step time \(ms\) at eeeeeeee.*jraph +7 +500 +12,000", printed, re.DOTALL)
     assert (results / "commits-1.png").exists()
 
 

@@ -8,7 +8,8 @@ import matplotlib
 import pandas as pd
 
 from tsallis_sparse.files import staged
-from tsallis_sparse.report import drawing, figures, history, style
+from tsallis_sparse.report import changes, drawing, figures, latest, style, timeline
+from tsallis_sparse.report.asv_results import read_results
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.style import Plate
 from tsallis_sparse.report.summary import run_table, summarize, with_interval
@@ -28,6 +29,7 @@ def write_report(folders: list[Path], out: Path) -> str:
 def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path) -> str:
     plates: list[Plate] = []
     tables: dict[str, pd.DataFrame] = {}
+    found, verdict = pd.DataFrame(), ""
     with matplotlib.rc_context(style.SETTINGS):
         if records:
             runs = run_table(records)
@@ -44,14 +46,20 @@ def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path
             ]
         if benchmarks:
             results = pd.DataFrame(benchmarks)
-            _save_table(out / ("benchmarks.csv" if records else "summary.csv"), results)
-            tables |= history.latest_tables(results)
-            plates += history.plates(results)
+            saved = results.drop(columns=["point", "depth", "order"])
+            _save_table(out / ("benchmarks.csv" if records else "summary.csv"), saved)
+            found, verdict = changes.judge(results)
+            tables |= latest.latest_tables(results)
+            plates += timeline.plates(results, found) + latest.plates(results)
+            found = found[changes.COLUMNS]
+            _save_table(out / "changes.csv", found)
         images = {plate.name: _save_figure(plate, out) for plate in plates}
     template = jinja2.Template(
         Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True
     )
     page = template.render(
+        changes=found,
+        verdict=verdict,
         plates=plates,
         images=images,
         tables=tables,
@@ -60,11 +68,13 @@ def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path
         environments=sorted({_environment(record) for record in records}),
     )
     (out / "report.html").write_text(page, "utf-8")
-    return "".join(
+    printed = "".join(
         f"\n{title}\n{table.to_string(index=False)}\n"
         for title, table in tables.items()
         if len(table) <= _MAX_PRINTED_ROWS
     )
+    listed = f"{found.to_string(index=False)}\n" if len(found) else ""
+    return printed + (verdict and f"\n{verdict}\n{listed}")
 
 
 def _read(folders: list[Path]) -> tuple[list[Record], list[dict[str, object]]]:
@@ -76,7 +86,7 @@ def _read(folders: list[Path]) -> tuple[list[Record], list[dict[str, object]]]:
                 if records.get(record["key"], {}).get("status") != "ok":
                     records[record["key"]] = record
         elif (folder / "benchmarks.json").exists():
-            benchmarks += history.read_results(folder)
+            benchmarks += read_results(folder)
         else:
             raise ValueError(
                 f"{folder} holds neither a sweep's {RECORDS} nor asv's benchmarks.json"

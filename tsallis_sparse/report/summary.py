@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
 from tsallis_sparse.report import names
 from tsallis_sparse.study.store import Record
@@ -67,8 +67,12 @@ def summarize(runs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def t_quantile(freedom: int) -> float:
+    return stdtrit(freedom, 0.975)  # scipy.stats takes half a second to import.
+
+
 def half_width(values: pd.Series) -> float:
-    return stats.t.ppf(0.975, len(values) - 1) * values.sem() if len(values) > 1 else np.nan
+    return t_quantile(len(values) - 1) * values.sem() if len(values) > 1 else np.nan
 
 
 def with_interval(mean: float, interval: float, sign: str = "") -> str:

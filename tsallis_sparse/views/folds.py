@@ -9,6 +9,7 @@ from tsallis_sparse.data.dataset import Dataset
 FOLDS = 5
 MOST_HELD_OUT = 5_000  # These tell apart accuracies that differ by half a point.
 _FEW_VALIDATION_LABELS = 50
+_CLEAR_LEAD = 1.5  # In standard errors.
 
 
 class Fold(NamedTuple):
@@ -30,6 +31,12 @@ def draw_folds(data: Dataset, random: np.random.RandomState) -> list[Fold]:
             held_out = slice(start, start + size)
             folds.append(Fold(np.delete(train, held_out), train[held_out]))
     return [*folds, Fold(train, val[:MOST_HELD_OUT])]
+
+
+def clearly_beats(first: np.ndarray, second: np.ndarray, labels: np.ndarray) -> bool:
+    """A sign test of two models' guesses at the same labels."""
+    lead = (first == labels).astype(int) - (second == labels)
+    return bool(lead.sum() > _CLEAR_LEAD * np.sqrt(np.count_nonzero(lead)))
 
 
 def describe_folds(folds: list[Fold]) -> str:

@@ -13,7 +13,7 @@ from tsallis_sparse.ops.normalized import Normalized
 from tsallis_sparse.predictors import Predictor
 from tsallis_sparse.views import noise
 from tsallis_sparse.views.embedding import RANK, Embedding
-from tsallis_sparse.views.folds import Fold
+from tsallis_sparse.views.folds import Fold, clearly_beats
 from tsallis_sparse.views.predictors import Mixture, Sharpened, Softmax, Transformed
 from tsallis_sparse.views.propagated import View, learn_views
 from tsallis_sparse.views.ridge import Ridge, as_targets, fit_discriminant, fit_ridge
@@ -22,8 +22,7 @@ from tsallis_sparse.views.stacking import stack
 GCN = "GCN"
 _GCN_PRIOR = 1 / 3  # Until held-out labels say otherwise, the usual model has a large say.
 _MOST_FITTED = 20_000  # Labels; more add little to a linear model of RANK columns.
-_PUPILS = 5_000  # Nodes that self-training may label, or 100 a class if that is more.
-_SUREST = 0.7  # The share of each predicted class that it does label.
+_PUPILS = 5_000  # Nodes that self-training labels, or 100 a class if that is more.
 _LEADERS = 5  # The candidates whose mean scores the flips are estimated from.
 _HELD_ARRAYS = 250  # Of held-out scores: one a candidate, and temporaries.
 
@@ -94,9 +93,19 @@ class Pool:
         self._choose()
 
     def self_train(self) -> None:
-        """Learn from the mixture's surest guesses."""
+        """Learn from the mixture's guesses."""
         self._teach("self-trained", [self._guesses(fold) for fold in range(len(self._folds))])
         self._choose()
+
+    def fall_back(self) -> None:
+        """To the GCN alone, where it holds most of the weight or does better than the mixture."""
+        labels, mixed = self._labels[self.held_out], self.held_out_guesses()
+        for candidate, weight, sharpness in self._chosen:
+            if candidate.source == GCN:
+                own = candidate.held_out.argmax(axis=1)
+                leads = weight > 0.5 and not clearly_beats(mixed, own, labels)
+                if leads or clearly_beats(own, mixed, labels):
+                    self._chosen = [(candidate, 1.0, sharpness)]
 
     def held_out_guesses(self) -> np.ndarray:
         mixed = (self._mixed(i, fold.held_out) for i, fold in enumerate(self._folds))
@@ -174,12 +183,9 @@ class Pool:
         return np.asarray(sum(parts))
 
     def _guesses(self, fold: int) -> Lesson:
-        probabilities = self._mixed(fold, self._pupils)
-        guesses = probabilities.argmax(axis=1)
-        order = np.lexsort((-probabilities.max(axis=1), guesses))
-        place = np.arange(len(order)) - np.searchsorted(guesses[order], guesses[order])
-        surest = order[place < _SUREST * np.bincount(guesses)[guesses[order]]]
-        return self._pupils[surest], as_targets(guesses[surest], self._classes)
+        """All of them: keeping only the surest did no better."""
+        guesses = self._mixed(fold, self._pupils).argmax(axis=1)
+        return self._pupils, as_targets(guesses, self._classes)
 
 
 def _mixture(parts: list[tuple[float, Predictor]]) -> Mixture:

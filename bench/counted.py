@@ -1,0 +1,66 @@
+"""asv: the timed work again, in instructions. These compare across hours, and times do not."""
+
+import gc
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from bench import axes, instructions
+from bench.worker import ROOT
+
+_ENVIRONMENT = {
+    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
+    "JAX_COMPILATION_CACHE_DIR": str(ROOT / ".asv/compiled"),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+}
+
+
+def work(name: str) -> Callable[[], Any]:
+    """Small graphs, because Valgrind takes a thousand times as long over a fused multiply-add."""
+    import tsallis_sparse as ts
+    from bench import workloads
+
+    gc.disable()  # A collection would be charged to whichever call it fell in.
+    if name == "generation":
+        return lambda: ts.sbm(50_000)
+    if name == "preparation":
+        data = workloads.noisy_graph(50_000)
+        return lambda: workloads.prepare(data)
+    if name == "wide step":
+        return workloads.Steps(workloads.wide(1_000), 2)
+    backend = "auto" if name == "step" else name.removesuffix(" step")
+    return workloads.Steps(workloads.prepare(workloads.noisy_graph(10_000), backend), 2)
+
+
+def _count(names: list[str]) -> dict[str, int]:
+    on_cpu = os.environ.get("TSALLIS_BENCH_DEVICE", "cpu") == "cpu"
+    return instructions.count(f"{__name__}:work", names, _ENVIRONMENT) if on_cpu else {}
+
+
+class _Counted:
+    version = axes.VERSION
+    timeout = 900
+    param_names: ClassVar = ["work"]
+
+    def setup(self, counts: dict[str, int], work: str) -> None:
+        if work not in counts:
+            raise NotImplementedError("it needs a CPU, and valgrind")
+
+    def track_instructions(self, counts: dict[str, int], work: str) -> int:
+        return counts[work]
+
+    track_instructions.unit = "instructions"  # type: ignore[attr-defined]
+
+
+class Defaults(_Counted):
+    params: ClassVar = [["step", "wide step", "generation", "preparation"]]
+
+    def setup_cache(self) -> dict[str, int]:
+        return _count(self.params[0])
+
+
+class OtherBackEnds(_Counted):
+    params: ClassVar = [["segment step", "gather step"]]
+
+    def setup_cache(self) -> dict[str, int]:
+        return _count(self.params[0])

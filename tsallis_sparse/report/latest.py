@@ -1,0 +1,125 @@
+"""asv's latest results by size, for each machine and side by side."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tsallis_sparse.report import style
+from tsallis_sparse.report.style import Plate
+
+
+class Quantity(NamedTuple):
+    title: str
+    benchmarks: tuple[str, ...]
+    factor: float
+    is_cost: bool = True
+
+
+QUANTITIES = [
+    Quantity("step time (ms)", ("Step.time_step", "Jraph.time_step", "Million.track_step"), 1e3),
+    Quantity("peak host memory (MB)", ("peakmem_fit",), 1e-6),
+    Quantity("temporary memory (MB)", ("track_temporary_memory",), 1e-6),
+    Quantity("test error (%)", ("track_test_error",), 100, is_cost=False),
+]
+
+
+def _latest(results: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
+    """Of the newest commit that has most of its points: a filtered run has only a few."""
+    rows = results[results.benchmark.str.endswith(quantity.benchmarks)]
+    if rows.empty:
+        return rows
+    counts = rows.groupby("order").size()
+    rows = rows[rows.order == counts.index[counts > counts.max() / 2].max()]
+    rows = rows.reindex(columns=[*rows.columns.union(["backend", "method", "labels", "eta"])])
+    if quantity.is_cost:  # One method stands for all.
+        rows = rows[rows.method.isna() | (rows.method == "learned-q")]
+        names = rows.backend.where(
+            rows.backend.notna(), np.where(rows.benchmark.str.contains("Jraph"), "jraph", "native")
+        )
+    else:
+        names = [f"{row.labels} labels, η = {row.eta:g}, {row.method}" for row in rows.itertuples()]
+    return rows.assign(line=names, value=rows.value * quantity.factor).sort_values("nodes")
+
+
+def _side_by_side(results: pd.DataFrame) -> list[tuple[Quantity, pd.DataFrame]]:
+    """What several machines have measured, at each one's latest commit, in the order read."""
+    compared = []
+    for quantity in QUANTITIES:
+        machines = [_latest(own, quantity) for _, own in results.groupby("machine", sort=False)]
+        latest = [rows for rows in machines if len(rows)]
+        if len(latest) > 1:
+            rows = pd.concat(latest)
+            compared.append((quantity, rows.assign(where=rows.machine + ", at " + rows.commit)))
+    return compared
+
+
+def _cell(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def latest_tables(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The machines side by side, then each one's latest results, with a column a size."""
+    tables = {}
+    for quantity, rows in _side_by_side(results):
+        table = rows.pivot_table("value", ["line", "nodes"], "where")[list(rows["where"].unique())]
+        if quantity.is_cost and table.shape[1] == 2:
+            table["first ÷ second"] = table.iloc[:, 0] / table.iloc[:, 1]
+        table = table.map(_cell).reset_index(names=["", "nodes"]).rename_axis(columns=None)
+        tables[f"{quantity.title}, side by side"] = table.assign(
+            nodes=table.nodes.map("{:,}".format)
+        )
+    for machine, own in results.groupby("machine"):
+        for quantity in QUANTITIES:
+            if len(rows := _latest(own, quantity)):
+                commit = rows.commit.iloc[-1]
+                table = rows.pivot_table("value", "line", "nodes").map(_cell)
+                table.columns = [f"{nodes:,} nodes" for nodes in table.columns]
+                tables[f"{quantity.title} at {commit}, on {machine}"] = table.reset_index(names="")
+    return tables
+
+
+def plates(results: pd.DataFrame) -> list[Plate]:
+    made = []
+    for quantity, rows in _side_by_side(results)[:1]:
+        caption = "Each at the commit that its panel names, on one scale."
+        figure = _across_machines(quantity, rows)
+        made.append(Plate("machines", "The machines side by side", caption, figure))
+    for number, (machine, own) in enumerate(results.groupby("machine"), 1):
+        series = [(q, rows) for q in QUANTITIES if len(rows := _latest(own, q))]
+        series = [(q, r if q.is_cost else r[r.eta == r.eta.max()]) for q, r in series]
+        if series:
+            title, caption = "Benchmarks across sizes", f"{machine}. A panel names its commit."
+            made.append(Plate(f"sizes-{number}", title, caption, _across_sizes(series)))
+    return made
+
+
+def _styles(series: list[tuple[Quantity, pd.DataFrame]]) -> dict[Any, dict[str, Any]]:
+    return style.named_styles(name for _, rows in series for name in sorted(rows.line))
+
+
+def _across_machines(quantity: Quantity, rows: pd.DataFrame) -> Any:
+    machines, styles = rows.groupby("where", sort=False), _styles([(quantity, rows)])
+    figure, axes = style.panels([str(where) for where, _ in machines], 3, sharey=True)
+    for axis, (_, own) in zip(axes, machines, strict=True):
+        for name, line in own.groupby("line"):
+            axis.plot(line.nodes, line.value, **styles[name])
+        style.size_axis(axis, rows.nodes)
+    axes[0].set_ylabel(quantity.title)
+    if quantity.is_cost:
+        style.log_axis(axes[0], quantity.title)
+    style.add_legend(figure)
+    return figure
+
+
+def _across_sizes(series: list[tuple[Quantity, pd.DataFrame]]) -> Any:
+    figure, axes = style.panels([f"at {rows.commit.iloc[0]}" for _, rows in series], 2)
+    for axis, (quantity, rows) in zip(axes, series, strict=True):
+        for name, line in rows.groupby("line"):
+            axis.plot(line.nodes, line.value, **_styles(series)[name])
+        style.size_axis(axis, rows.nodes)
+        axis.set_ylabel(quantity.title)
+        if quantity.is_cost:
+            style.log_axis(axis, quantity.title)
+    style.add_legend(figure)
+    return figure
