@@ -48,7 +48,7 @@ def test_test_labels_change_no_prediction(method):
 def test_fit_runs_the_prepared_step_and_predicts_by_the_dense_formula(features):
     graph, labels = make_graph("weighted"), np.arange(150) % 3
     data = ts.Dataset(graph, features, labels, np.arange(150) < 60)
-    state, operands, step, backend = ts.prepare(data, preset="noisygl")
+    state, operands, step, backend = ts.prepare(data, preset="noisygl", steps=5)
     losses = []
     for _ in range(5):
         state, info = step(state, operands)

@@ -4,11 +4,13 @@ import ctypes
 import gc
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 _PROCESS = Path("/proc/self")
+_UNLIMITED = 2**60
 # By file system: a group's limit, its usage, and the prefix of the totals in its memory.stat.
 _CGROUP_FILES = {
     "cgroup": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -65,10 +67,14 @@ def _left_by_ulimits() -> Iterator[int]:
 
 def _left_in_cgroups() -> Iterator[int]:
     """A group's usage includes its page cache, which the kernel gives up before it kills."""
-    for kind, folder in _cgroups():
-        *names, total = _CGROUP_FILES[kind]
+    if not (_PROCESS / "cgroup").exists():
+        return
+    for kind, folder in _cgroups(_PROCESS, (_PROCESS / "cgroup").read_text(errors="replace")):
+        limit_file, usage_file, total = _CGROUP_FILES[kind]
         try:
-            limit, used = (int((folder / name).read_text()) for name in names)
+            if (limit := int((folder / limit_file).read_text())) > _UNLIMITED:
+                continue
+            used = int((folder / usage_file).read_text())
             stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
         except (OSError, ValueError):  # It does not control memory, or its limit is "max".
             continue
@@ -76,18 +82,18 @@ def _left_in_cgroups() -> Iterator[int]:
         yield limit - used + cached
 
 
-def _cgroups() -> Iterator[tuple[str, Path]]:
+@cache
+def _cgroups(process: Path, memberships: str) -> list[tuple[str, Path]]:
     """This process's groups and those above them, where Slurm and systemd put their limits."""
-    if not (_PROCESS / "cgroup").exists():
-        return
-    own = {}
-    for line in (_PROCESS / "cgroup").read_text(errors="replace").splitlines():
+    own, found = {}, []
+    for line in memberships.splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or "memory" in controllers.split(","):
             own["cgroup" if controllers else "cgroup2"] = Path(group)
-    for line in (_PROCESS / "mountinfo").read_text(errors="replace").splitlines():
+    for line in (process / "mountinfo").read_text(errors="replace").splitlines():
         root, mounted = line.split()[3:5]  # A container mounts only its own part of the tree.
         kind = line.partition(" - ")[2].partition(" ")[0]
         if kind in own and own[kind].is_relative_to(root):
             inside = own[kind].relative_to(root)
-            yield from ((kind, mounted / group) for group in (inside, *inside.parents))
+            found += [(kind, mounted / group) for group in (inside, *inside.parents)]
+    return [(kind, at) for kind, at in found if (at / _CGROUP_FILES[kind][0]).exists()]

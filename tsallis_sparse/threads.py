@@ -1,8 +1,9 @@
 """Host threads for NumPy and SciPy work, which releases the GIL."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -19,10 +20,21 @@ def workers() -> int:
 
 def threaded_map(function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
     """Like `map`, holding the results of only a few items at a time."""
-    if len(items) <= 1:
+    return ahead_map(function, items, workers() if len(items) > 1 else 0)
+
+
+def ahead_map(
+    function: Callable[[Item], Output], items: Iterable[Item], threads: int
+) -> Generator[Output, None, None]:
+    """With no threads, the caller's own does the work."""
+    if not threads:
         yield from map(function, items)
         return
-    count = workers()
-    with ThreadPoolExecutor(count) as pool:
-        for start in range(0, len(items), 2 * count):
-            yield from pool.map(function, items[start : start + 2 * count])
+    with ThreadPoolExecutor(threads) as pool:
+        begun: deque[Future[Output]] = deque()
+        for item in items:
+            if len(begun) == 2 * threads:
+                yield begun.popleft().result()
+            begun.append(pool.submit(function, item))
+        while begun:
+            yield begun.popleft().result()

@@ -69,7 +69,7 @@ def timings(sizes: str, names: str, workload: str = "standard") -> Findings:
     remaining, model = names.split(","), dict(_WORKLOADS[workload])
     shape = {name: model.pop(name) for name in ("hidden", "layers") if name in model}
     for nodes in map(int, sizes.split(",")):
-        problem = Problem(workloads.noisy_graph(nodes, **model), **shape)
+        problem = Problem(workloads.noisy_graph(nodes, **model), settings=shape)
         reference = reference_step(problem) if nodes <= _MAX_CHECKED_NODES else None
         for name in list(remaining):
             try:

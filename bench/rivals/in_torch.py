@@ -32,7 +32,7 @@ def _csr(matrix: sp.csr_array, index_type: Any = torch.int32) -> Any:
 
 
 def _activate(hidden: Any, bits: Any) -> Any:
-    """relu, and dropout by a bit a unit, which is far faster than `F.dropout`. It does not scale."""
+    """relu, and dropout by a bit a unit, far faster than `F.dropout`. It does not scale."""
     if bits is None:
         return hidden.relu_()
     if torch.compiler.is_compiling():

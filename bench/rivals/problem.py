@@ -72,7 +72,7 @@ class Problem:
         return np.asarray(self._ours.operands.dropout_key)
 
     def weights(self) -> dict[str, np.ndarray]:
-        return named_weights(self._ours.state.params)
+        return named_weights(jax.device_get(self._ours.state.params))
 
     @cached_property
     def widths(self) -> list[int]:

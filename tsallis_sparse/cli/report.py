@@ -3,10 +3,12 @@
 from argparse import Namespace
 from pathlib import Path
 
+from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.messages import printable
 
 
 def execute(arguments: Namespace) -> int:
+    start_jax(Namespace(device="cpu"))  # Two runs are repeated, to draw them.
     write_and_print(arguments.folders, arguments.out or arguments.folders[0])
     return 0
 

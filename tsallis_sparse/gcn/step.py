@@ -1,6 +1,6 @@
 """The one training step, which `fit`, the profiler and every benchmark run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -91,6 +91,9 @@ class Step:
             return optax.chain(adam)
         return optax.chain(optax.add_decayed_weights(rate, Params(True, later, later, False)), adam)
 
+    def optimizer_shapes(self, params: Params) -> Any:
+        return _jitted_init(replace(self, loss=None)).eval_shape(params)
+
     def _on_one_shard(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
         differentiate = jax.value_and_grad(self._objective, has_aux=True)
         (loss, q), gradients = differentiate(state.params, operands, state.step)
@@ -132,6 +135,11 @@ class Step:
             return target_logits(params, plan, key, rate, self.backend, sharded)
 
         return (jax.vmap(of_one) if key.ndim else of_one)(params._replace(q_raw=None), key)
+
+
+@lru_cache(maxsize=8)
+def _jitted_init(step: Step) -> Any:
+    return jax.jit(step.optimizer().init)  # Which keeps its trace for the next run.
 
 
 @lru_cache(maxsize=8)

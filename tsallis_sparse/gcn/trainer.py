@@ -32,6 +32,7 @@ from tsallis_sparse.streams import Stream, random_stream
 
 Progress = Callable[[int, int], None]
 _NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, and for Ctrl-C.
+_WORTH_RELEASING = 1e5  # Values. For fewer it would take longer than the steps.
 _WHOLE_RUN = ("method", "preset", "standardize", "backend", "device", "shards")
 _STAGE_NAMES = [name for name in FIT_NAMES if name not in _WHOLE_RUN]
 
@@ -86,7 +87,7 @@ class Trainer:
         if features is not None:
             features = checked_features(features, self._data.num_nodes)
         params = self._run(stage.steps, *self.start(mask, labels, stage, features, models))
-        memory.release()
+        self._release_memory()
         predictor: Predictor
         if models == 1:
             predictor = Network.of(params, stage)
@@ -161,7 +162,7 @@ class Trainer:
         if stage.method.learns_q:
             params = params._replace(q_raw=raw_q(stage.q))
         # Adam starts from zeros, and making them here saves compiling a program for each.
-        shapes: Any = jax.eval_shape(step.optimizer().init, params)
+        shapes = step.optimizer_shapes(params)
         moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
         return State(params, moments, zero, Best(params, zero - 1, zero) if validates else None)
 
@@ -171,7 +172,7 @@ class Trainer:
         start = time.perf_counter()
         scan = step.compiled(length, state, operands)
         books.compile_seconds += time.perf_counter() - start
-        memory.release()
+        self._release_memory()
         usage = scan.memory_analysis()
         books.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
         total = max(self.settings.steps * self.settings.method.stages, books.steps + steps)
@@ -200,12 +201,16 @@ class Trainer:
         thinned = stage.input_dropout and stage.dropout > 0
         return first_layer_input(features, width, stage.normalize_features, sparse=thinned)
 
+    def _release_memory(self) -> None:
+        if self._data.adjacency.nnz + self._features.size > _WORTH_RELEASING:
+            memory.release()
+
     def _require_memory(
         self, features: Features, targets: int, stage: Settings, models: int = 1
     ) -> None:
         indptr, rows = self._data.adjacency.indptr, self.shards.rows
         val = self._validation_mask(stage)
-        memory.release()
+        self._release_memory()
         Workload(
             stage,
             nodes=self._data.num_nodes,

@@ -15,9 +15,9 @@ from tsallis_sparse.views.propagated import learn_view
 @method(q=0.3, whole_graph=True)
 def denoised(trainer: Trainer, data: Dataset, columns_a_class: int = 2) -> Fit:
     embedding, z = learn_embedding(trainer.graph, data.features, data.has_features)
-    view, rows = learn_view("PageRank", trainer.graph, z)
+    view = learn_view("PageRank", trainer.graph, z)[0]
     columns = columns_a_class * data.num_classes
-    view, rows = replace(view, rotation=view.rotation[:, :columns]), rows[:, :columns]
-    fit = trainer.train(data.train_mask, data.labels, features=np.ascontiguousarray(rows))
+    view = replace(view, rotation=np.ascontiguousarray(view.rotation[:, :columns]))
+    fit = trainer.train(data.train_mask, data.labels, features=view.apply(trainer.graph, z))
     assert fit.predictor is not None
     return Fit(fit.probabilities, Transformed(embedding, Transformed(view, fit.predictor)))

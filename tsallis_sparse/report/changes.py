@@ -1,4 +1,4 @@
-"""Which commits changed a benchmark: asv's step detection finds them, and a t interval sizes them."""
+"""Which commits changed a benchmark, by asv's step detection, and by how much."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec

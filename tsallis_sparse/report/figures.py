@@ -147,4 +147,6 @@ def costs(runs: pd.DataFrame) -> Plate:
         "Medians over the sweep's own runs, without compilation. Memory is the compiled step's "
         "operands and temporaries."
     )
+    if "side_by_side" in runs and runs.side_by_side.notna().any():
+        caption += " Small runs shared the cores, which makes their steps look slower."
     return plate._replace(caption=caption, figure=figure)

@@ -135,6 +135,8 @@ def _save_figure(plate: Plate, out: Path) -> str | None:
     if plate.figure is None:
         return None
     style.spell_out_missing_signs(plate.figure)
+    plate.figure.get_layout_engine().execute(plate.figure)  # type: ignore[union-attr]
+    plate.figure.set_layout_engine(None)  # Or each file would lay it out again, and draw it twice.
     plate.figure.savefig(out / f"{plate.name}.pdf", metadata={"CreationDate": None})
     plate.figure.savefig(png := out / f"{plate.name}.png", dpi=130)
     return base64.b64encode(png.read_bytes()).decode()

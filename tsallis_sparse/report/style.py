@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,10 +57,12 @@ def panels(titles: list[str], columns: int, **sharing: Any) -> tuple[Figure, lis
 
 def is_drawable(text: str) -> bool:
     """Whether the font has every sign. It would draw the others as boxes."""
-    signs = font_manager.get_font(
-        font_manager.findfont(font_manager.FontProperties())
-    ).get_charmap()
-    return all(ord(sign) in signs for sign in text.replace("\n", ""))
+    return all(ord(sign) in _font_signs() for sign in text.replace("\n", ""))
+
+
+@cache
+def _font_signs() -> dict[int, int]:
+    return font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
 
 
 def spell_out_missing_signs(figure: Figure) -> None:

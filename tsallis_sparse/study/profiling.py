@@ -78,12 +78,12 @@ def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[s
     first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
     sources = hops[0].to_next.shape[1]
     # A product takes three passes: forward, and the gradients of its weights and of its input.
-    # The first needs no gradient of its input, but is computed again rather than stored.
+    # The first needs no gradient of its input, and need not be computed again.
     if isinstance(inputs, SparseInputs):
         weights = jax.tree.leaves((inputs.spread.weights, inputs.features.weights))
         multiply_adds = sum(w.size for w in weights) / shards * first.size / first.shape[-2]
     else:
-        multiply_adds = (3 if later else 2) * sources * first.size
+        multiply_adds = 2 * sources * first.size
     # Operands are read once. What passes between stages is written and read, in each direction.
     moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards + 6 * first.nbytes
     for hop, w in zip(hops, later, strict=False):

@@ -2,8 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import fields
+from functools import partial
+from operator import call
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ import numpy as np
 
 from tsallis_sparse.checks import check_count
 from tsallis_sparse.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
+from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.functions import named
 from tsallis_sparse.methods import find_method
@@ -19,8 +23,11 @@ from tsallis_sparse.settings import DECLARED, refuse_others, takes_settings
 from tsallis_sparse.study.runs import FAILURES, Run, digest_function
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record, Store
+from tsallis_sparse.threads import ahead_map, usable_cores
 
 MAX_RUNS = 200_000  # A grid is checked, and held in memory, before its first run.
+_SMALL_WORK = 3e8  # About 1,500 nodes of the standard experiment.
+_SIDE_BY_SIDE = 3  # Threads. More would only wait for the interpreter.
 AXES = [name for name in DECLARED if name != "seed"]
 _MODEL_NAMES = [field.name for field in fields(BlockModel)]
 
@@ -108,20 +115,47 @@ def run_all(
 ) -> list[Record]:
     """`done` hears of each run that the store did not hold at the start."""
     records = dict(store.records)  # A line deleted meanwhile is for the next sweep to run again.
-    for group in _by_graph([run for run in runs if run.key not in records]):
+    pending = [run for run in runs if run.key not in records]
+    for is_small, span in itertools.groupby(pending, _is_small):
+        batch = list(span)
+        shares = is_small and len(batch) > _SIDE_BY_SIDE and usable_cores() > 1
+        with closing(ahead_map(call, _jobs(batch, store), _SIDE_BY_SIDE * shares)) as made:
+            for run, record in zip(batch, made, strict=True):
+                records[run.key] = store.add(record | {"side_by_side": True} if shares else record)
+                done(run)
+    return [records[run.key] for run in runs]
+
+
+def _jobs(runs: list[Run], store: Store) -> Iterator[Callable[[], Record]]:
+    """For each run, what makes its record. A graph is built once, when it is first needed."""
+    for group in _by_graph(runs):
         graph = None
         for run in group:
-            store.refresh()
-            if (record := store.records.get(run.key)) is None:
-                try:
-                    graph = graph or run.source.build(run.settings)
-                    record = run.execute(run.task(graph))[0]
-                except FAILURES as error:
-                    record = run.failure(error)
-                record = store.add(record)
-            records[run.key] = record
-            done(run)
-    return [records[run.key] for run in runs]
+            if run.key in store.records:  # Another sweep has made it meanwhile.
+                yield store.records[run.key].copy
+                continue
+            try:
+                graph = graph or run.source.build(run.settings)
+            except FAILURES as error:
+                yield run.failure(error).copy
+            else:
+                yield partial(_record, run, graph)
+
+
+def _record(run: Run, graph: Dataset) -> Record:
+    try:
+        return run.execute(run.task(graph))[0]
+    except FAILURES as error:
+        return run.failure(error)
+
+
+def _is_small(run: Run) -> bool:
+    """Whether its steps use one core, and take about as long as the Python around them."""
+    settings, shape = run.settings, run.described
+    widths = settings.hidden * (shape["features"] + shape["classes"]) * settings.layers
+    is_ours = settings.method.is_built_in and settings.method.is_plain and settings.loss is None
+    is_local = settings.device == "cpu" and settings.shards == 1
+    return is_ours and is_local and shape["nodes"] * widths * settings.steps <= _SMALL_WORK
 
 
 def _applicable(given: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,10 @@ namespace {
 
 constexpr int kMaxVectors = 4, kWideVectors = 8;              // A row's sums in registers at once.
 constexpr Index kPrefetchDistance = 256, kWideDistance = 16;  // In entries.
-constexpr Index kCachedBytes = 1 << 20;  // Prefetching an operand this small only costs.
+
+// Prefetching an operand this small only costs. Rows of several cache lines keep enough loads in
+// flight by themselves to hide the last-level cache too.
+INLINE Index cached_bytes(Index width) { return width >= 4 * kLineFloats ? 1 << 22 : 1 << 20; }
 
 // A row of the product is Count vectors. The last vector is moved back to end with the row, and
 // overlaps its neighbour, so that any width works with no mask.
@@ -84,7 +87,7 @@ void spmm_rows(const Spmm& p, Index begin, Index end) {
 
 void spmm(const Spmm& p, Index begin, Index end) {
   // The last rows have no entries ahead of them to prefetch.
-  Index split = p.columns * p.width * Index{sizeof(float)} > kCachedBytes ? end : begin;
+  Index split = p.columns * p.width * Index{sizeof(float)} > cached_bytes(p.width) ? end : begin;
   while (split > begin && p.indptr[split] + kPrefetchDistance > p.entries) --split;
   spmm_rows<kLanes, true>(p, begin, split);
   spmm_rows<kLanes, false>(p, split, end);
