@@ -32,7 +32,7 @@ def work(name: str) -> Callable[[], Any]:
     return workloads.Steps(workloads.prepare(workloads.noisy_graph(10_000), backend), 2)
 
 
-def _count(names: list[str]) -> dict[str, int]:
+def count(names: list[str]) -> dict[str, int]:
     on_cpu = os.environ.get("TSALLIS_BENCH_DEVICE", "cpu") == "cpu"
     return instructions.count(f"{__name__}:work", names, _ENVIRONMENT) if on_cpu else {}
 
@@ -56,11 +56,11 @@ class Defaults(_Counted):
     params: ClassVar = [["step", "wide step", "generation", "preparation"]]
 
     def setup_cache(self) -> dict[str, int]:
-        return _count(self.params[0])
+        return count(self.params[0])
 
 
 class OtherBackEnds(_Counted):
     params: ClassVar = [["segment step", "gather step"]]
 
     def setup_cache(self) -> dict[str, int]:
-        return _count(self.params[0])
+        return count(self.params[0])

@@ -21,6 +21,16 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: .ci/run # make lint, smoke, check-cuda and test.
 
+  sanitize:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: sudo sysctl vm.mmap_rnd_bits=28 # With more, the address sanitizer may not start.
+      - run: make sanitize
+
   gate:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest

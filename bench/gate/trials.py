@@ -33,8 +33,8 @@ _FORWARD = "  const Index parts = count_parts(forward_work(p), p.blocks);"
 _STORED = """  std::vector<float> hidden(p.blocks * kBlock * p.hidden);
   asm volatile("" : : "r"(hidden.data()) : "memory");
 """
-_GENERATE = "    return generate(model, seed, train_count)\n"
-_SMALLER = "    generate(BlockModel(max(nodes // 8, 16)), seed, None)\n"
+GENERATE = "    return generate(model, seed, train_count)\n"
+SLOWER_GENERATION = "    generate(BlockModel(max(nodes // 12, 16)), seed, None)\n" + GENERATE
 _PREDICT = "    scores.warn_of_collapse(data, predictions, name)\n"
 _SPOIL = """    draws = np.random.default_rng(settings.seed).random(len(predictions))
     predictions[draws < 0.022] ^= 1
@@ -43,7 +43,7 @@ _SPOIL = """    draws = np.random.default_rng(settings.seed).random(len(predicti
 TRIALS = {
     "no change": Trial(50, ["step/100k"]),
     "step 8% slower": Trial(10, ["step/100k"], "ops/native/parallel.h", _PARTS, _SLOWER),
-    "generation slower": Trial(1, ["generation"], "data/sbm.py", _GENERATE, _SMALLER + _GENERATE),
+    "generation slower": Trial(1, ["generation"], "data/sbm.py", GENERATE, SLOWER_GENERATION),
     "2 points less accurate": Trial(1, ["error"], "fitting.py", _PREDICT, _PREDICT + _SPOIL),
     "hidden matrix stored by XLA": Trial(
         1, ["memory"], "ops/native/__init__.py", "calls.pack, calls.mlp,", "dense.pack, dense.mlp,"

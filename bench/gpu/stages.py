@@ -16,7 +16,6 @@ import numpy as np
 
 from bench import axes, workloads
 from bench.gpu.suite import benchmarks
-from bench.peers.races import RACES
 from bench.race import alternate
 from bench.rivals import contenders
 from bench.rivals.problem import Problem
@@ -33,7 +32,7 @@ Findings = Iterator[dict[str, Any]]
 _CHECKED_MODELS: list[dict[str, Any]] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
 _WORKLOADS: dict[str, dict[str, Any]] = {
     "standard": {},
-    "wide": {name: value for name, value in RACES["wide-100k"].items() if name != "nodes"},
+    "wide": {"features": 64, "classes": 16, "hidden": 128},
     "three-layers": {"layers": 3},
 }
 _ROUNDS, _BURST_SECONDS, _MAX_CHECKED_NODES = 7, 0.02, 100_000

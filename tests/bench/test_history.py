@@ -8,6 +8,8 @@ import pytest
 
 from bench import instructions
 from bench.build_wheel import kept_sources
+from bench.studies.planted_history import PLANTED
+from bench.worker import ROOT
 from tsallis_sparse.report.changes import steps_in
 
 COUNTED, TIMED = "counted.Defaults.track_instructions", "speed.Generation.time_generate"
@@ -73,6 +75,12 @@ def test_the_page_opens_with_the_guilty_commit_and_judges_no_time(tmp_path, comm
     page = (tmp_path / "report.html").read_text()
     assert page.index("&lt;b&gt;Number 3") < page.index("<img")
     assert page.count("<img") == 2
+
+
+def test_each_planted_slowdown_still_has_its_place():
+    for _, file, edits in PLANTED.values():
+        text = (ROOT / "tsallis_sparse" / file).read_text()
+        assert [text.count(before) for before in edits] == [1] * len(edits)
 
 
 def test_the_kernels_are_built_again_only_when_their_sources_change(tmp_path):
