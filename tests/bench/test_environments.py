@@ -1,6 +1,7 @@
 """What asv and make would install, for each Python and device."""
 
 import subprocess
+import tomllib
 
 import pytest
 from asv import config, environment
@@ -20,6 +21,11 @@ def test_each_python_gets_one_jax_that_it_can_install(file, pins):
     for python, pin in pins.items():
         matrix = environment.iter_matrix("virtualenv", [python], settings)
         assert [entry["req", "jax"] for entry in matrix] == [pin]
+
+
+def test_asv_finds_no_marker_to_ignore():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert ";" not in "".join(project["build-system"]["requires"])
 
 
 @pytest.fixture
