@@ -137,3 +137,11 @@ def test_train_then_predict_under_the_user_s_names(command, tmp_path, monkeypatc
         "predict", "a/model.npz", *graph, "--label-column", "none", "--feature-columns", "a,b"
     )
     assert (status, "lacks 'c', 'd'" in errors) == (2, True)
+
+
+@pytest.mark.parametrize("method", ["learned-q", "co-teaching", "denoised", "belief", "auto"])
+def test_models_of_format_1_give_the_answers_that_they_gave(method, request):
+    """Users have such files, so these are never made again."""
+    folder = request.path.parent / "format-1"
+    answers = ts.load_model(folder / f"{method}.npz").predict(ts.sbm(80))
+    assert_close(answers, np.load(folder / "answers.npz")[method], 1e-3)

@@ -56,5 +56,5 @@ def warn_of_collapse(data: Dataset, predictions: np.ndarray, method: str) -> Non
         warn(
             f"{method} never predicts {never.sum()} of the {data.num_classes} classes, which hold "
             f"{share:.0%} of the training labels; "
-            "try a higher q, less weight decay, or another method"
+            "try less weight decay, a higher q if the method has one, or another method"
         )

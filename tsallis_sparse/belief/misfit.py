@@ -17,6 +17,7 @@ _SAMPLE = 20_000  # Edges.
 # Generated graphs, even with power-law degrees, reach about 1.1 and 0.02.
 _MOST_TRIANGLES = 1.5
 _MOST_LIKENESS = 0.05
+_FEWEST_A_CLASS = 5
 _NEAR_CHANCE = 0.8  # Of the share of the labels that guessing would contradict.
 
 
@@ -30,6 +31,8 @@ def misfits(
     disputed = np.mean((beliefs[labelled] / model.flips.T[labels]).argmax(axis=1) != labels)
     if disputed > _NEAR_CHANCE * (1 - np.sum((np.bincount(labels) / len(labels)) ** 2)):
         found.append(f"it contradicts {disputed:.0%} of the labels, nearly as guessing would")
+    elif len(labels) < _FEWEST_A_CLASS * len(model.flips):  # They would agree with any model.
+        found.append(f"{len(labels)} labels are too few to tell, for {len(model.flips)} classes")
     return found
 
 

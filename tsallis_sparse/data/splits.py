@@ -100,6 +100,8 @@ def _part(match: re.Match[str]) -> Part:
 
 
 def _check_part(rule: str, name: str, size: int, left: int) -> None:
+    if size > left:
+        raise ValueError(f"split {rule} needs {size:,} {name} nodes, and only {left:,} are left")
     check_count(f"the number of {name} nodes of split {rule}", size, int(name == "training"), left)
 
 

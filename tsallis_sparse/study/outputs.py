@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.files import staged
+from tsallis_sparse.files import check_writable, staged
 from tsallis_sparse.fitting import Result
 from tsallis_sparse.ops.normalized import Normalized
 from tsallis_sparse.scores import by_class
@@ -35,6 +35,13 @@ def rank_suspects(data: Dataset, result: Result) -> tuple[np.ndarray, np.ndarray
     suspicion = (1 + scores.max(axis=1, initial=0) - support) / 2
     order = np.argsort(-suspicion, kind="stable")
     return nodes[order], suspicion[order], scores.argmax(axis=1)[order]
+
+
+def check_other_than_training(folder: Path) -> None:
+    """For the other commands, whose files have the same names."""
+    if (folder / "record.json").exists():
+        raise ValueError(f"{folder} holds the results of train, which would be lost; name another")
+    check_writable(folder)
 
 
 def write_outputs(folder: Path, data: Dataset, result: Result, record: Record) -> list[Path]:

@@ -187,3 +187,27 @@ def test_files_past_the_memory(arrays, tmp_path, monkeypatch):
     for name in ("g.npz", "g.txt"):
         with pytest.raises(ValueError, match=f"{name}: .* GB of memory"):
             read_file(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ({"y": np.arange(9)}, "9 classes for 9 nodes"),
+        ({"y": np.arange(9) % 2 - 100}, "--unlabelled=-100"),
+        ({"edges": [[1, 1], [2, 2], [3, 3]]}, "only self loops"),
+        ({"weight": 1.0}, "weight"),
+        ({"class_names": "abc"}, "out of range"),
+        ({"train_mask": np.zeros((9, 0), bool)}, "train_mask is empty"),
+    ],
+)
+def test_arrays_that_cannot_be_right_are_refused(tmp_path, wrong, cause):
+    right = {"edges": [[0, 1], [1, 2], [2, 3]], "y": np.arange(9) % 2}
+    np.savez(tmp_path / "g.npz", **right | wrong)
+    with pytest.raises(ValueError, match=cause):
+        ts.load(tmp_path / "g.npz")
+
+
+def test_a_named_class_can_mean_no_label(tmp_path):
+    arrays = {"edges": [[0, 1]] * 3, "y": np.arange(30) % 3, "class_names": ["a", "b", "unknown"]}
+    np.savez(tmp_path / "g.npz", **arrays)
+    assert list(ts.load(tmp_path / "g.npz", unlabelled=["unknown"]).labels[:3]) == [0, 1, -1]

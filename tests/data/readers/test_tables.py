@@ -74,7 +74,6 @@ def test_edge_lists(sample, files, tool):
 NODE_TABLES = {
     "pandas' index": lambda n: n.to_csv(),
     "pandas' index as the id": lambda n: n.set_index("id").rename_axis(None).to_csv(),
-    "pandas' index before any name": lambda n: n.rename(columns={"id": "who"}).to_csv(),
     "pandas' default names": lambda n: n.set_axis(range(4), axis=1),
     "R's write.table": r_table,
     "R's row names as the id": lambda n: n.set_index("id").to_csv(sep="\t", index_label=False),
@@ -82,7 +81,6 @@ NODE_TABLES = {
     "any name last": lambda n: n[["id", "f1", "f2"]].assign(tree=n.label),
     "no header, label last": lambda n: bare(n[["id", "f1", "f2", "label"]]),
     "pandas' index, no header": lambda n: n.to_csv(header=False),
-    "a lone mask": lambda n: n.assign(test_mask=n.id % 2),
     "id last": lambda n: n[["label", "f1", "f2", "id"]],
     "MUSAE GitHub": lambda n: n.assign(label="user" + n.id.astype(str), ml_target=n.label).rename(
         columns={"label": "name"}
@@ -200,7 +198,6 @@ def test_doubts_about_a_right_reading(sample, files, change, doubt):
     ("change", "doubt"),
     [
         (lambda n: n.assign(label=TREES[n.label], code=n.label), "follow from column 'code'"),
-        (lambda n: pd.get_dummies(n[["id"]].assign(tree=n.label), columns=["tree"]), "follow from"),
         (lambda n: n.assign(label=n.id % 30), "30 classes for 48 nodes"),
         (lambda n: n.assign(label=1), "1 classes"),
         (
@@ -303,3 +300,57 @@ def test_a_table_of_labels(files, text):
 def test_a_bad_table_of_labels(files, row, cause):
     with pytest.raises(ValueError, match=f"line 3: .* is {cause}"):
         read_labels(files(f"id,label\nx,a\n{row}\n")[0], np.array(["x", "y"], object), ["a", "b"])
+
+
+def test_endpoints_are_not_taken_from_a_column_of_ratings(sample, files):
+    edges = sample.edges.set_axis(["user1", "user2"], axis=1)
+    edges.insert(0, "rating", np.arange(120) % 4 + 1)
+    sample.check(ts.load(*files(edges), weight_column="none"))
+    with pytest.warns(UserWarning, match="pass --edge-columns who,whom"):
+        ts.load(*files(edges.set_axis(["rating", "who", "whom"], axis=1)), weight_column="none")
+
+
+@pytest.mark.parametrize(
+    ("first", "last"), [("rooms", "outcome"), ("label", "class"), ("noisy_label", "true_label")]
+)
+def test_a_second_column_that_could_be_the_labels_is_named(sample, files, first, last):
+    nodes = sample.nodes.rename(columns={"label": first}).assign(**{last: np.arange(48) % 4})
+    with pytest.warns(UserWarning, match=f"from column '{first}', not column '{last}'"):
+        ts.load(*files(nodes=nodes))
+
+
+def test_dummies_of_any_name_are_one_hot_labels(sample, files):
+    nodes = pd.get_dummies(sample.nodes.rename(columns={"label": "genre"}), columns=["genre"])
+    with pytest.warns(UserWarning, match="taken for one-hot labels"):
+        sample.check(ts.load(*files(nodes=nodes)))
+
+
+def test_an_index_that_matches_as_well_as_an_unlikely_column_is_named(sample, files):
+    with pytest.warns(UserWarning, match="--id-column settles it"):
+        sample.check(ts.load(*files(nodes=sample.nodes.rename(columns={"id": "who"}).to_csv())))
+
+
+def test_a_lone_mask_is_named(sample, files):
+    with pytest.warns(UserWarning, match="no column says train"):
+        sample.check(ts.load(*files(nodes=sample.nodes.assign(test_mask=np.arange(48) % 2))))
+
+
+@pytest.mark.parametrize("name", ["{}Mask", "in_{}"])
+def test_masks_and_row_numbers_of_other_spellings_are_no_features(sample, files, name):
+    nodes = sample.nodes.assign(**{name.format(part): part == PARTS for part in set(PARTS)})
+    nodes.insert(0, "X", range(1, 49))
+    sample.check(data := ts.load(*files(nodes=nodes)))
+    assert data.train_mask.sum() == 24
+
+
+@pytest.mark.parametrize("label", [None, ""])
+def test_predicting_needs_no_labels_and_spares_a_training_folder(sample, files, command, label):
+    nodes = sample.nodes.assign(f1=np.arange(48) % 2)
+    edges, table = files(nodes=nodes)
+    graph, out = ["--graph", edges, "--node-table", table], edges.parent
+    assert command("train", *graph, "--steps", 2, "--out", out / "model")[0] == 0
+    files(nodes=nodes.drop(columns="label") if label is None else nodes.assign(label=label))
+    assert command("predict", out / "model", *graph, "--out", out / "model")[0] == 2
+    assert command("predict", out / "model", *graph, "--out", out / "new")[0] == 0
+    old, new = (pd.read_csv(out / name / "predictions.csv") for name in ("model", "new"))
+    assert list(old.confidence) == list(new.confidence)

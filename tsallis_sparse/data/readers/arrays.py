@@ -40,8 +40,11 @@ def from_arrays(arrays: Arrays, unlabelled: Sequence[str], **parts: Any) -> dict
     if parts.get("features") is None:
         parts["features"] = arrays.take(*FEATURES)
     if (labels := arrays.take(*LABELS)) is not None:
-        parts["labels"] = _labels(np.asarray(labels), unlabelled)
-        if parts.get("class_names") is None:
+        names = parts.get("class_names")
+        marked = [] if names is None else np.flatnonzero(np.isin(names, unlabelled))
+        parts["labels"] = _labels(np.asarray(labels), [*unlabelled, *map(str, marked)])
+        _check_classes(arrays.source, parts["labels"])
+        if names is None:
             _doubt_empty_classes(arrays.source, parts["labels"])
     sized = (parts.get(name) for name in ("labels", "features", "adjacency"))
     if not (shape := next((np.shape(array) for array in sized if array is not None), ())):
@@ -65,9 +68,11 @@ def _edges(arrays: Arrays, nodes: int) -> Any:
         ends = ends.T
     if not ends.size:
         warn(f"{arrays.source}: {name} is empty")
+    elif (ends[0] == ends[1]).all():
+        raise ValueError(f"no edge is left: {name} holds only self loops")
     name = arrays.find(*WEIGHTS)
     weights = arrays.take(*WEIGHTS)
-    if name == "weight" and len(weights) == nodes != ends.shape[1]:  # The nodes' own.
+    if name == "weight" and np.shape(weights)[:1] == (nodes,) != ends.shape[1:]:  # The nodes' own.
         arrays.unused.append(name)
         weights = None
     return edge_entries(ends[0], ends[1], weights, nodes)
@@ -91,6 +96,16 @@ def _labels(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
     return labels.astype(np.int64)
 
 
+def _check_classes(source: str, labels: np.ndarray) -> None:
+    if (lowest := labels.min(initial=0)) < UNLABELLED:
+        raise ValueError(f"label {lowest} is no class; for no label, pass --unlabelled={lowest}")
+    classes = len(np.unique(labels[labels >= 0]))
+    if classes > max(4, 0.8 * len(labels)):
+        raise ValueError(f"{classes:,} classes for {len(labels):,} nodes cannot be labels")
+    if classes == 1:
+        warn(f"{source}: all labels are of one class")
+
+
 def _doubt_empty_classes(source: str, labels: np.ndarray) -> None:
     used = np.unique(labels[labels >= 0])
     if len(used) and (empty := used[-1] + 1 - len(used)):
@@ -109,6 +124,8 @@ def _masks(arrays: Arrays, nodes: int) -> dict[str, np.ndarray]:
     masks = {}
     for part, name in named.items() if "train" in named else ():
         given = np.asarray(arrays.take(name))
+        if given.ndim > 1 and not given.size:
+            raise ValueError(f"{name} is empty: its shape is {given.shape}")
         is_mask = "mask" in name or name.startswith("is_") or given.dtype == bool
         is_mask |= given.shape == (nodes,) and nodes > 2 and given.max() == 1
         if is_mask and given.ndim == 2:

@@ -24,6 +24,7 @@ class Choices:
     node_header: bool | None = None
     absent_nodes: str | None = None
     unlabelled: Any = ()
+    model_width: int | None = None  # To predict: so many features, and labels are not needed.
 
     def __post_init__(self) -> None:
         if self.absent_nodes is not None:

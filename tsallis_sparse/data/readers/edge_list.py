@@ -82,7 +82,8 @@ def _has_header(edges: Table, nodes: Table | None, ids: Any, chosen: Choices) ->
     if first[0] == "0" and counts(first):  # What pandas calls columns that have no name.
         if nodes is not None and nodes.names[:1] == ["0"]:
             return True
-        if edges.notes[0] == "commas" and (nodes is None or nodes.names):
+        like_nodes = nodes is not None and nodes.names and nodes.notes[0] == edges.notes[0]
+        if like_nodes or (edges.notes[0] == "commas" and (nodes is None or nodes.names)):
             doubt = f"the first row, {','.join(first)}, is read as an edge, but may be a header"
             edges.doubts.append(f"{doubt}, as pandas writes it; --edge-header yes or no settles it")
     if all(map(is_number, ends)):
@@ -110,6 +111,13 @@ def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
         found = (positions(ids, edges.columns[c][:100_000].unique()) >= 0 for c in columns)
         if len(ends := [c for c, f in zip(columns, found, strict=True) if f.mean() > 0.9]) == 2:
             return ends
+        worded = [c for c in edges.named_like(_EDGE_WORD) if c in ends]
+        if len(worded := [c for c in worded if c not in edges.named_like(_ROW_ID)]) == 2:
+            return worded
+        spread = {c: len(edges.columns[c][:100_000].unique()) for c in ends}
+        if len(ends) > 2 and 4 * spread[ends[0]] < min(spread[ends[1]], spread[ends[2]]):
+            flag = f"--edge-columns {edges.spelled(*ends[1:3])}"
+            edges.doubts.append(f"{edges.title(ends[0])} has few values; if no ids, pass {flag}")
         if len(ends) == 3 and not edges.names and len(edges.lines) > 9 and edges.numbers_rows(0):
             edges.doubts.append("column 1 may only number the rows; if so, pass --edge-columns 2,3")
     if misplaced := sorted({*named} - {first, first + 1}):

@@ -18,6 +18,7 @@ from tsallis_sparse.data.readers.words import BOOLEANS, MISSING, brief, is_numbe
 _SURE = "label|class|target"
 _HINT = r"(.*[ _.-])?(class|category|community|group|cluster|type|subject|topic)([ _.-]?id)?"
 _ONE_HOT = r"(class|target|category|y)([ _.-].+|\d+)|label.+"
+_FEW_COLUMNS = 4  # More columns of few values are features, such as counts.
 _FEW = 20  # So many classes are never too many, unless each node has its own.
 
 
@@ -27,9 +28,11 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
         return nodes.select([chosen.label_column])[:1]
     block = [c for c in nodes.named_like(_ONE_HOT) if _is_binary(nodes, c)]
     block = block if len(block) > 1 else []
-    beside_x = nodes.named_like("y") if nodes.named_like("x") else []  # A coordinate.
-    named = [*nodes.named_like(_SURE), *nodes.named_like(words.LABEL)]
+    beside_x = nodes.named_like("x|y") if nodes.named_like("x") else []  # Coordinates.
+    named = [*dict.fromkeys([*nodes.named_like(_SURE), *nodes.named_like(words.LABEL)])]
     named = [c for c in named if c in free and c not in block + beside_x]
+    if chosen.model_width is not None and len(free) <= chosen.model_width:
+        return named[:1]
     if chosen.label_column == "none":
         return named[:1] or block
     if not free:
@@ -37,11 +40,16 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
     first, fits = free[0], _has_few_values(nodes, free[0])
     sure = [c for c in named if matches(_SURE, nodes.names[c])]
     if sure := [c for c in sure if not _is_one_a_node(nodes, _values(nodes, c))]:  # As in Gephi.
+        _doubt_choice(nodes, sure[0], sure[1:])
         return sure[:1]
     if block and (first in block or not fits):
         return block
     listed = set(nodes.select(chosen.feature_columns or ()))
     others = [c for c in free if c not in listed and _has_few_values(nodes, c, 2)]
+    if not named and _are_dummies(nodes, others):
+        guess = f"{nodes.title(*others)} are taken for one-hot labels"
+        nodes.doubts.append(f"{guess}; if they are not, pass --label-column")
+        return others
     hinted = sorted({*nodes.named_like(_HINT)} & {*others})
     texts = [c for c in others if _is_text(nodes, c)]
     # The first of many columns of zeros and ones is a word's, as in the LINQS files.
@@ -57,6 +65,8 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
     else:
         found = [*texts, first] if fits and not is_word else hinted or texts or others
         rivals = [] if hinted or texts else named or [first] * (found != free[-1:])
+    if chosen.model_width is not None:
+        return found[:1]
     if not found:
         many = f"{len(_values(nodes, first)):,} different values in {len(nodes.lines):,} rows"
         problem = f"no column has few values, as labels do: {nodes.title(first)} has {many}"
@@ -64,10 +74,26 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
     if len(found) > 1:
         problem = f"the labels could be in any of {nodes.title(*found)}"
         nodes.ask(problem, f"--label-column {nodes.spelled(found[0])}")
-    elif rivals:
-        taken = f"the labels are taken from {nodes.title(*found)}, not {nodes.title(rivals[0])}"
-        nodes.doubts.append(f"{taken}; --label-column settles it")
+    else:
+        rest = [c for c in others if c not in found + beside_x and not _is_binary(nodes, c)]
+        is_a_guess = nodes.names and found[0] not in named + hinted and len(rest) < _FEW_COLUMNS
+        unsure = rest if is_a_guess else [c for c in rest if c in named]
+        _doubt_choice(nodes, found[0], rivals or unsure)
     return found[:1]
+
+
+def _doubt_choice(nodes: Table, taken: int, rivals: list[int]) -> None:
+    if rivals:
+        choice = f"the labels are taken from {nodes.title(taken)}, not {nodes.title(rivals[0])}"
+        nodes.doubts.append(f"{choice}; --label-column settles it")
+
+
+def _are_dummies(nodes: Table, columns: list[int]) -> bool:
+    """As pandas' get_dummies writes them: one prefix, and one column set in each row."""
+    if len(columns) < 2 or not nodes.names or not all(_is_binary(nodes, c) for c in columns):
+        return False
+    prefixes = {nodes.names[column].partition("_")[0] for column in columns}
+    return len(prefixes) == 1 and bool((nodes.numbers(columns).sum(axis=1) <= 1).all())
 
 
 def _values(nodes: Table, column: int) -> pa.Array:

@@ -38,12 +38,13 @@ def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> dict[str, Any]:
     split, parts = _split(nodes, chosen, [c for c in range(nodes.width) if c not in (ids, *taken)])
     used, spare = {ids, *(split if parts else ())}, {ids, *split, *nodes.named_like(_MASK)}
     spare |= {0} if ids == 1 and not nodes.names and nodes.numbers_rows(0) else set()
+    spare |= {0} if 0 in nodes.named_like("X|row|n[or]\\.?") and nodes.numbers_rows(0) else set()
     for column in {*nodes.named_like(_LIKE_AN_ID)} - {ids}:
         is_named = nodes.names[column] or not column or nodes.numbers_rows(column)
         spare |= {column} if is_named and _is_unique(nodes, column) else set()
     free = [column for column in range(nodes.width) if column not in spare]
     labels = label_columns(nodes, free, chosen)
-    if chosen.label_column != "none":
+    if chosen.label_column != "none" and chosen.model_width is None:
         nodes.notes.append(f"labels in {nodes.title(*labels)}")
         parts |= read_classes(nodes, labels, chosen.marks)
         used |= {*labels}
@@ -112,7 +113,8 @@ def _id_column(nodes: Table, edges: Table) -> int:
     best = (exact or close)[0]
     if scores[best] < 1 and not _is_unique(nodes, best):
         raise nodes.error(f"no column holds the ids that {edges.path} uses; add one")
-    rivals = [c for c in close if c not in index and (c in exact or c in named)]
+    is_a_guess = nodes.names and best not in nodes.named_like(_LIKE_AN_ID)
+    rivals = [c for c in close if (is_a_guess or c not in index) and (c in exact or c in named)]
     if rivals := [c for c in rivals if nodes.columns[c] != nodes.columns[best]]:
         taken = f"the ids are taken from {nodes.title(best)}, not {nodes.title(*rivals)}"
         nodes.doubts.append(f"{taken}, which the edges match too; --id-column settles it")
@@ -152,9 +154,13 @@ def _split(nodes: Table, chosen: Choices, free: list[int]) -> tuple[list[int], d
             return [], {}
         masks = dict(zip(parts, values.T == 1, strict=True))
     else:
+        if stray := [c for c in parts.values() if nodes.names[c].lower() not in SPLITS]:
+            problem = f"{nodes.title(*stray)} may be part of a split, but no column says train"
+            nodes.doubts.append(f"{problem}; add one, or pass --split-column none")
         return [], {}
     if not np.any(masks.get("train", False)):
-        raise nodes.error(f"the training set is empty: no row of {nodes.title(*read)} says train")
+        problem = f"the training set is empty: no row of {nodes.title(*read)} says train"
+        raise nodes.error(f"{problem}, 1 or True; mend that, or pass --split-column none")
     nodes.notes.append(f"the split in {nodes.title(*read)}")
     return read, {f"{part}_mask": mask for part, mask in masks.items()}
 

@@ -89,4 +89,4 @@ def _names(arrays: Arrays, key: str) -> np.ndarray | None:
             raise
         arrays.unused.append(key)
         return None
-    return None if names is None else names.astype(str)
+    return None if names is None else np.atleast_1d(names).astype(str)

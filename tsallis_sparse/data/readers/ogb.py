@@ -10,7 +10,7 @@ import numpy as np
 from tsallis_sparse.data.readers.arrays import Arrays, from_arrays
 from tsallis_sparse.data.readers.files import blaming, read_bytes
 from tsallis_sparse.memory import require
-from tsallis_sparse.messages import note
+from tsallis_sparse.messages import note, warn
 
 _NAMES = {"edge": "edges", "node-feat": "node_feat", "node-label": "node_label"}
 _SIZES = {"num-node-list": ("node_label", "node_feat"), "num-edge-list": ("edges",)}
@@ -33,6 +33,8 @@ def read_ogb(raw: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
     if splits := sorted((raw.resolve().parent / "split").glob("*/train.csv*")):
         note(f"{raw}: the split {splits[0].parent.name!r} is used, of {len(splits)}")
         files += sorted(splits[0].parent.glob("*.csv*"))
+    elif any((raw.resolve().parent / "split").glob("*/*")):
+        warn(f"{raw}: its split has no train.csv.gz, and is not used")
     stems = {path.name.partition(".")[0]: path for path in files}
     paths = {_NAMES.get(stem, stem): path for stem, path in stems.items()}
     sizes = {name: _numbers(paths.pop(name), np.int64) for name in _SIZES if name in paths}

@@ -33,6 +33,6 @@ def brief(text: str) -> str:
 
 def split_named(name: str) -> str | None:
     """The part of the split that a name such as valid_mask, is_test or idx_train stands for."""
-    return SPLITS.get(
-        re.sub(r"^(is|mask|idx)_|[_.](masks?(_0)?|idx|index|indices|ids|set)$", "", name.lower())
-    )
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    affixes = r"^(is|in|mask|idx)[_. ]|[_. ](masks?(_0)?|idx|index|indices|ids|set)$"
+    return SPLITS.get(re.sub(affixes, "", name))
