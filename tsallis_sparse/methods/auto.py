@@ -14,6 +14,8 @@ from tsallis_sparse.views.embedding import learn_embedding
 from tsallis_sparse.views.folds import clearly_beats, describe_folds, draw_folds
 from tsallis_sparse.views.pool import Pool
 
+_MOSTLY = 0.75
+
 
 @method(whole_graph=True)
 def auto(
@@ -42,13 +44,15 @@ def auto(
         except TooLargeError:
             chose = f"{mixture.details['chose']}; belief propagation does not fit in memory"
             return mixture._replace(details={"chose": chose})
-        # Where a block model fits, nothing does better, so a tie goes to it.
-        guesses = pool.held_out_guesses(), found.guesses[pool.held_out]
-        if (
-            found.doubts
-            or not found.converged
-            or clearly_beats(*guesses, data.labels[pool.held_out])
-        ):
+        guesses = found.guesses[pool.held_out], pool.held_out_guesses(), data.labels[pool.held_out]
+        if found.doubts or not found.converged or not _holds_its_own(*guesses):
             return mixture
         chose = f"belief propagation, since a block model fits the graph and {judges}"
         return trainer.apply(found.predictor, chose=chose, estimated_noise=found.estimated_noise)
+
+
+def _holds_its_own(beliefs: np.ndarray, mixture: np.ndarray, labels: np.ndarray) -> bool:
+    """Nothing beats a block model that fits, so it may trail by luck where little is at stake."""
+    if np.sum(beliefs == mixture) >= _MOSTLY * len(labels):
+        return not clearly_beats(mixture, beliefs, labels)
+    return bool(np.sum(beliefs == labels) > np.sum(mixture == labels))
