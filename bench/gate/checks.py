@@ -18,7 +18,7 @@ from bench.gate.verdicts import Finding
 from bench.race import alternate
 from bench.worker import ROOT, Worker, WorkerError
 
-TIMES = {  # A method of the probe, and its arguments.
+TIMES: dict[str, Any] = {  # A method of the probe, and its arguments.
     "step/600": ("load_step", 600, "auto"),
     "step/100k": ("load_step", 100_000, "auto"),
     "step/1m": ("load_step", 1_000_000, "auto"),
@@ -28,7 +28,7 @@ TIMES = {  # A method of the probe, and its arguments.
     "preparation": ("load_preparation", 100_000),
     "start-up": ("load_start_up",),
 }
-ERRORS = {
+ERRORS: dict[str, Any] = {
     **{f"error/{m}/{eta:g}": ("errors", eta, m) for m in axes.COMPARED for eta in (0, 0.4)},
     **{f"error/auto/{graph}": ("errors_of_auto", graph) for graph in ("sbm", "clustered")},
 }

@@ -66,7 +66,9 @@ def check(nodes: int) -> Findings:
 def timings(sizes: str, names: str, workload: str = "standard") -> Findings:
     """One contender after another, because at these sizes they do not fit side by side."""
     remaining, model = names.split(","), dict(_WORKLOADS[workload])
-    shape = {name: model.pop(name) for name in ("hidden", "layers") if name in model}
+    shape: dict[str, Any] = {
+        name: model.pop(name) for name in ("hidden", "layers") if name in model
+    }
     for nodes in map(int, sizes.split(",")):
         problem = Problem(workloads.noisy_graph(nodes, **model), settings=shape)
         reference = reference_step(problem) if nodes <= _MAX_CHECKED_NODES else None

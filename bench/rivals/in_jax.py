@@ -33,7 +33,8 @@ class Scanned(workloads.Steps):
 
 
 def ours(backend: str, problem: Problem) -> Scanned:
-    settings = problem.settings | {"preset": problem.preset, "warmup": 0}  # The rivals have none.
+    """Without the warm-up, which the rivals lack."""
+    settings: dict[str, Any] = problem.settings | {"preset": problem.preset, "warmup": 0}
     return Scanned(workloads.prepare(problem.data, backend, **settings), problem.count)
 
 

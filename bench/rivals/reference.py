@@ -32,7 +32,8 @@ def reference_step(problem: Problem) -> dict[str, Any]:
     p, share = (probabilities * is_label).sum(axis=1), data.train_mask / data.train_mask.sum()
     exponent = 0.7 - expit(q_raw)
     losses = (1 - p**exponent) / exponent
-    z_gradient, gradients = (share * p**exponent)[:, None] * (probabilities - is_label), {}
+    z_gradient = (share * p**exponent)[:, None] * (probabilities - is_label)
+    gradients: dict[str, Any] = {}
     for n in range(depth, 0, -1):
         spread = a_hat @ z_gradient
         gradients |= {f"w{n}": inputs.pop().T @ spread, f"b{n}": z_gradient.sum(axis=0)}

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tsallis_sparse import memory
+from tsallis_sparse.ops.native.calls import stores_hidden
 from tsallis_sparse.ops.normalized import chunk_rows
 from tsallis_sparse.ops.shards import Shards
 from tsallis_sparse.settings import Settings
@@ -82,6 +83,8 @@ class Workload:
         # A stored hidden layer is there before relu, after it, and as a gradient.
         stored = hops[: self.settings.layers - 1 - fused] if self.settings.layers > 1 else []
         hidden = 3 * self.settings.hidden * sum(hop.columns for hop in stored)
+        if fused and self.settings.layers > 1 and stores_hidden(*self._widths[:3]):
+            hidden += self.settings.hidden * hops[-1].columns
         logits = self.classes * (hops[0].rows + hops[0].columns)
         product = logits + costs.messages * costs.slots * max(p.entries * p.width for p in products)
         thinned = 4 * products[-1].entries * self._thins

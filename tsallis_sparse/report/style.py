@@ -61,7 +61,7 @@ def is_drawable(text: str) -> bool:
 
 
 @cache
-def _font_signs() -> dict[int, int]:
+def _font_signs() -> dict[int, Any]:
     return font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
 
 

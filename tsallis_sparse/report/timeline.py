@@ -19,7 +19,7 @@ _MOST_TICKS = 12
 
 def plates(results: pd.DataFrame, changes: pd.DataFrame) -> list[Plate]:
     """The machine with the newest commit comes first."""
-    made = []
+    made: list[Plate] = []
     machines = results.groupby("machine").order.max().sort_values(ascending=False).index
     for number, machine in enumerate(machines, 1):
         own = results[results.machine == machine].sort_values("order", kind="stable")

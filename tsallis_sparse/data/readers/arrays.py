@@ -41,7 +41,7 @@ def from_arrays(arrays: Arrays, unlabelled: Sequence[str], **parts: Any) -> dict
         parts["features"] = arrays.take(*FEATURES)
     if (labels := arrays.take(*LABELS)) is not None:
         names = parts.get("class_names")
-        marked = [] if names is None else np.flatnonzero(np.isin(names, unlabelled))
+        marked: Any = [] if names is None else np.flatnonzero(np.isin(names, unlabelled))
         parts["labels"] = _labels(np.asarray(labels), [*unlabelled, *map(str, marked)])
         _check_classes(arrays.source, parts["labels"])
         if names is None:
