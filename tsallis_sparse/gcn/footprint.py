@@ -83,7 +83,7 @@ class Workload:
         # A stored hidden layer is there before relu, after it, and as a gradient.
         stored = hops[: self.settings.layers - 1 - fused] if self.settings.layers > 1 else []
         hidden = 3 * self.settings.hidden * sum(hop.columns for hop in stored)
-        if fused and self.settings.layers > 1 and stores_hidden(*self._widths[:3]):
+        if fused and self._stores_first:
             hidden += self.settings.hidden * hops[-1].columns
         logits = self.classes * (hops[0].rows + hops[0].columns)
         product = logits + costs.messages * costs.slots * max(p.entries * p.width for p in products)
@@ -142,7 +142,10 @@ class Workload:
         weights = self._weights[1:] if self._sparse is not None else self._weights
         size = max([sum(weights[:2]) * (self._sparse is None), *weights])
         rows = self._products(self.targets)[max(0, self.settings.layers - 2)].columns
-        return size * min(_KERNEL_PARTS, rows * size / _PART_WORK, rows / 64)
+        recomputes = self._sparse is None and not self._stores_first
+        return size * min(
+            _KERNEL_PARTS, rows * size / _PART_WORK, rows / (64 if recomputes else 512)
+        )
 
     def _products(self, targets: float) -> list[_Product]:
         """From the logits back to the features, with sources counted as in a random graph."""
@@ -171,6 +174,10 @@ class Workload:
     @property
     def _weights(self) -> list[int]:
         return [a * b for a, b in pairwise(self._widths)]
+
+    @property
+    def _stores_first(self) -> bool:
+        return self.settings.layers > 1 and stores_hidden(*self._widths[:3])
 
     @property
     def _thins(self) -> bool:
