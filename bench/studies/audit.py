@@ -63,7 +63,7 @@ def row(graph: str, noise: str, samples: list[dict[str, Any]]) -> dict[str, Any]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public graphs; see docs/audit.md")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path("results/audit.json"))
     arguments = parser.parse_args()
     folder, rows = arguments.data, []

@@ -1,30 +1,18 @@
 """Belief propagation on a Dataset, with all that is needed to judge whether to trust it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from tsallis_sparse.belief.learning import learn_beliefs
 from tsallis_sparse.belief.misfit import misfits
-from tsallis_sparse.belief.predictor import BlockBeliefs
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.predictors import Inputs, Predictor, saved_as
+from tsallis_sparse.predictors import Predictor
 from tsallis_sparse.views.embedding import RANK, Embedding, learn_embedding
+from tsallis_sparse.views.predictors import Transformed
 
 COMPONENTS = 32  # Of wide features. With many more, a class's Gaussian fits its own mistakes.
-
-
-@saved_as("belief")
-@dataclass(frozen=True)
-class EmbeddedBeliefs:
-    embedding: Embedding
-    beliefs: BlockBeliefs
-
-    def probabilities(self, inputs: Inputs) -> np.ndarray:
-        narrow = self.embedding.apply(inputs.graph, inputs.features)
-        return self.beliefs.probabilities(inputs._replace(features=narrow))
 
 
 class Attempt(NamedTuple):
@@ -41,7 +29,7 @@ def attempt_beliefs(graph: Normalized, data: Dataset, start: np.ndarray) -> Atte
     beliefs, model, noise = learn_beliefs(graph, narrow, data.labels, data.train_mask, start)
     doubts = misfits(graph.adjacency, narrow, beliefs, model)
     beliefs[data.train_mask] /= model.flips.T[data.labels[data.train_mask]]
-    predictor = model if embedding is None else EmbeddedBeliefs(embedding, model)
+    predictor = model if embedding is None else Transformed(embedding, model)
     return Attempt(predictor, noise, beliefs.argmax(axis=1), doubts, model.converged)
 
 
