@@ -197,3 +197,9 @@ def test_small_classes_do_not_starve_on_lastfm(public_data, rule):
     data = ts.split(ts.load(*files), rule)
     shannon, *others = (ts.fit(data, m).test_accuracy for m in ("shannon", "learned-q", "refined"))
     assert min(others) > shannon - 0.03
+
+
+def test_a_long_warm_up_keeps_its_curve():
+    steps = 70_000  # Its eighth power is beyond float32.
+    history = ts.fit(ts.sbm(16), "fixed-q", warmup=1, steps=steps, hidden=2).q_history
+    np.testing.assert_allclose(history, 1 - 0.7 * (np.arange(1, steps + 1) / steps) ** 8, atol=1e-5)

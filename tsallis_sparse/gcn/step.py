@@ -123,8 +123,9 @@ class Step:
             if self.warmup_steps:
                 # A low q weakens the pull of labels with a low p, and weight decay then starves
                 # the small classes. So q stays near 1 until they have taken hold.
-                done = (step + 1).astype(q.dtype) / self.warmup_steps
-                q += (1 - q) * jnp.maximum(1 - done**8, 0)
+                # Clipped first, or XLA takes the power of the step itself, which overflows.
+                done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
+                q += (1 - q) * (1 - done**8)
             if self.loss is None:
                 return self.backend.mean_loss(z, scale, plan.labels, q), q
             return self.loss.mean(scale * z, plan.labels, q=q, nodes=plan.nodes, step=step), q
