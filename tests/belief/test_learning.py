@@ -51,6 +51,12 @@ def test_merged_classes_are_parted():
     assert accuracy(data, learn(data, start)[0]) > 0.97
 
 
+def test_a_class_that_another_has_swallowed_is_brought_back():
+    graph = ts.sbm(3000, seed=1243, homophily=0.02, degree=20, train_count=150)
+    data = ts.corrupt(graph, 0.4, seed=1243)
+    assert ts.fit(data, "belief", seed=1243).test_accuracy > 0.97
+
+
 def test_the_labels_and_edges_are_enough():
     data = noisy_sbm()
     assert accuracy(data, learn(data, np.full((600, 4), 0.25), 0 * data.features)[0]) > 0.99

@@ -13,6 +13,7 @@ from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.ops.normalized import Normalized
 
 _TWINS = 0.5  # The cosine between two classes' beliefs above which they were not told apart.
+_STARVED = 1 / 3  # A class's share of the nodes, over its share of the labels.
 _SMOOTHING = 5, 0.9  # Of the labels, for a start: rounds, and the weight of the neighbours.
 _NEGLIGIBLE_VARIANCE = 1e-4  # Of standardized features.
 
@@ -73,20 +74,35 @@ def _solve_and_name(problem: Problem, start: np.ndarray) -> Solution:
 
 
 def _fresh_starts(graph: Normalized, problem: Problem, beliefs: np.ndarray) -> Iterator[np.ndarray]:
-    """None, unless two classes share their nodes, or one has lost them all."""
-    classes, labels = beliefs.shape[1], problem.labels
+    """None, unless two classes were not told apart."""
+    if not (twins := _swallowed(beliefs, problem.labels) or _shared(beliefs)):
+        return
+    if problem.features.size:
+        yield _parted(beliefs, twins, np.asarray(problem.features))
+    votes = (problem.labels[:, None] == np.arange(beliefs.shape[1])).astype(np.float32)
+    votes = graph.smooth(votes, *_SMOOTHING) ** 2 + 1e-20
+    yield votes / votes.sum(axis=1, keepdims=True)
+
+
+def _swallowed(beliefs: np.ndarray, labels: np.ndarray) -> list[Any]:
+    """A class with far fewer nodes than its labels suggest, and the one that took those labels."""
+    counts = np.bincount(labels[labels != UNLABELLED], minlength=beliefs.shape[1])
+    wins = np.bincount(beliefs.argmax(axis=1), minlength=len(counts))
+    shortfall = _STARVED * counts / counts.sum() - wins / wins.sum()
+    if shortfall[starved := shortfall.argmax()] <= 0:
+        return []
+    taken = beliefs[labels == starved].sum(axis=0)
+    taken[starved] = -1
+    return [starved, taken.argmax()]
+
+
+def _shared(beliefs: np.ndarray) -> list[Any]:
+    """Two classes that are believed in at the same nodes."""
     products = beliefs.T @ beliefs
     lengths = np.sqrt(products.diagonal() + 1)
     cosines = np.triu(products / np.outer(lengths, lengths), 1)
-    has_twins = cosines.max() > _TWINS
-    if has_twins and problem.features.size:
-        twins = list(np.unravel_index(cosines.argmax(), cosines.shape))
-        yield _parted(beliefs, twins, np.asarray(problem.features))
-    wins = np.bincount(beliefs.argmax(axis=1), minlength=classes)
-    if has_twins or not wins[labels[labels != UNLABELLED]].all():
-        votes = (labels[:, None] == np.arange(classes)).astype(np.float32)
-        votes = graph.smooth(votes, *_SMOOTHING) ** 2 + 1e-20
-        yield votes / votes.sum(axis=1, keepdims=True)
+    twins = np.unravel_index(cosines.argmax(), cosines.shape)
+    return list(twins) if cosines[twins] > _TWINS else []
 
 
 def _parted(beliefs: np.ndarray, twins: list[Any], whitened: np.ndarray) -> np.ndarray:
