@@ -17,7 +17,7 @@ from tsallis_sparse.ops.native import calls, library
 @pytest.mark.parametrize(("features", "classes", "layers"), [(4, 4, 2), (17, 7, 2), (5, 3, 3)])
 def test_the_step_matches_float64(features, classes, layers):
     data = workloads.noisy_graph(3000, features=features, classes=classes, degree_exponent=2.2)
-    problem = Problem(data, layers=layers)
+    problem = Problem(data, settings={"layers": layers})
     outcome = contenders.build("native", problem).first_step()
     assert contenders.disagreement(outcome, reference_step(problem)) < 1e-5
 
