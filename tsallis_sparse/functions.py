@@ -72,6 +72,8 @@ def _members(value: Any) -> list[Any] | None:
         return [value.co_code, value.co_consts, value.co_names]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
+    if isinstance(value, FunctionType) and _is_ours(value) and not value.__closure__:
+        return [value.__module__, value.__qualname__]  # Pickle cannot find a method's by that name.
     if not _is_users(value):
         return [value.__name__] if isinstance(value, ModuleType) else None
     if isinstance(value, FunctionType):

@@ -25,6 +25,7 @@ def main() -> None:
         sweep = partial(ts.sweep, out, graph=graph, split=split, eta=0.3, noise="uniform", seeds=10)
         sweep(method=["shannon", "fixed-q", "denoised", *cut, "auto"], device="cpu")
         sweep(method="denoised", q=1, device="cpu")
+        sweep(method=["fixed-q", "denoised"], warmup=0, device="cpu")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ import jraph
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.stats import mannwhitneyu
 
 import tsallis_sparse as ts
-from bench.studies.suspects import ranking_quality
+from tsallis_sparse.study.outputs import rank_suspects
 
 COUNTS = {
     "planetoid/cora": (2708, 5278, 1433, 7, {"duplicates": 302}),
@@ -57,7 +58,10 @@ def test_kipf_and_welling_s_table(public_data, name, published):
 
 def test_suspect_labels_on_cora(public_data):
     data = ts.corrupt(ts.load(public_data / "planetoid/cora"), 0.3, "uniform")
-    assert ranking_quality(data, ts.fit(data, "refined"))[0] > 0.85
+    nodes, suspicion, _ = rank_suspects(data, ts.fit(data, "refined"))
+    flipped = (data.labels != data.clean_labels)[nodes]
+    wins = mannwhitneyu(suspicion[flipped], suspicion[~flipped]).statistic
+    assert wins / (flipped.sum() * (~flipped).sum()) > 0.85  # The AUROC.
 
 
 def test_seeded_splits_and_label_budgets(public_data):

@@ -1,6 +1,8 @@
 import re
 import sys
+from functools import partial
 from pathlib import Path
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -25,6 +27,15 @@ def test_a_user_s_method_goes_through_the_same_door(tmp_path):
     np.testing.assert_array_equal(
         *(ts.fit(DATA, m, steps=3).probabilities for m in (twice, "refined"))
     )
+
+
+def test_a_variant_of_a_built_in_method_has_the_same_digest_at_any_address():
+    auto, belief = (methods.find_method(name).run for name in ("auto", "belief"))
+    moved = FunctionType(auto.__code__, auto.__globals__)
+    assert source_digest(partial(auto, self_training=0)) == source_digest(
+        partial(moved, self_training=0)
+    )
+    assert source_digest(auto) != source_digest(belief)
 
 
 def test_a_method_sees_no_test_label_and_no_clean_one():

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import tsallis_sparse as ts
+from tsallis_sparse.report import figures
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.summary import run_table, summarize
 
@@ -43,6 +44,12 @@ def test_gains_are_paired_by_seed_and_failures_left_out(records):
 )
 def test_different_experiments_are_never_averaged(records, change):
     assert len(summarize(run_table([records[1], records[3] | change]))) == 2
+
+
+def test_a_wide_interval_does_not_stretch_the_accuracy_axis(records):
+    two = [records[0] | {"test_accuracy": 0.2}, records[2] | {"test_accuracy": 0.9}]
+    plate = figures.accuracy(summarize(run_table(two)), ["shannon"])
+    assert plate.figure.axes[0].get_ylim() == (-2, 102)
 
 
 def test_several_folders_give_one_offline_page(tmp_path, records, command):

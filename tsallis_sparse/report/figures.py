@@ -45,6 +45,9 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
         axis.set_xlim(etas[0] - gap / 2, etas[-1] + gap / 2)
         if plate.name == "gain":
             axis.axhline(0, color="grey", linewidth=1)
+    if plate.name == "accuracy":  # An interval from two seeds can be wider than all that can be.
+        for axis in axes:
+            axis.set_ylim(*np.clip(axis.get_ylim(), -2, 102))
     style.add_legend(figure)
     caption = f"{plate.caption} Points at one η are set slightly apart.{_cut_note(len(groups))}"
     return plate._replace(caption=caption, figure=figure)
