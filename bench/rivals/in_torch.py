@@ -119,9 +119,10 @@ def _parameters(problem: Problem) -> dict[str, Any]:
 
 def _sparse(matrix: sp.csr_array) -> Any:
     whole = _csr(matrix)
-    return (
-        whole if DEVICE == "cuda" else (whole.col_indices(), whole.crow_indices(), whole.values())
-    )
+    if DEVICE == "cuda":
+        return whole
+    # Copies, because `torch.compile` fails on views of a sparse tensor.
+    return whole.col_indices().clone(), whole.crow_indices().clone(), whole.values().clone()
 
 
 def _multiply(matrix: Any, x: Any) -> Any:

@@ -15,7 +15,7 @@ from bench.rivals.reference import reference_step
 from bench.rivals.slices import INPUTS
 from tsallis_sparse.settings import PRESETS
 
-RIVALS = [n for n in contenders.CONTENDERS if n not in contenders.OURS and "compiled" not in n]
+RIVALS = [name for name in contenders.CONTENDERS if name not in contenders.OURS]
 CASES = {
     "sbm": ("sbm", {}),
     "deep": ("noisygl", {"layers": 3, "hidden": 40}),
