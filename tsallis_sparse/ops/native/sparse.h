@@ -11,8 +11,11 @@ constexpr int kMaxVectors = 4, kWideVectors = 8;              // A row's sums in
 constexpr Index kPrefetchDistance = 256, kWideDistance = 16;  // In entries.
 
 // Prefetching an operand this small only costs. Rows of several cache lines keep enough loads in
-// flight by themselves to hide the last-level cache too.
-INLINE Index cached_bytes(Index width) { return width >= 4 * kLineFloats ? 1 << 22 : 1 << 20; }
+// flight by themselves to hide the last-level cache, but only where one load takes a whole line.
+INLINE Index cached_bytes(Index width) {
+  if (width < 4 * kLineFloats) return 1 << 20;
+  return kLanes == kLineFloats ? 1 << 22 : 1 << 17;
+}
 
 // A row of the product is Count vectors. The last vector is moved back to end with the row, and
 // overlaps its neighbour, so that any width works with no mask.
