@@ -18,7 +18,7 @@ def kernels(native):
 
 @pytest.mark.parametrize("dropout", [False, True])
 @pytest.mark.parametrize(
-    ("features", "units", "outputs"), [(48, 1, 1), (50, 37, 7), (130, 64, 64), (70, 161, 203)]
+    ("features", "units", "outputs"), [(128, 1, 1), (130, 37, 7), (130, 64, 64), (70, 161, 203)]
 )
 def test_the_stored_layer_kernels(kernels, features, units, outputs, dropout):
     random = np.random.default_rng(0)
@@ -34,6 +34,7 @@ def test_the_stored_layer_kernels(kernels, features, units, outputs, dropout):
         mask &= keep[np.arange(units) // 32].T >> np.arange(units) % 32 & 1 == 1
     hidden_gradient, w2_gradient = mask * (g.astype(np.float64) @ w2.T), (mask * hidden).T @ g
     packed = kernels.pack(x, ROWS, units, outputs)
+    assert packed.ndim == 2  # Not the blocks of the kernel that stores nothing.
     for function, first, expected in [
         (lambda h, w: kernels.layer(h, w, keep), hidden.astype(np.float32), hidden_gradient),
         (lambda w1, w2: kernels.mlp(packed, w1, w2, keep), w1, x.T @ hidden_gradient),

@@ -63,7 +63,7 @@ def test_without_the_kernels(not_built, recwarn):
         ts.fit(data, backend="native", device="cpu")
 
 
-@pytest.mark.parametrize("features", [5, 50])
+@pytest.mark.parametrize("features", [5, 130])
 def test_the_fused_stages_have_a_gradient_in_every_real_operand(native, features):
     kernels, random = backends.choose_backend("native", "cpu"), np.random.default_rng(0)
     x, w1, w2 = (

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse.data.adjacency import compressed_rows
 from tsallis_sparse.data.dataset import Features
-from tsallis_sparse.ops.normalized import Normalized
+from tsallis_sparse.ops.normalized import Normalized, sorted_by
 from tsallis_sparse.ops.operator import ROW_BLOCK, Backend, Operator
 from tsallis_sparse.ops.padding import padded
 from tsallis_sparse.ops.shards import Shards
@@ -65,7 +65,7 @@ class Planner(NamedTuple):
         """On the host, with a list of this process's shards for `sources`."""
         targets = np.flatnonzero(mask).astype(np.int32)
         # Rows of one length side by side keep a CPU's branches and a GPU's warps in step.
-        targets = targets[np.argsort(-self.graph.neighbour_counts()[targets], kind="stable")]
+        targets = sorted_by(-self.graph.neighbour_counts()[targets], targets)
         hops, rows = [], targets
         for _ in range(self.settings.layers - 2):
             sources, count, by_shard = self._hop(rows, training)

@@ -19,6 +19,15 @@ def chunk_rows(width: float) -> int:
     return max(1, min(_CHUNK_ROWS, int(_CHUNK_VALUES / max(width, 1))))
 
 
+def sorted_by(keys: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """A stable sort by 32-bit keys. NumPy sorts values far faster than it finds their order."""
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(keys), dtype=np.uint32)
+    packed.sort()
+    return items[packed.astype(np.uint32)]
+
+
 class Normalized:
     """Reads only `rows` of the adjacency, a chunk at a time. `all_rows` fetches the others'."""
 
@@ -110,9 +119,9 @@ class Normalized:
         block.sort_indices()
         counts = np.diff(block.indptr)
         rows = np.flatnonzero(counts).astype(np.int32)
-        keys = block.indices[block.indptr[rows]] - (counts[rows].astype(np.int64) << 32)
-        rows = rows[np.argsort(keys, kind="stable")]
-        del keys, counts
+        rows = sorted_by(block.indices[block.indptr[rows]], rows)
+        rows = sorted_by(-counts[rows], rows)
+        del counts
         return rows + span.start, block[rows]
 
     def _own_neighbour_counts(self) -> np.ndarray:

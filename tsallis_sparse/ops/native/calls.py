@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.ops import dense
+from tsallis_sparse.ops.native.library import instruction_set
 from tsallis_sparse.ops.operator import ROW_BLOCK
 from tsallis_sparse.ops.padding import aligned_empty, padded
 
@@ -64,8 +65,10 @@ def stores_hidden(features: int, hidden: int, outputs: int) -> bool:
     """Whether the CPU's first layer is kept for the backward pass, rather than computed again.
 
     It is where the arithmetic outweighs the traffic, unless that would multiply the memory.
+    AVX-512 does the arithmetic twice as fast, and the traffic no faster.
     """
-    return (features >= 48 and hidden <= 4 * features) or (outputs >= 64 and hidden <= outputs)
+    wide = features >= 128 or (features >= 48 and instruction_set() != "avx512")
+    return (wide and hidden <= 4 * features) or (outputs >= 64 and hidden <= outputs)
 
 
 def pack(x: np.ndarray, rows: int, hidden: int, outputs: int) -> np.ndarray:
