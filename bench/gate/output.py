@@ -6,11 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 from bench.gate.verdicts import Finding
+from tsallis_sparse.cli.display import duration
 
 OUTCOMES = ("pass", "regression", "could not judge")
 _HEADER = ["check", "base", "head", "change", "95% interval", "verdict"]
 _VALUES: dict[str, Any] = {
-    "seconds": lambda value: f"{value * 1e3:.3g} ms",
+    "seconds": duration,
     "bytes": lambda value: f"{value / 1e6:.1f} MB",
     "error": "{:.2%}".format,
 }
