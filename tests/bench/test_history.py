@@ -56,13 +56,14 @@ def test_the_page_opens_with_the_guilty_commit_and_judges_no_time(tmp_path, comm
     for number, counts in enumerate(
         zip(noisy([1] * 6, 0), noisy([1] * 3 + [2.4] * 3, 1), strict=True)
     ):
-        git("commit", "--quiet", "--allow-empty", "--message", f"<b>Number {number}")
+        written = 10**9 + [0, 0, 9, 2, 2, 1][number]  # As a rebase leaves them.
+        git("commit", "--allow-empty", f"--date={written}", f"--message=<b>Number {number}")
         commits.append(git("rev-parse", "HEAD"))
         results = {
             COUNTED: [counts, [["'step'", "'generation'"]], "1"],
             TIMED: [[1 + (number > 0)], [["600"]], "1"],
         }
-        saved = {"version": 2, "commit_hash": commits[-1], "date": 1000, "python": "3.11"}
+        saved = {"version": 2, "commit_hash": commits[-1], "date": 1000 * written, "python": "3.11"}
         saved |= {"params": {"machine": "m"}, "result_columns": ["result", "params", "version"]}
         path = tmp_path / "machine" / f"{commits[-1][:8]}-env.json"
         path.write_text(json.dumps(saved | {"results": results}))
@@ -75,6 +76,9 @@ def test_the_page_opens_with_the_guilty_commit_and_judges_no_time(tmp_path, comm
     page = (tmp_path / "report.html").read_text()
     assert page.index("&lt;b&gt;Number 3") < page.index("<img")
     assert page.count("<img") == 2
+    assert "may be out of order" not in printed
+    git("reset", "--quiet", "HEAD~2")
+    assert "Git does not know 2 of the commits" in command("report", tmp_path)[1]
 
 
 def test_each_planted_slowdown_still_has_its_place():

@@ -20,24 +20,37 @@ def read_results(folder: Path) -> list[dict[str, Any]]:
     for path in sorted(folder.glob("*/*-*.json")):
         try:
             saved = json.loads(path.read_bytes())
-            depth, subject = commits.get(saved["commit_hash"], (np.nan, ""))
-            # A rebase gives many commits the same second, and a date is in milliseconds.
-            order = saved["date"] + np.nan_to_num(depth) / (len(commits) + 1)
-            known = {"subject": subject, "depth": depth, "order": order}
+            unknown = {"subject": "", "depth": np.nan, "order": saved["date"]}
+            known = commits.get(saved["commit_hash"], unknown)
             rows += [row | known for row in _rows(saved, benchmarks)]
         except (ValueError, KeyError) as error:
             raise ValueError(f"{path} is not an asv result that can be read: {error}") from error
     return rows
 
 
-def _commits(folder: Path) -> dict[str, tuple[int, str]]:
-    """The depth and subject of each commit that leads to HEAD. None outside a clone."""
+def _commits(folder: Path) -> dict[str, dict[str, Any]]:
+    """The subject, depth and order of each commit that leads to HEAD. None outside a clone.
+
+    asv's date is the author's, in milliseconds, which a rebase leaves out of order. An order is
+    that date, moved to after the parent's, so that commits unknown to git still fall among them.
+    """
     if shutil.which("git") is None:
         return {}
-    command = ["git", "log", "--first-parent", "--reverse", "--format=%H %s"]
+    command = [
+        "git",
+        "log",
+        "--first-parent",
+        "--reverse",
+        "--no-show-signature",
+        "--format=%H %at %s",
+    ]
     log = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8").stdout
-    lines = (line.partition(" ") for line in log.split("\n"))
-    return {commit: (depth, subject) for depth, (commit, _, subject) in enumerate(lines)}
+    commits, order = {}, 0
+    for depth, line in enumerate(log.split("\n")[:-1]):
+        commit, written, subject = line.split(" ", 2)
+        order = max(order + 1, 1000 * int(written))
+        commits[commit] = {"subject": subject, "depth": depth, "order": order}
+    return commits
 
 
 def _rows(saved: dict[str, Any], benchmarks: dict[str, Any]) -> list[dict[str, Any]]:

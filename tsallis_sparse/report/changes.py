@@ -88,12 +88,18 @@ def judge(results: pd.DataFrame) -> tuple[pd.DataFrame, str]:
         )
     if find_spec("asv") is None:
         return find_changes(results[:0]), "Nothing was judged, because asv is not installed."
-    changes, commits = find_changes(results), pd.concat(series).commit.nunique()
+    changes, commits = find_changes(results), pd.concat(series).drop_duplicates("commit")
     worse = sum(changes.verdict == "worse")
-    return changes, (
-        f"Changes in {len(series)} series over {commits} commits: {worse} for the worse, and "
+    sentence = (
+        f"Changes in {len(series)} series over {len(commits)} commits: {worse} for the worse, and "
         f"{len(changes) - worse} for the better."
     )
+    if unknown := commits.depth.isna().sum():
+        sentence += (
+            f" Git does not know {unknown} of the commits as leading to HEAD, so those go by their "
+            "dates, and may be out of order."
+        )
+    return changes, sentence
 
 
 def _shown(size: float, unit: str) -> str:
