@@ -98,17 +98,19 @@ def test_a_filtered_run_does_not_displace_a_whole_one(tmp_path, command, request
     (results / "machine").mkdir()
     shutil.copy(whole, results / "machine")
     described = json.loads((saved / "benchmarks.json").read_text())
-    kept = ["speed.Step.time_step", "speed.Jraph.time_step"]
+    kept = ["speed.Step.time_step", "speed.Jraph.time_step", "counted.Defaults.track_instructions"]
     (results / "benchmarks.json").write_text(json.dumps({name: described[name] for name in kept}))
     for commit, date in (("e", 2**43), ("f", 2**44)):
         later = json.loads(whole.read_text()) | {"commit_hash": commit * 40, "date": date}
         later["results"]["speed.Jraph.time_step"][0] = [0.007, None, 0.5, 12.0]
+        later["results"][kept[2]] = [[1e6], [["'step'"]], described[kept[2]]["version"]]  # No size.
         if commit == "f":
             del later["results"]["speed.Step.time_step"]
         (results / f"machine/{commit * 8}-env.json").write_text(json.dumps(later))
     status, printed, _ = command("report", results)
     assert status == 0
     assert re.search(r"step time \(ms\) at eeeeeeee.*jraph +7 +500 +12,000", printed, re.DOTALL)
+    assert " 600 nodes" in printed
     assert (results / "commits-1.png").exists()
 
 

@@ -32,6 +32,7 @@ def _latest(results: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
     counts = rows.groupby("order").size()
     rows = rows[rows.order == counts.index[counts > counts.max() / 2].max()]
     rows = rows.reindex(columns=[*rows.columns.union(["backend", "method", "labels", "eta"])])
+    rows = rows.astype({"nodes": int})  # Benchmarks without a size made them floats.
     if quantity.is_cost:  # One method stands for all.
         rows = rows[rows.method.isna() | (rows.method == "learned-q")]
         names = rows.backend.where(
