@@ -13,8 +13,8 @@
 namespace tsallis {
 namespace {
 
-// What an entry of a sparse row and a logit cost, in multiply-adds of a dense product.
-constexpr Index kEntryCost = 32, kLogitCost = 64;
+// In multiply-adds of a dense product: an entry of a sparse row, a logit, and another part's sum.
+constexpr Index kEntryCost = 32, kLogitCost = 64, kTermCost = 32;
 
 // TSALLIS_SPARSE_ISA names the widest instruction set to use.
 const Kernels& best_kernels() {
@@ -72,14 +72,20 @@ void for_each_range(ffi::ThreadPool& pool, Index parts, Index units, Body body) 
 template <class Body>
 void sum_ranges(ffi::ThreadPool& pool, Index parts, Index units, Output total, Body body) {
   const Index size = total->element_count();
-  Scratch sums(parts * size);
-  float* first = sums.data();
-  for_each_range(pool, parts, units,
-                 [&](Index part, Index begin, Index end) { body(first + part * size, begin, end); });
-  for (Index part = 1; part < parts; ++part) {
-    for (Index i = 0; i < size; ++i) first[i] += first[part * size + i];
-  }
-  std::copy_n(first, size, total->typed_data());
+  std::vector<Scratch> sums(parts, Scratch(0));
+  for_each_range(pool, parts, units, [&](Index part, Index begin, Index end) {
+    sums[part] = Scratch(size);  // Zeroed by the thread that fills it, so it starts in its cache.
+    body(sums[part].data(), begin, end);
+  });
+  float* result = total->typed_data();
+  const Index slices = count_parts(parts * size * kTermCost, size);
+  for_each_range(pool, slices, size, [&](Index, Index begin, Index end) {
+    std::copy(sums[0].data() + begin, sums[0].data() + end, result + begin);
+    for (Index part = 1; part < parts; ++part) {
+      const float* terms = sums[part].data();
+      for (Index i = begin; i < end; ++i) result[i] += terms[i];
+    }
+  });
 }
 
 ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x,

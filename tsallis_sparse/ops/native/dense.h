@@ -23,11 +23,12 @@ struct Vectors {
   Index stride;
 };
 
-template <int Rows, int Count, class Emit>
+template <int Rows, int Count, bool FetchRows, class Emit>
 INLINE void multiply_tile(Scalars a, Vectors b, Index row, Index column, Index depth, Emit emit) {
   Vec sums[Rows][Count] = {};
   const float *left = a.data + row * a.row_stride, *right = b.data + column;
   for (Index d = 0; d < depth; ++d, left += a.depth_stride, right += b.stride) {
+    if constexpr (FetchRows) prefetch_ahead(a.data, (row + Rows) * depth + d * Rows);
     UNROLL for (int r = 0; r < Rows; ++r) {
       UNROLL for (int v = 0; v < Count; ++v) {
         sums[r][v] += left[r * a.row_stride] * load(right + v * kLanes);
@@ -40,18 +41,19 @@ INLINE void multiply_tile(Scalars a, Vectors b, Index row, Index column, Index d
 }
 
 // Hands each vector of the [rows, width] product a b to emit(row, column, vector).
-template <class Emit>
+// FetchRows is for an `a` of contiguous rows that comes from memory: a tile fetches the next one's.
+template <bool FetchRows = false, class Emit>
 INLINE void multiply(Scalars a, Vectors b, Index rows, Index depth, Index width, Emit emit) {
   for (Index column = 0; column < width; column += kPanel) {
     with_constant<kPanelVectors>((width - column) / kLanes, [=](auto count) {
       constexpr int kTileRows = count.value * 16 <= kRegisters ? 8 : 6;
       Index row = 0;
       for (; row + kTileRows <= rows; row += kTileRows) {
-        multiply_tile<kTileRows, count.value>(a, b, row, column, depth, emit);
+        multiply_tile<kTileRows, count.value, FetchRows>(a, b, row, column, depth, emit);
       }
       if (row == rows) return;
       with_constant<kTileRows - 1>(rows - row, [=](auto rest) {
-        multiply_tile<rest.value, decltype(count)::value>(a, b, row, column, depth, emit);
+        multiply_tile<rest.value, decltype(count)::value, FetchRows>(a, b, row, column, depth, emit);
       });
     });
   }
@@ -165,8 +167,8 @@ void dot(const float* a, const float* panels, float* c, Index rows, Index depth,
   for (Index row = 0; row < rows; row += step) {
     for (Index column = 0; column < width; column += kPanel) {
       const Index count = min(kPanel, width - column);
-      multiply({a + row * depth, depth, 1}, {panels + column * depth, count}, min(step, rows - row),
-               depth, count, store_in(c + row * width + column, width));
+      multiply<true>({a + row * depth, depth, 1}, {panels + column * depth, count},
+                     min(step, rows - row), depth, count, store_in(c + row * width + column, width));
     }
   }
 }

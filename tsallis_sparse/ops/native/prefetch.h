@@ -9,7 +9,13 @@ namespace {
 constexpr int kIntoL2 = 2;  // L2 can await more lines at once than L1.
 constexpr Index kLineFloats = 16;
 
-// For an array that is walked in order. Past its end this asks in vain, but cannot fault.
+// The line that is `floats` further on. Past an array's end this asks in vain, but cannot fault.
+INLINE void prefetch_ahead(const float* place, Index floats) {
+  const auto address = reinterpret_cast<std::uintptr_t>(place) + floats * sizeof(float);
+  __builtin_prefetch(reinterpret_cast<void*>(address), 0, kIntoL2);
+}
+
+// For an array that is walked in order.
 INLINE void prefetch_beyond(const void* place) {
   constexpr std::uintptr_t kBytesAhead = 2048;
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(place) + kBytesAhead));

@@ -39,6 +39,10 @@ void add_skipping(Scalars a, const Bits* bits, Vectors b, float* c, Index c_stri
                   Index width) {
   for_each_tile(b, width, [=](auto count, Index column, const auto* tile) {
     for (Index row = 0; row < rows; ++row) {
+      // A row of the next tile, since a wide b comes from memory.
+      for (Index i = 0; row < kBlock && i < kTileWidth; i += kLineFloats) {
+        prefetch_ahead(b.data, row * b.stride + column + kTileWidth + i);
+      }
       float* to = c + row * c_stride + column;
       const float* factors = a.data + row * a.row_stride;
       Vec sums[count.value];
