@@ -1,5 +1,6 @@
 """The README's figure, from the records in results/graphs."""
 
+import argparse
 from pathlib import Path
 
 import matplotlib
@@ -23,6 +24,7 @@ METHODS = {"shannon": "GCN with cross-entropy", "auto": "--method auto"}
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     runs = pd.DataFrame(read_records(Path("results/graphs")))
     runs = runs[(runs.noise == "uniform") & runs.method.isin(METHODS)]
     means = 100 * runs.pivot_table("test_accuracy", "graph", "method").loc[list(GRAPHS)[::-1]]

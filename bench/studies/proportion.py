@@ -1,5 +1,6 @@
 """How the step's time follows the widths and the graph's size, in alternating rounds."""
 
+import argparse
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,7 @@ def with_150_labels(nodes: int) -> tuple[Any, float]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     for widths in _WIDTHS:
         compare("Features, hidden, classes", {str(w)[1:-1]: by_width(*w) for w in widths})
     compare("Nodes, 25% labels", {f"{n:,}": by_size(n) for n in (10**6, 10**7)})

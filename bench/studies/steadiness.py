@@ -1,10 +1,12 @@
 """Which measure of unchanged code holds still from one process to the next, on a busy machine."""
 
+import argparse
 import json
 import os
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -45,6 +47,9 @@ def _seconds(clock: Callable[[], float], call: Callable[[], Any]) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=ROOT / "results/steadiness.json")
+    out = parser.parse_args().out
     samples: dict[str, list[float]] = {}
     for number in range(12):
         with Worker("bench.studies.steadiness") as worker:
@@ -55,7 +60,7 @@ def main() -> None:
             samples.setdefault(name, []).append(value)
     for name, values in sorted(samples.items()):
         print(f"{name}: the largest is {max(values) / min(values) - 1:.2%} above the smallest")
-    (ROOT / "results/steadiness.json").write_text(json.dumps(samples) + "\n")
+    out.write_text(json.dumps(samples) + "\n")
 
 
 if __name__ == "__main__":

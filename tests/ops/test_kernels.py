@@ -44,6 +44,7 @@ def test_sparse_product(kernels, weighted):
         (576, 5, 48, 16, False),
         (192, 16, 70, 7, True),
         (128, 8, 33, 8, True),
+        (4096, 300, 64, 5, True),  # Wide enough that threads share the adding of the parts.
         (263_040, 3, 5, 2, True),  # More blocks than a GPU's gradient has parts.
     ],
 )
