@@ -113,10 +113,11 @@ class Normalized:
             kept = np.flatnonzero(columns >= 0)
             weights = chunk.data[kept] if self.weighted else np.ones(len(kept), bool)
             indptr = np.searchsorted(kept, chunk.indptr)
-            return compressed_rows(indptr, columns[kept], weights, columns=len(targets))
+            selected = compressed_rows(indptr, columns[kept], weights, columns=len(targets))
+            selected.sort_indices()
+            return selected
 
         block = sp.vstack(self._by_chunk(span, select), format="csr")
-        block.sort_indices()
         counts = np.diff(block.indptr)
         rows = np.flatnonzero(counts).astype(np.int32)
         rows = sorted_by(block.indices[block.indptr[rows]], rows)
