@@ -31,3 +31,12 @@ def test_the_public_names_are_there_however_they_are_asked_for():
         assert starred[name].__name__ == name
     with pytest.raises(AttributeError, match="fitt"):
         _ = ts.fitt
+
+
+def test_only_asking_for_the_version_starts_a_process():
+    watch = "import os, sys; sys.addaudithook(lambda e, _: e == 'subprocess.Popen' and os._exit(7))"
+    for more, status in [("", 0), ("main(['--version'])", 7)]:
+        done = subprocess.run(
+            [sys.executable, "-c", watch + EVERY_HELP + more], capture_output=True
+        )
+        assert done.returncode == status

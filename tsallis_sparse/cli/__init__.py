@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
+import tsallis_sparse
 from tsallis_sparse.cli.commands import COMMANDS
 from tsallis_sparse.messages import DoubtWarning, printable
-from tsallis_sparse.version import VERSION
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
@@ -19,9 +19,23 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"{message} (see {self.prog} --help)")
 
 
+class _ShowVersion(argparse.Action):
+    """argparse's own would need the version, and so git, before every command."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print(tsallis_sparse.__version__)
+        parser.exit()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="tsallis-sparse", description="A sparse GCN with a Tsallis loss.")
-    parser.add_argument("--version", action="version", version=VERSION)
+    parser.add_argument(
+        "--version",
+        action=_ShowVersion,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version and exit",
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     for add_arguments in COMMANDS:
         name, text = add_arguments.__name__, add_arguments.__doc__

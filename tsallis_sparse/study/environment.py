@@ -2,8 +2,6 @@
 
 import platform
 import re
-import shutil
-import subprocess
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +12,11 @@ import numpy as np
 import optax
 import scipy
 
+from tsallis_sparse.cards import find_card
 from tsallis_sparse.ops.dense import MATMUL_PRECISION
 from tsallis_sparse.ops.native import library
 from tsallis_sparse.threads import usable_cores
-from tsallis_sparse.version import VERSION
+from tsallis_sparse.version import find_version
 
 
 @cache
@@ -31,7 +30,11 @@ def describe_environment(device: str) -> dict[str, Any]:
     return {
         "matmul_precision": MATMUL_PRECISION,
         "hardware": hardware,
-        "versions": {"tsallis_sparse": VERSION, "python": platform.python_version(), **versions},
+        "versions": {
+            "tsallis_sparse": find_version(),
+            "python": platform.python_version(),
+            **versions,
+        },
     }
 
 
@@ -42,7 +45,7 @@ def processor_name() -> str:
 
 
 def _gpu_driver() -> str | None:
-    if shutil.which("nvidia-smi") is None:
+    try:
+        return find_card().driver
+    except OSError:
         return None
-    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-    return subprocess.run(query, capture_output=True, text=True).stdout.partition("\n")[0]
