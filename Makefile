@@ -1,7 +1,11 @@
 PYTHON ?= python3
 DEVICE ?= cpu
 ON_GPU := $(filter gpu,$(DEVICE))
-VENV := .venv$(if $(ON_GPU),-gpu)
+CUDA := 13
+# Each CUDA has an environment of its own, because JAX's two plugins cannot share one.
+OLD_CUDA := $(filter-out 13,$(CUDA))
+GPU_VENV := .venv-gpu$(OLD_CUDA)
+VENV := $(if $(ON_GPU),$(GPU_VENV),.venv)
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 NATIVE := tsallis_sparse/ops/native
@@ -10,10 +14,12 @@ ASV_RESULTS := results/asv$(if $(ON_GPU),-gpu)
 MICRO := TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(filter cpu,$(DEVICE)),JAX_PLATFORMS=cpu) \
 	$(BIN)/pytest bench/micro --benchmark-storage=.benchmarks/$(DEVICE) \
 	--benchmark-columns=min,median,iqr --benchmark-group-by=fullname $(ARGS)
-# kernels and gpu create no environment, so that they work in a plain copy with no network.
-# Only a rehearsal may use .venv, whose JAX finds no card.
-GPU_VENV := .venv$(if $(findstring --device cpu,$(subst =, ,$(ARGS))),,-gpu)
-OWN_PYTHON := $(if $(wildcard $(GPU_VENV)/.installed),$(GPU_VENV)/bin/python,$(PYTHON))
+# kernels and gpu create no environment, so that they work in a plain copy with no network. They use
+# one that exists, or that another goal creates. Only a rehearsal may use .venv, whose JAX finds no card.
+CREATED := $(if $(filter-out kernels gpu,$(MAKECMDGOALS)),$(READY))
+USABLE := $(addsuffix /.installed,$(if $(findstring --device cpu,$(subst =, ,$(ARGS))),.venv) $(GPU_VENV))
+OWN_VENV := $(dir $(firstword $(filter $(USABLE),$(CREATED)) $(wildcard $(USABLE))))
+OWN_PYTHON := $(if $(OWN_VENV),$(OWN_VENV)bin/python,$(PYTHON))
 PIP_NVCC := build/nvcc/nvidia/cu13/bin/nvcc
 
 RANGE ?= HEAD --max-count=10
@@ -25,14 +31,24 @@ BASELINE := refs/baselines/$(DEVICE)
 .PHONY: test env lint bench history smoke baseline compare sanitize study kernels gpu
 .PHONY: check-cuda compile-cuda emulate-cuda
 
+# Even with -j, goals run in turn: one needs what another makes, or would disturb its timings.
+ifneq ($(filter-out compile-cuda emulate-cuda,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
+ifeq ($(filter 12 13,$(CUDA)),)
+$(error CUDA must be 12 or 13, not "$(CUDA)")
+endif
+
 test: $(READY)
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
 
 env: $(READY)
 
+# pip has no nvcc for CUDA 12, so there the kernels are left to make kernels.
 $(READY): pyproject.toml $(wildcard $(addprefix $(NATIVE)/,*.h *.cc *.cu *.txt))
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(if $(ON_GPU),TSALLIS_SPARSE_CUDA=1) $(BIN)/pip install --quiet --editable ".[dev$(ON_GPU:gpu=,cuda)]"
+	$(if $(ON_GPU),TSALLIS_SPARSE_CUDA=$(if $(OLD_CUDA),0,1)) $(BIN)/pip install --quiet --editable ".[dev$(ON_GPU:gpu=,cuda$(OLD_CUDA))]"
 	touch $@
 
 lint: $(READY)
@@ -94,11 +110,11 @@ $(PIP_NVCC): pyproject.toml | $(READY)
 		"$$(grep -o 'cuda-toolkit[^"]*' pyproject.toml)"
 	touch $@
 
-kernels:
-	cmake -S $(NATIVE) -B build/kernels -DCMAKE_BUILD_TYPE=Release -DTSALLIS_CUDA=ON \
+kernels: $(CREATED)
+	cmake --fresh -S $(NATIVE) -B build/kernels -DCMAKE_BUILD_TYPE=Release -DTSALLIS_CUDA=ON \
 		-DPython_EXECUTABLE="$$($(OWN_PYTHON) -c 'import sys; print(sys.executable)')"
 	cmake --build build/kernels --parallel
 	cmake --install build/kernels --prefix .
 
-gpu:
+gpu: $(CREATED) $(filter kernels,$(MAKECMDGOALS))
 	$(OWN_PYTHON) -m bench.gpu $(ARGS)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import warnings
@@ -149,16 +150,47 @@ def test_bad_settings(settings, cause):
         ts.fit(ts.sbm(40), **settings)
 
 
-def test_importing_starts_nothing():
-    script = """
-import sys, jax
-before = dict(jax.config.values)
-import tsallis_sparse
-assert all(jax.config.values[name] == value for name, value in before.items())
-assert not {"matplotlib", "pandas", "torch"} & set(sys.modules)
-jax.config.update("jax_num_cpu_devices", 2)  # Refused once a device has started.
+IMPORT_EVERYTHING = """
+import importlib, os, pathlib, sys, jax
+from jax._src import xla_bridge
+settings, variables = dict(jax.config.values), dict(os.environ)
+import tsallis_sparse as ts
+for name in ts.__all__:
+    getattr(ts, name)
+assert not {"matplotlib", "pandas", "torch"} & set(sys.modules), "a large library"
+package = pathlib.Path(ts.__file__).parent
+for path in sorted(package.rglob("*.py")):
+    name = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+    if path.stem != "__main__":
+        importlib.import_module(name.removesuffix(".__init__"))
+assert not xla_bridge.backends_are_initialized(), "a device"
+assert settings.items() <= jax.config.values.items(), "a setting"
+assert variables == dict(os.environ), "a variable"
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def import_everything(*flags, **options):
+    command = [sys.executable, *flags, "-c", IMPORT_EVERYTHING]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def test_importing_starts_nothing():
+    done = import_everything()
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "found"),
+    [("jax.numpy.ones(1)", "a device"), ("jax.config.update('jax_enable_x64', True)", "a setting")],
+)
+def test_an_import_that_starts_something_is_noticed(line, found, tmp_path):
+    (tmp_path / "tsallis_sparse/deep").mkdir(parents=True)
+    (tmp_path / "tsallis_sparse/__init__.py").write_text("__all__ = []")
+    (tmp_path / "tsallis_sparse/deep/module.py").write_text(f"import jax; {line}")
+    # Without site, so that an editable install does not put the real package in its place.
+    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = import_everything("-S", cwd=tmp_path, env=os.environ | path)
+    assert done.stderr.endswith(f"AssertionError: {found}\n")
 
 
 def test_a_run_that_never_predicts_well_filled_classes_warns():

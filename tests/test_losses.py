@@ -68,10 +68,10 @@ def test_huge_logits_stay_finite_and_still_pull_toward_the_label(differentiate, 
         assert loss >= 1e4 * (1 - 1e-6)
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_a_bad_logit_under_a_label_shows(differentiate, bad):
+@pytest.mark.parametrize(("classes", "bad"), [(2, np.nan), (slice(None), np.inf)])
+def test_a_bad_logit_under_a_label_shows(differentiate, classes, bad):
     logits = LOGITS.copy()
-    logits[3, 2] = bad
+    logits[3, classes] = bad
     assert not np.isfinite(differentiate(logits, LABELS, np.float32(0.3))[0])
 
 
@@ -106,3 +106,144 @@ def test_a_label_out_of_range_is_never_a_number():
     with pytest.raises(ValueError, match="label 5 is out of range"):
         ts.masked_tsallis_loss(LOGITS, LABELS + 1, MASK, 0.5)
     assert np.isnan(jax.jit(ts.masked_tsallis_loss)(LOGITS, LABELS + 1, MASK, 0.5))
+
+
+INF, MAX, STEEPEST = np.inf, np.finfo(np.float32).max, np.exp(30.0)
+value_and_gradients = jax.jit(jax.value_and_grad(ts.masked_tsallis_loss, argnums=(0, 3)))
+
+
+def of_one_row(row, q, dtype=np.float32):
+    """Its label is class 0."""
+    loss, (gradient, q_gradient) = value_and_gradients(
+        jnp.array([row], dtype), np.zeros(1, int), np.ones(1, bool), float(q)
+    )
+    return float(loss), np.asarray(gradient[0], np.float64), float(q_gradient)
+
+
+@pytest.mark.parametrize("q", [-2, 0.5, 1, 2])
+@pytest.mark.parametrize("low", [-INF, -MAX])
+def test_a_class_at_minus_infinity_is_left_out(q, low):
+    loss, gradient, q_gradient = of_one_row([1, 2, low], q)
+    without = of_one_row([1, 2], q)
+    assert_close([loss, *gradient, q_gradient], [without[0], *without[1], 0, without[2]])
+
+
+@pytest.mark.parametrize("q", [-2, 0.5, 1, 2])
+@pytest.mark.parametrize("row", [[INF, 0, 1], [INF, -INF, MAX], [MAX, -MAX, 0], [0, -INF, -INF]])
+def test_a_certain_label_costs_nothing(row, q):
+    loss, gradient, q_gradient = of_one_row(row, q)
+    assert [loss, *gradient, q_gradient] == [0] * 5
+
+
+@pytest.mark.parametrize(
+    ("row", "p"),
+    [
+        ([-INF, 1, 1], [0, 0.5, 0.5]),
+        ([0, INF, 1], [0, 1, 0]),
+        ([-INF, INF, INF], [0, 0.5, 0.5]),
+        ([-MAX, MAX, 0], [0, 1, 0]),
+        ([-MAX, 0, 0], [0, 0.5, 0.5]),
+        ([0, 1e20, 0], [0, 1, 0]),
+    ],
+)
+def test_the_limits_of_an_impossible_label(row, p):
+    for q in (-2, 0, 0.5, 1 - 2**-20):
+        loss, gradient, q_gradient = of_one_row(row, q)
+        assert [loss, q_gradient] == pytest.approx([1 / (1 - q), 1 / (1 - q) ** 2], rel=1e-5)
+        assert not gradient.any()
+    for q, slope in [(1, 1), (2, STEEPEST)]:
+        loss, gradient, q_gradient = of_one_row(row, q)
+        exact = slope * (float(max(row)) - float(row[0]))
+        assert loss == pytest.approx(exact if exact <= float(MAX) else INF, rel=1e-5)
+        assert_close(gradient, slope * (p - np.eye(3)[0]))
+        assert q_gradient > 0
+
+
+def test_the_limit_in_forward_mode_and_float64():
+    def loss(logits):
+        return ts.masked_tsallis_loss(logits, [0, 1], [1, 1], 0.5)
+
+    with jax.enable_x64():
+        logits = np.array([[-INF, 0], [-1e308, 1e308]])
+        assert loss(logits) == pytest.approx(1, rel=1e-14)
+        assert not jax.jit(jax.hessian(loss))(logits).any()
+
+
+@pytest.mark.parametrize("q", [0.5, 1, 2])
+@pytest.mark.parametrize("row", [[-INF] * 3, [INF, INF, 0], [0, np.nan, INF], [-INF, np.nan, 0]])
+def test_a_row_without_a_limit_is_nan(row, q):
+    loss, gradient, _ = of_one_row(row, q)
+    assert np.isnan([loss, gradient[0]]).all()
+
+
+def test_a_mean_that_fits_does_not_overflow_in_the_sum():
+    logits = np.float32([[-3e38, 0]] * 4)
+    assert float(ts.masked_tsallis_loss(logits, [0] * 4, [1] * 4, 1)) == pytest.approx(3e38)
+
+
+@pytest.mark.parametrize(("dtype", "result"), [("float16", "float32"), ("bfloat16", "bfloat16")])
+def test_half_precision_over_many_nodes(dtype, result):
+    random = np.random.default_rng(1)
+    logits, labels = jnp.asarray(random.normal(size=(70_000, 3)), dtype), np.arange(70_000) % 3
+    p = np.exp(np.asarray(logits, np.float64))
+    p /= p.sum(axis=1, keepdims=True)
+    loss, (gradient, _) = value_and_gradients(logits, labels, np.ones(70_000, bool), 1.0)
+    assert loss.dtype == result
+    assert_close(loss, -np.log(p[np.arange(70_000), labels]).mean(), 4e-3)
+    assert_close(gradient, (p - np.eye(3)[labels]) / 70_000, 1e-2)
+
+
+def test_float16_holds_the_gradient_of_a_steep_loss():
+    loss, gradient, _ = of_one_row([-12, 0], 2, np.float16)
+    assert loss == pytest.approx(np.exp(12), rel=1e-5)
+    assert gradient.tolist() == [-65504, 65504]
+    assert_close(of_one_row([-10, 0], 2, np.float16)[1], np.exp(10) * np.array([-1, 1]), 1e-3)
+
+
+def test_other_types_that_mean_the_same():
+    logits = LOGITS.round()
+    expected = float(ts.masked_tsallis_loss(logits, LABELS, MASK, 0.5))
+    for loss in (ts.masked_tsallis_loss, jax.jit(ts.masked_tsallis_loss)):
+        gaps = np.where(MASK, LABELS, np.nan)
+        assert_close(loss(logits.astype(np.int8), gaps, MASK.astype(float), 0.5), expected)
+        assert_close(loss(logits, np.uint8(LABELS), np.int8(MASK), np.array([0.5])), expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"labels": [0.1, 0.9]}, "label 0.1 is not a whole number"),
+        ({"labels": [0, np.nan]}, "label nan is not a whole number"),
+        ({"labels": [0, INF]}, "label inf is out of range"),
+        ({"labels": [0, -2]}, "label -2 is out of range"),
+        ({"labels": np.uint32([0, 2**32 - 1])}, "label 4294967295 is out of range"),
+        ({"mask": [1, 0.01]}, "0 and 1, not 0.01"),
+        ({"mask": [0, 2]}, "0 and 1, not 2"),
+        ({"mask": [1, np.nan]}, "0 and 1, not nan"),
+        ({"q": np.nan}, "q must be finite"),
+        ({"q": -INF}, "q must be finite"),
+    ],
+)
+def test_a_value_without_meaning_is_refused_or_nan_under_jit(change, cause):
+    given = {"labels": [0, 1], "mask": [1, 1], "q": 0.5} | change
+    with pytest.raises(ValueError, match=cause):
+        ts.masked_tsallis_loss(LOGITS[:2], **given)
+    loss, (gradient, _) = value_and_gradients(LOGITS[:2], *map(np.asarray, given.values()))
+    assert np.isnan([loss, *gradient[1]]).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"q": np.full((70, 1), 0.5)}, "q must be a scalar"),
+        ({"q": None}, "q must hold real numbers"),
+        ({"labels": LABELS.astype(str)}, "labels must hold real numbers"),
+        ({"labels": np.ma.array(LABELS, mask=MASK)}, "no masked entries"),
+        ({"labels": np.eye(5)[LABELS]}, "one label and one mask value a row"),
+        ({"logits": LOGITS * 1j}, "logits must be real"),
+    ],
+)
+def test_a_shape_or_type_without_meaning_is_refused(change, cause):
+    given = {"logits": LOGITS, "labels": LABELS, "mask": MASK, "q": 0.5} | change
+    with pytest.raises(ValueError, match=cause):
+        ts.masked_tsallis_loss(**given)

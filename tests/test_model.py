@@ -64,7 +64,7 @@ def test_feature_columns_are_matched_by_name_or_refused():
     swapped = data.replace(features=data.features[:, ::-1], feature_names=list("dcba"))
     assert_close(result.model.predict(swapped), result.probabilities)
     for other, cause in [
-        (data.replace(feature_names=list("abce")), "lacks 'd' and also has 'e'"),
+        (data.replace(feature_names=list("abce")), "lacks 'd'"),
         (
             data.replace(features=data.features[:, :3]),
             "reads 4 feature columns, and this graph has 3",
@@ -139,7 +139,63 @@ def test_train_then_predict_under_the_user_s_names(command, tmp_path, monkeypatc
     assert (status, "lacks 'c', 'd'" in errors) == (2, True)
 
 
-@pytest.mark.parametrize("method", ["learned-q", "co-teaching", "denoised", "belief", "auto"])
+SAVED_METHODS = ["learned-q", "co-teaching", "denoised", "belief", "auto"]
+
+
+def damages(array):
+    yield array[:-1]
+    yield array[..., :1]
+    yield np.concatenate([array, array])
+    yield array[None]
+    yield array.astype(str)
+    yield np.full_like(array, np.nan if array.dtype.kind == "f" else 9999)
+
+
+@pytest.mark.parametrize("method", [*SAVED_METHODS, "new"])
+def test_no_damage_to_an_array_ends_in_anything_but_a_refusal(method, request, tmp_path):
+    path, data = request.path.parent / "format-1" / f"{method}.npz", ts.sbm(80)
+    if method == "new":
+        ts.fit(data, "belief", steps=5, standardize=True).model.save(path := tmp_path / "new.npz")
+    arrays, opened = dict(np.load(path)), []
+    for name in [name for name in arrays if name.startswith("array")]:
+        for damaged in damages(arrays[name]):
+            if not np.array_equal(damaged, arrays[name]):
+                np.savez(tmp_path / "model.npz", **arrays | {name: damaged})
+                try:
+                    opened.append(ts.load_model(tmp_path / "model.npz"))
+                except ValueError as error:
+                    assert "damaged" in str(error)
+    # A linear model may read fewer leading columns, and a sample of edges may be smaller.
+    assert len(opened) < len(arrays) / 2
+    for model in opened:
+        assert_close(model.predict(data).sum(axis=1), np.ones(80))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"class_names": ["w", "x"]},
+        {"feature_names": ["a"]},
+        {"num_features": 5},
+        {"num_nodes": 99},
+        {"num_nodes": "many"},
+        {"node_ids": {"texts": ["n0"]}},
+        {"predictor": None},
+        {"predictor": {"kind": "average", "fields": {"members": []}}},
+        {"reading": 7},
+    ],
+)
+def test_parts_that_do_not_fit_together_are_damage(change, tmp_path):
+    ts.fit(part(np.arange(100)), steps=1).model.save(path := tmp_path / "model.npz")
+    arrays = dict(np.load(path))
+    tree = json.loads(arrays["tree"].tobytes())
+    tree["fields"] |= change
+    np.savez(path, **arrays | {"tree": np.frombuffer(json.dumps(tree).encode(), np.uint8)})
+    with pytest.raises(ValueError, match="damaged"):
+        ts.load_model(path)
+
+
+@pytest.mark.parametrize("method", SAVED_METHODS)
 def test_models_of_format_1_give_the_answers_that_they_gave(method, request):
     """Users have such files, so these are never made again."""
     folder = request.path.parent / "format-1"

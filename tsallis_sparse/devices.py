@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from jax._src import xla_bridge  # Nothing public tells whether JAX has started.
 
+from tsallis_sparse.cards import refuse_old_card, why_no_gpu
 from tsallis_sparse.checks import check_count, check_name
 from tsallis_sparse.constants import DEVICE_NAMES, MAX_SHARDS
 
@@ -42,10 +43,9 @@ def find_devices(device: str | None, count: int = 1) -> list[Any]:
     try:
         found = jax.devices(device)
     except (RuntimeError, AssertionError) as error:  # JAX_PLATFORMS=cuda gives the second.
-        raise ValueError(
-            "JAX finds no GPU: check nvidia-smi and JAX_PLATFORMS, and install the cuda extra, "
-            'with pip install ".[cuda]"'
-        ) from error
+        raise ValueError(_why_not_found(device, error)) from error
+    if found[0].platform == "gpu":
+        refuse_old_card(found[0].device_kind, found[0].compute_capability)
     if count == 1:
         return jax.local_devices(backend=device)[:1]
     processes = jax.process_count()
@@ -60,6 +60,14 @@ def find_devices(device: str | None, count: int = 1) -> list[Any]:
         for process in range(processes)
         for chosen in [d for d in found if d.process_index == process][:each]
     ]
+
+
+def _why_not_found(device: str | None, error: Exception) -> str:
+    platforms = jax.config.values["jax_platforms"]
+    said = str(error).partition("\n")[0] or "it gives no reason"
+    if device == "cpu":
+        return f"JAX cannot start on the CPU ({said}): set JAX_PLATFORMS=cpu"
+    return f"JAX finds no GPU: {'; '.join(why_no_gpu(platforms)) or said}"
 
 
 def make_host_devices(count: int) -> None:

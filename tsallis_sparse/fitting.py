@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsallis_sparse import scores
-from tsallis_sparse.data.dataset import Dataset, as_observed, has_validation, trusted
+from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation, trusted
 from tsallis_sparse.data.features import in_units, standard_units, warn_if_unscaled
+from tsallis_sparse.data.splits import warn_of_split
 from tsallis_sparse.gcn.network import DivergedError
 from tsallis_sparse.gcn.step import Operands, State, Step, StepInfo
 from tsallis_sparse.gcn.trainer import Fit, Progress, Trainer
@@ -81,9 +82,11 @@ def prepare(data: Dataset, method: Any = "learned-q", **settings: Any) -> Traini
 def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None) -> Result:
     observed, units = _observed(data, settings)
     trainer, name = Trainer(observed, settings, progress), settings.method.name
-    answer = _checked_answer(settings.method.run(trainer, observed), name, data)
+    answer = _checked_answer(_run_method(trainer, observed), name, data)
+    if not settings.method.is_built_in:  # It may write to the array again, in its next run.
+        answer = answer._replace(probabilities=answer.probabilities.copy())
     predictor = answer.predictor if answer.portable else None
-    predictor = predictor or Answers(answer.probabilities)
+    predictor = predictor or Answers(answer.probabilities.copy())
     predictions, books = answer.probabilities.argmax(axis=1), trainer.books
     scores.warn_of_collapse(data, predictions, name)
     losses, qs = zip(*books.history or [StepInfo(np.empty(0), np.empty(0))], strict=True)
@@ -111,7 +114,7 @@ def first_stage(data: Dataset, settings: Settings) -> tuple[Trainer, Step, State
     observed, _ = _observed(data, settings)
     trainer = _StoppingTrainer(observed, settings)
     try:
-        settings.method.run(trainer, observed)
+        _run_method(trainer, observed)
     except _Stopped as stopped:
         step, state, operands = stopped.args
         return trainer, step, state, operands
@@ -127,17 +130,24 @@ class _StoppingTrainer(Trainer):
         raise _Stopped(step, state, operands)
 
 
+def _run_method(trainer: Trainer, observed: Dataset) -> Any:
+    """A user's method gets labels and masks to write to. Ours need none, and save the memory."""
+    method = trainer.settings.method
+    return method.run(trainer, observed if method.is_built_in else detached(as_observed(observed)))
+
+
 def _observed(
     data: Dataset, settings: Settings
 ) -> tuple[Dataset, tuple[np.ndarray, np.ndarray] | None]:
     """What the method is given, and the units of its features where they are standardized."""
     if settings.keep_best and not has_validation(data):
         raise ValueError("keep_best needs validation labels; make some with ts.hold_out")
+    warn_of_split(data)
     if not settings.standardize:
         warn_if_unscaled(data)
         return as_observed(data), None
     units = standard_units(data.features)
-    return trusted(as_observed(data), features=in_units(data.features, *units)), units
+    return as_observed(trusted(data, features=in_units(data.features, *units))), units
 
 
 def _checked_answer(answer: Any, name: str, data: Dataset) -> Fit:

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 MAX_EXPONENT = 30.0
 # The derivative of (e^u - 1) / u cancels near 0. Within this radius its series is used.
 SERIES_RADIUS = 0.5
+_UNDERFLOW_EXPONENT = 1000.0  # e^-1000 is 0 in every float.
 
 
 def masked_tsallis_loss(
@@ -21,22 +22,32 @@ def masked_tsallis_loss(
     """The mean over the mask of -ln_q softmax(logits)[label]. At q = 1 it is cross-entropy.
 
     Nodes outside the mask or labelled -1 reach neither the value nor a gradient, whatever
-    they hold, and an empty mask gives 0. A label out of range is a ValueError, or NaN under jit.
+    they hold, and an empty mask gives 0. An infinite logit gives the limit, where there is one.
+    A label, mask or q of any other value than below is a ValueError, or NaN where JAX traces it.
 
     Args:
-        logits: [nodes, K].
-        labels: [nodes] integers.
-        mask: [nodes] booleans.
-        q: A scalar. Generalized cross entropy (Zhang and Sabuncu 2018) calls 1 - q its "q".
+        logits: [nodes, K]. They are summed in float32 or wider, and float16 gives a float32 loss.
+        labels: [nodes] whole numbers from -1 to K - 1.
+        mask: [nodes] booleans, or 0 and 1.
+        q: A finite scalar. Generalized cross entropy (Zhang and Sabuncu 2018) calls 1 - q its "q".
     """
     logits = jnp.asarray(logits)
-    _check_labels(logits.shape, labels, mask)
-    labels = jnp.asarray(labels).astype(int)
-    counted = jnp.asarray(mask, bool) & (labels != -1)
-    losses = tsallis_loss(
-        jnp.where(counted[..., None], logits, 0), jnp.where(counted, labels, 0), q
+    labels, mask, q = _real("labels", labels), _real("mask", mask), _real("q", q)
+    is_valid = _check(logits, labels, mask, q)
+    dtype = jnp.float64 if logits.dtype == jnp.float64 else jnp.float32
+    counted, q = jnp.asarray((mask != 0) & (labels != -1)), jnp.asarray(q, dtype).reshape(())
+    count = jnp.maximum(counted.sum(), 1).astype(dtype)
+    log_p = _limit_of_log_probability(
+        jnp.where(counted[..., None], logits.astype(dtype), 0),
+        jnp.where(counted, labels, 0).astype(int),
     )
-    return jnp.where(counted, losses, 0).sum() / jnp.maximum(counted.sum(), 1)
+    if logits.dtype == jnp.float16:  # Its gradient, p^(1-q) / count, would overflow.
+        power = jnp.exp(jnp.minimum(jnp.where(q > 1, (1 - q) * log_p, 0), MAX_EXPONENT))
+        damping = jnp.minimum(float(jnp.finfo(jnp.float16).max) * count / power, 1)
+        log_p = _with_gradient_of(jax.lax.stop_gradient(damping) * log_p, log_p)
+    losses = _limit_of_negative_q_log(_nan_unless(is_valid, log_p), q)
+    mean = _nan_unless(is_valid, jnp.where(counted, losses / count, 0).sum())
+    return mean.astype(jnp.bfloat16) if logits.dtype == jnp.bfloat16 else mean
 
 
 def tsallis_loss(logits: jax.Array, labels: jax.Array, q: ArrayLike) -> jax.Array:
@@ -79,15 +90,73 @@ def _exprel(u: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     return power, ratio, jnp.where(small, slope_series, (power - ratio) / far)
 
 
-def _check_labels(logits_shape: tuple[int, ...], labels: Any, mask: Any) -> None:
-    if not np.shape(labels) == np.shape(mask) == logits_shape[:-1]:
+def _limit_of_log_probability(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    """NaN where the label ties with another class for an infinite maximum, which has no limit."""
+    top = logits.max(axis=-1, keepdims=True)
+    shifted = _with_gradient_of(logits, jnp.where(logits == top, 0, logits - top))
+    log_p = label_log_probability(shifted, labels)
+    return _nan_unless(jnp.isfinite(top[..., 0]) | (log_p == 0) | jnp.isinf(log_p), log_p)
+
+
+def _limit_of_negative_q_log(log_p: jax.Array, q: jax.Array) -> jax.Array:
+    """Far enough out the loss is a line in log p, which is flat for q < 1."""
+    reach = jnp.where(q > 1, MAX_EXPONENT, _UNDERFLOW_EXPONENT) / jnp.abs(1 - q)
+    start = -jax.lax.stop_gradient(jnp.minimum(reach, math.sqrt(jnp.finfo(q.dtype).max) / 2))
+    on_line = log_p < start
+    beyond = jnp.where(on_line & (q >= 1), start - log_p, 0)
+    rise = jnp.where(q > 1, math.exp(MAX_EXPONENT), 1) * beyond
+    return _negative_q_log(jnp.where(on_line, start, log_p), q) + rise
+
+
+@jax.custom_jvp
+def _with_gradient_of(source: jax.Array, value: jax.Array) -> jax.Array:
+    """The usual sum with `stop_gradient` would subtract infinities."""
+    return value
+
+
+_with_gradient_of.defjvp(lambda primals, tangents: (_with_gradient_of(*primals), tangents[0]))
+
+
+def _nan_unless(condition: ArrayLike, value: jax.Array) -> jax.Array:
+    """A product, so that the gradient is NaN too."""
+    return value * jnp.where(condition, 1, jnp.nan)
+
+
+def _real(name: str, given: ArrayLike) -> jax.Array | np.ndarray:
+    """As floats, so that no value wraps around, and on the host unless it is traced."""
+    array = given if isinstance(given, jax.core.Tracer) else np.asarray(given)
+    if np.ma.is_masked(given):
+        raise ValueError(f"{name} must have no masked entries; fill them, labels with -1")
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (bool, jnp.integer, jnp.floating)):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array.astype(float)
+
+
+def _check(logits: jax.Array, labels: Any, mask: Any, q: Any) -> jax.Array:
+    """Refuses what is known to be wrong, and returns whether the traced values are right."""
+    if logits.shape[-1:] in ((), (0,)) or jnp.iscomplexobj(logits):
+        raise ValueError(f"logits must be real and [nodes, K], not {logits.dtype} {logits.shape}")
+    if not labels.shape == mask.shape == logits.shape[:-1]:
         raise ValueError(
-            f"logits of shape {logits_shape} need one label and one mask value a row, "
-            f"not {np.shape(labels)} and {np.shape(mask)}"
+            f"logits of shape {logits.shape} need one label and one mask value a row, "
+            f"not {labels.shape} and {mask.shape}"
         )
-    if not any(isinstance(given, jax.core.Tracer) for given in (labels, mask)):
-        counted = np.asarray(labels)[np.asarray(mask, bool)]
-        if (wrong := (counted < -1) | (counted >= logits_shape[-1])).any():
-            raise ValueError(
-                f"label {counted[wrong][0]} is out of range for {logits_shape[-1]} classes"
-            )
+    if q.size != 1:
+        raise ValueError(f"q must be a scalar, not of shape {q.shape}; for several, use jax.vmap")
+    classes, is_valid = logits.shape[-1], jnp.asarray(True)
+    ignored, in_range = mask == 0, (labels >= -1) & (labels < classes)
+    for values, right, message in (
+        (q, abs(q) <= np.finfo(np.float32).max, "q must be finite, not {:g}"),
+        (mask, ignored | (mask == 1), "the mask must hold 0 and 1, not {:g}; it takes no weights"),
+        (
+            labels,
+            ignored | (labels == labels.round()),
+            "label {:.9g} is not a whole number; give each node's class, or -1 for none",
+        ),
+        (labels, ignored | in_range, f"label {{:.0f}} is out of range for {classes} classes"),
+    ):
+        if isinstance(right, jax.core.Tracer):
+            is_valid &= right.all()
+        elif not right.all():
+            raise ValueError(message.format(values[~right][0]))
+    return is_valid

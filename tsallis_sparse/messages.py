@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 
 
 class DoubtWarning(UserWarning):
@@ -20,3 +21,9 @@ def note(text: str) -> None:
 def printable(text: object) -> str:
     """With control characters spelled out, so that a user's text cannot drive the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def some(names: Sequence[object]) -> str:
+    """The first few, quoted."""
+    shown = ", ".join(map(repr, names[:5]))
+    return f"{shown} and {len(names) - 5:,} more" if len(names) > 5 else shown

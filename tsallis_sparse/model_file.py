@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,25 @@ from tsallis_sparse.files import replacing
 from tsallis_sparse.methods import METHODS, find_method
 from tsallis_sparse.predictors import SAVED
 
-FORMAT = 1
-Root = TypeVar("Root")
+FORMAT = 2  # Format 1 has no reading and no fingerprint.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RecursionError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
+
+
+class Checked(Protocol):
+    def _check(self) -> None:
+        """Raises ValueError unless its parts fit together."""
+
+
+Root = TypeVar("Root", bound=Checked)
 
 
 def write_tree(path: Path, root: Any) -> None:
@@ -49,9 +66,11 @@ def read_tree(path: Path, kind: type[Root]) -> Root:
         with np.load(path, allow_pickle=False) as arrays:
             version = int(arrays["format"])
             root = _decode(json.loads(arrays["tree"].tobytes()), arrays) if version <= FORMAT else 0
+        if isinstance(root, kind):
+            root._check()
     except memory.TooLargeError:
         raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{path} is not a saved model, or it is damaged ({error})") from error
     if version > FORMAT:
         raise ValueError(

@@ -5,8 +5,8 @@ these. Its tag and its fields' names are part of the format of `model.npz`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, is_dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -24,9 +24,41 @@ class Inputs(NamedTuple):
     known: np.ndarray  # Each node's row in the training graph, or -1 for a new node.
 
 
+class Sizes(NamedTuple):
+    nodes: int  # Of the training graph.
+    features: int
+    classes: int
+
+
 class Predictor(Protocol):
     def probabilities(self, inputs: Inputs) -> np.ndarray:
         """[nodes, K] in float32."""
+
+    def check(self, sizes: Sizes) -> None:
+        """Raises ValueError unless its arrays fit these sizes, and one another."""
+
+
+def expect(array: np.ndarray, *shape: int, above: float = -np.inf, kinds: str = "f") -> None:
+    if array.shape != shape or array.dtype.kind not in kinds:
+        raise ValueError(f"an array of {array.dtype} has shape {array.shape}, where {shape} fits")
+    if not np.all(np.isfinite(array) & (array > above)):
+        raise ValueError(f"an array of shape {shape} holds a value that is out of range")
+
+
+def check_all(members: tuple[Predictor, ...], sizes: Sizes) -> None:
+    if not members:
+        raise ValueError("an ensemble has no members")
+    for member in members:
+        member.check(sizes)
+
+
+def reads_ids(part: object) -> bool:
+    """Whether any part of a predictor holds something of each training node."""
+    if isinstance(part, tuple):
+        return any(map(reads_ids, part))
+    if not is_dataclass(part):
+        return False
+    return getattr(part, "by_id", False) or reads_ids(tuple(vars(part).values()))
 
 
 def saved_as(tag: str) -> Callable[[Class], Class]:
@@ -45,6 +77,9 @@ class Average:
     def probabilities(self, inputs: Inputs) -> np.ndarray:
         return np.mean([member.probabilities(inputs) for member in self.members], axis=0)
 
+    def check(self, sizes: Sizes) -> None:
+        check_all(self.members, sizes)
+
 
 @saved_as("standardized")
 @dataclass(frozen=True)
@@ -57,6 +92,11 @@ class Standardized:
         features = in_units(inputs.features, self.centre, self.unit)
         return self.inner.probabilities(inputs._replace(features=features))
 
+    def check(self, sizes: Sizes) -> None:
+        expect(self.centre, sizes.features)
+        expect(self.unit, sizes.features, above=0)
+        self.inner.check(sizes)
+
 
 @saved_as("answers")
 @dataclass(frozen=True)
@@ -64,6 +104,7 @@ class Answers:
     """For a method that gives only probabilities, and so says nothing of other nodes."""
 
     by_node: np.ndarray
+    by_id: ClassVar = True
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:
         if new := np.sum(inputs.known < 0):
@@ -72,3 +113,6 @@ class Answers:
                 "train it again on this graph"
             )
         return self.by_node[inputs.known]
+
+    def check(self, sizes: Sizes) -> None:
+        expect(self.by_node, sizes.nodes, sizes.classes)

@@ -166,6 +166,7 @@ def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
         settings,
         method=method,
         q=q,
+        steps=values.get("steps") or method.own_steps(preset) or settings.steps,
         warmup=0.0 if q == 1 and not method.learns_q else settings.warmup,
         device=device,
         backend=choose_backend(settings.backend, device).name,

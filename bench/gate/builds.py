@@ -11,8 +11,8 @@ from pathlib import Path
 from asv import config, environment, repo, util
 from filelock import FileLock
 
-from bench import gpu_machine
 from bench.worker import ROOT
+from tsallis_sparse.cards import find_card
 
 CONFIGS = {"cpu": "asv.conf.json", "gpu": "asv.gpu.conf.json"}
 
@@ -57,7 +57,7 @@ class Builder:
         with chdir(ROOT), redirect_stdout(sys.stderr):
             try:
                 if device == "gpu":
-                    gpu_machine.find_card()
+                    find_card()
                 self._config = config.Config.load(CONFIGS[device])
                 self._repo = repo.get_repo(self._config)
                 self._environment = next(environment.get_environments(self._config, None))

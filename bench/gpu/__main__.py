@@ -44,12 +44,17 @@ class Run:
     device: str
     places: Places
     commit: str
+    needs_kernels: bool
     failed: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         with self._worker({}, None) as worker:
             self.machine = worker.call("describe") | {"commit": self.commit}
+            reason = worker.call("why_no_kernels")
+        if reason and self.needs_kernels:
+            raise ValueError(f"{reason}. To measure the rest, pass --without-kernels")
+        self.machine["kernels"] = reason is None
         self.asv = AsvResults(self.places.asv, self.machine)
 
     def stage(self, name: str, jobs: list[Job], seconds: float) -> None:
@@ -74,14 +79,18 @@ class Run:
 
     def _worker(self, variables: dict[str, str], deadline: float | None) -> Worker:
         shared = {"TSALLIS_BENCH_DEVICE": self.device, "JAX_COMPILATION_CACHE_DIR": ""}
+        shared |= {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # Or XLA would keep its autotuning.
         shared |= {"JAX_PLATFORMS": "cpu"} if self.device == "cpu" else {}
         return Worker("bench.gpu.stages", shared | variables, deadline=deadline)
 
     def _save(self, name: str, finding: dict[str, Any]) -> None:
+        if self.needs_kernels and "the native back end" in finding.get("skipped", ""):
+            finding["failed"] = finding.pop("skipped")  # Each process loads the kernels anew.
         with (self.places.findings / f"{name}.jsonl").open("a") as file:
             print(json.dumps(finding), file=file)
         if "benchmark" in finding:
-            self.asv.add(finding["benchmark"], finding["point"], finding.get("value", math.nan))
+            value = None if "failed" in finding else finding.get("value", math.nan)
+            self.asv.add(finding["benchmark"], finding["point"], value)
         if "failed" in finding and name not in self.failed:
             self.failed.append(name)
         shown = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in finding.items())
@@ -97,11 +106,13 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="these stages")
     parser.add_argument("--max-nodes", type=int, help=f"in a rehearsal, {_REHEARSED_NODES:,}")
     parser.add_argument("--commit", help="what to file the results under, in a copy without git")
+    parser.add_argument("--without-kernels", action="store_true", help="let native be skipped")
     arguments = parser.parse_args(argv)
     end = time.monotonic() + arguments.seconds
     try:
         places = Places.of(arguments.device, arguments.out)
-        run = Run(arguments.device, places, this_commit(arguments.commit))
+        commit = this_commit(arguments.commit)
+        run = Run(arguments.device, places, commit, needs_kernels=not arguments.without_kernels)
     except (ValueError, WorkerError) as error:
         print(f"error: {str(error).removeprefix('ValueError: ')}", file=sys.stderr)
         return 2

@@ -1,19 +1,17 @@
 """Files measurements as asv does, so that asv and `tsallis-sparse report` read them."""
 
-import hashlib
 import itertools
 import json
+import math
 import re
-import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bench.gpu.suite import CLASSES, KINDS
 from bench.machine import slug
-from bench.worker import ROOT
 from tsallis_sparse.files import replacing
+from tsallis_sparse.version import git, has_edits, sources_digest
 
 _FORMAT = 2
 
@@ -24,18 +22,8 @@ def this_commit(given: str | None) -> str:
         if not re.fullmatch("[0-9a-f]{40}", given):
             raise ValueError(f"--commit takes the 40 digits of git rev-parse HEAD, not {given!r}")
         return given
-    if _git("ls-files", "bench") and not _git("status", "--porcelain", "bench", "tsallis_sparse"):
-        return _git("rev-parse", "HEAD")
-    files = sorted(path for top in ("bench", "tsallis_sparse") for path in (ROOT / top).rglob("*"))
-    sources = (path.read_bytes() for path in files if path.suffix in (".py", ".h", ".cc", ".cu"))
-    return "src-" + hashlib.sha1(b"".join(sources)).hexdigest()
-
-
-def _git(*arguments: str) -> str:
-    with suppress(OSError):
-        done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
-        return done.stdout.strip() if done.returncode == 0 else ""
-    return ""
+    commit, folders = git("rev-parse", "HEAD"), ("bench", "tsallis_sparse")
+    return commit if commit and not has_edits(*folders) else f"src-{sources_digest(*folders)}"
 
 
 class AsvResults:
@@ -53,7 +41,7 @@ class AsvResults:
         python, jax = versions["python"].rpartition(".")[0], versions["jax"]
         environment = f"existing-py{python}-jax{jax}"
         self.path = folder / name / f"{commit[:8]}-{environment}.json"
-        committed = _git("show", "--no-patch", "--format=%ct", commit)
+        committed = git("show", "--no-patch", "--format=%ct", commit)
         self.saved: dict[str, Any] = _read(self.path) or {
             "version": _FORMAT,
             "commit_hash": commit,
@@ -67,11 +55,11 @@ class AsvResults:
             "results": {},
         }
 
-    def add(self, benchmark: str, values: tuple[Any, ...], value: float) -> None:
-        """NaN is asv's mark for a skip, and None for no measurement."""
+    def add(self, benchmark: str, values: tuple[Any, ...], value: float | None) -> None:
+        """asv shows None as failed, and NaN, a point that was skipped or not reached, as n/a."""
         described = _describe(benchmark)
         grid = list(itertools.product(*CLASSES[benchmark].params))
-        empty = [[None] * len(grid), described["params"], described["version"]]
+        empty = [[math.nan] * len(grid), described["params"], described["version"]]
         self.saved["results"].setdefault(benchmark, empty)[0][grid.index(values)] = value
         _write(self.path, self.saved)
         _write(self.path.with_name("machine.json"), self.machine | {"version": 1})

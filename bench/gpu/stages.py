@@ -23,10 +23,11 @@ from bench.rivals.reference import reference_step
 from bench.worker import ROOT
 from tsallis_sparse import cli
 from tsallis_sparse.devices import find_devices
+from tsallis_sparse.ops.native.library import why_unavailable
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import is_out_of_memory
 
-__all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings"]
+__all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings", "why_no_kernels"]
 
 Findings = Iterator[dict[str, Any]]
 _CHECKED_MODELS: list[dict[str, Any]] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
@@ -42,6 +43,10 @@ def describe() -> dict[str, Any]:
     """From the device that JAX found, so that no other can be filed as a GPU."""
     platform = find_devices(workloads.device())[0].platform
     return {"device": platform, **describe_environment(platform)}
+
+
+def why_no_kernels() -> str | None:
+    return why_unavailable(workloads.device())
 
 
 def check(nodes: int) -> Findings:

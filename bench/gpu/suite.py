@@ -58,6 +58,8 @@ def benchmarks(chosen: list[Point]) -> Iterator[dict[str, Any]]:
                 outcome: dict[str, Any] = {"value": float(_measure(point))}
             except NotImplementedError as reason:
                 outcome = {"skipped": str(reason)}
+            except Exception as error:  # asv is told which point it was, and the others go on.
+                outcome = {"failed": f"{type(error).__name__}: {error}"}
             yield {"benchmark": point.benchmark, "point": point.values, **outcome}
 
 

@@ -45,3 +45,29 @@ def test_the_gpu_never_gets_the_environment_of_the_cpu(commands):
     assert 'CUDA=1 .venv-gpu/bin/pip install --quiet --editable ".[dev,cuda]"' in baseline
     assert ".venv/" not in baseline + commands("kernels", "gpu")
     assert commands("gpu", "ARGS=--device cpu").startswith(".venv/bin/python")
+
+
+@pytest.mark.parametrize(
+    "goals", ["env gpu", "gpu env", "-j env kernels gpu", "-j gpu kernels env", "gpu baseline"]
+)
+def test_the_first_run_uses_the_environment_that_it_creates(commands, goals):
+    lines = commands(*goals.split(), "DEVICE=gpu").splitlines()
+    run = lines.index(".venv-gpu/bin/python -m bench.gpu ")
+    assert lines.index("touch .venv-gpu/.installed") < run
+    assert not any("cmake" in line for line in lines[run:])
+    assert not any("python3 -c" in line for line in lines)
+
+
+def test_a_plain_copy_creates_no_environment(commands):
+    printed = commands("-j", "gpu", "kernels", "DEVICE=gpu")
+    assert "venv" not in printed and printed.endswith("python3 -m bench.gpu \n")
+
+
+def test_cuda_12_has_its_own_extra_and_environment(commands):
+    printed = commands("env", "kernels", "gpu", "DEVICE=gpu", "CUDA=12")
+    assert 'CUDA=0 .venv-gpu12/bin/pip install --quiet --editable ".[dev,cuda12]"' in printed
+    assert ".venv-gpu/" not in printed and "python3 -m bench" not in printed
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert extras["cuda12"] == [each.replace("cuda13", "cuda12") for each in extras["cuda"]]

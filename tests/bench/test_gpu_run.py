@@ -1,17 +1,20 @@
 """`make gpu`, rehearsed on a few small jobs."""
 
 import json
+import math
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from asv import results
+from asv import results, util
 
 from bench.gpu import asv_results, suite
-from bench.gpu.__main__ import main
-from bench.worker import ROOT
+from bench.gpu.__main__ import Places, Run, main
+from bench.gpu.schedule import Job
+from bench.worker import ROOT, Worker
 from tsallis_sparse.report import latest
 from tsallis_sparse.report.asv_results import read_results
 
@@ -71,7 +74,60 @@ def test_asv_reads_what_is_saved(tmp_path):
     path = save(tmp_path, "Made up", (600, 0.25), (10_000, 0.5))
     loaded = results.Results.load(str(path), "Made-up-driver-1.0")
     asked = [["600", "10000", "100000"], ["'native'"], ["'learned-q'"]]
-    assert loaded.get_result_value("speed.Step.time_step", asked) == [0.25, 0.5, None]
+    *measured, unreached = loaded.get_result_value("speed.Step.time_step", asked)
+    assert measured == [0.25, 0.5] and util.human_value(unreached, "seconds") == "n/a"
+    save(tmp_path, "Made up", (100_000, 2.0), (600, None))
+    loaded = results.Results.load(str(path), "Made-up-driver-1.0")
+    failed, *measured = loaded.get_result_value("speed.Step.time_step", asked)
+    assert measured == [0.5, 2.0] and util.human_value(failed, "seconds") == "failed"
+
+
+@pytest.fixture
+def without_kernels(tmp_path, monkeypatch):
+    """No worker can load the kernels."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "def refuse(event, arguments):\n"
+        "    if event == 'ctypes.dlopen' and '_kernels' in str(arguments[0]):\n"
+        "        raise OSError('refused')\n"
+        "sys.addaudithook(refuse)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+
+def test_a_run_without_kernels_fails_unless_that_was_asked(without_kernels, tmp_path, capsys):
+    flags = ["--device", "cpu", "--out", str(tmp_path / "out"), "--max-nodes", "600", "--only"]
+    assert main([*flags, "largest"]) == 2
+    assert "--without-kernels" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert main([*flags, "check", "--without-kernels"]) == 0
+    machine, *found = map(json.loads, (tmp_path / "out/check.jsonl").read_text().splitlines())
+    assert machine["kernels"] is False
+    assert {each["backend"] for each in found if "skipped" in each} == {"native"}
+
+
+def test_kernels_that_a_later_process_cannot_load_fail_its_stage(native, tmp_path, request):
+    run = Run("cpu", Places.of("cpu", tmp_path), 40 * "a", needs_kernels=True)
+    request.getfixturevalue("without_kernels")
+    point = suite.Point("speed.Step.time_step", (600, "native", "learned-q"))
+    run.stage("race", [Job("timings", ("600", "native"))], 600)
+    run.stage("asv", [Job("benchmarks", ([point],))], 600)
+    assert run.failed == ["race", "asv"]
+    values = json.loads(run.asv.path.read_bytes())["results"][point.benchmark][0]
+    assert [value for value in values if value is None or not math.isnan(value)] == [None]
+
+
+def test_no_worker_keeps_what_it_compiles_or_autotunes(tmp_path, monkeypatch):
+    (tmp_path / "asked.py").write_text(
+        "from jax._src import compiler\n"
+        "def folder():\n"
+        "    options = compiler.get_compile_options(1, 1)\n"
+        "    debug = options.executable_build_options.debug_options\n"
+        "    return debug.xla_gpu_per_fusion_autotune_cache_dir\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr("bench.gpu.__main__.Worker", lambda _, *a, **k: Worker("asked", *a, **k))
+    with Run._worker(SimpleNamespace(device="cpu"), {}, None) as worker:
+        assert worker.call("folder") == ""
 
 
 def test_the_run_knows_the_benchmarks_that_asv_found():

@@ -4,13 +4,15 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bench import instructions
 from bench.build_wheel import kept_sources
 from bench.studies.planted_history import PLANTED
 from bench.worker import ROOT
-from tsallis_sparse.report.changes import steps_in
+from tsallis_sparse.report.asv_results import read_results
+from tsallis_sparse.report.changes import judged_series, movements, steps_in
 
 COUNTED, TIMED = "counted.Defaults.track_instructions", "speed.Generation.time_generate"
 
@@ -38,6 +40,55 @@ def test_errors_are_judged_in_points():
     assert not list(steps_in(np.array([0, 0, 0.004, 0.004]), 0.01, by_ratio=False))
     (change,) = steps_in(np.array([0.40, 0.40, 0.43, 0.43]), 0.01, by_ratio=False)
     assert change == pytest.approx((2, 0.03, 0))
+
+
+@pytest.mark.parametrize("length", [4, 12, 50])
+@pytest.mark.parametrize("noise", [0.003, 0.007])
+def test_noise_is_no_drift(length, noise):
+    for seed in range(50):
+        assert not movements(noisy([1] * length, seed, noise), 0.03, by_ratio=True)[1]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        0.02 * np.arange(12),
+        0.003 * np.arange(40),
+        0.022 * (np.arange(20) // 4),
+        0.015 * np.arange(-15, 12).clip(0, 6),
+    ],
+)
+def test_a_drift_is_measured_and_blames_no_commit(shape, sign):
+    for seed in range(10):
+        steps, drifts = movements(noisy(np.exp(sign * shape), seed, 0.002), 0.03, by_ratio=True)
+        assert not steps
+        assert [drift.size for drift in drifts] == pytest.approx([sign * shape[-1]], abs=0.015)
+
+
+@pytest.mark.parametrize("jump", [0.3, 0.06, -0.1])
+def test_a_step_is_told_from_the_drift_beside_it(jump):
+    flat = np.where(np.arange(12) < 7, 0, jump)
+    for seed in range(10):
+        for slope in (0, 0.01):
+            values = noisy(np.exp(flat + slope * np.arange(12)), seed, 0.002)
+            (step,), drifts = movements(values, 0.03, by_ratio=True)
+            assert step[:2] == pytest.approx((7, jump + slope), abs=0.01)
+            assert sum(drift.size for drift in drifts) == pytest.approx(10 * slope, abs=0.015)
+
+
+def test_a_rise_and_a_fall_do_not_cancel():
+    tent = 0.2 + 0.004 * (8 - abs(np.arange(17) - 8))
+    steps, drifts = movements(tent, 0.01, by_ratio=False)
+    assert not steps
+    assert [drift.size for drift in drifts] == pytest.approx([0.032, -0.032], abs=0.005)
+
+
+def test_the_saved_history_has_no_drift():
+    results = pd.DataFrame(read_results(ROOT / "results/asv")).sort_values("order")
+    counts = [rows.value for rows in judged_series(results) if rows.unit.iloc[0] == "instructions"]
+    assert len(counts) >= 4
+    assert not any(movements(values.to_numpy(), 0.03, by_ratio=True)[1] for values in counts)
 
 
 def test_the_page_opens_with_the_guilty_commit_and_judges_no_time(tmp_path, command):

@@ -123,6 +123,15 @@ def test_profile_names_the_stages_in_its_table_and_trace(command, tmp_path):
     stages = {"dense", "sparse", "loss", "optimizer"}
     assert stages <= traced
     assert stages | {"generate", "prepare", "transfer", "compile", "floor"} <= set(printed.split())
+    assert all(events)
+    spans = [event for event in events if event["ph"] == "X"]
+    assert sum(span["name"] == "step" for span in spans) == 10
+    threads = {}
+    for span in spans:  # In whole nanoseconds, so that rounding makes no overlap.
+        start, length = round(1000 * span["ts"]), round(1000 * span["dur"])
+        threads.setdefault((span["pid"], span["tid"]), []).append((start, start + length))
+    for times in threads.values():
+        assert not any(a < b < a_end < b_end for a, a_end in times for b, b_end in times)
 
 
 def test_a_second_command_finds_the_compilation_cached(tmp_path):

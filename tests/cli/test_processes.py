@@ -141,3 +141,22 @@ def test_a_truncated_compilation_is_replaced(tmp_path):
     done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     assert b"Error reading" not in done.stderr
+
+
+AUTOTUNING = """
+from argparse import Namespace
+from jax._src import compiler
+from tsallis_sparse.cli.runtime import start_jax
+
+start_jax(Namespace(device="cpu"))
+options = compiler.get_compile_options(1, 1)
+print(options.executable_build_options.debug_options.xla_gpu_per_fusion_autotune_cache_dir, end="")
+"""
+
+
+@pytest.mark.parametrize("folder", ["", "kept"])
+def test_an_empty_cache_folder_turns_off_the_cache_of_autotuning_too(folder, tmp_path):
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
+    command = [sys.executable, "-c", AUTOTUNING]
+    used = subprocess.check_output(command, env=environment, cwd=tmp_path, text=True)
+    assert used.partition("/")[0] == folder

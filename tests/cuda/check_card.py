@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from jaxlib import xla_client
 
 from bench import workloads
 from bench.rivals import contenders
@@ -39,3 +40,10 @@ def test_auto_avoids_kernels_that_the_card_refuses(monkeypatch):
     monkeypatch.setattr(library.Path, "glob", lambda *_: [kernels._name])
     with pytest.warns(Warning, match=r"does not run on this Card \(invalid device ordinal\)"):
         assert backends.choose_backend("auto", "gpu").name == "gather"
+
+
+@pytest.mark.parametrize("name", library._HANDLERS["gpu"])
+def test_xla_is_told_that_a_handler_may_join_a_cuda_graph(name):
+    kernels = library._load("cpu")
+    traits = kernels.traits_of(getattr(kernels, f"tsallis_sparse_{name}"))
+    assert traits == xla_client.CustomCallTargetTraits.COMMAND_BUFFER_COMPATIBLE

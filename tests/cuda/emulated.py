@@ -26,7 +26,7 @@ def emulated_gpu(tmp_path_factory):
     compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-Og", "-shared", "-fPIC"]
     # A card faults on a misaligned vector, which a CPU would load.
     checks = ["-fsanitize=alignment,bounds", "-fno-sanitize-recover=all"]
-    headers = ["-I", Path(__file__).parent, "-I", SOURCES]
+    headers = ["-I", Path(__file__).parent, "-I", SOURCES, "-include", "traits.h"]
     headers += ["-isystem", Path(jaxlib.__path__[0], "include")]
     output = ["-o", folder / "_cpu_kernels.so"]
     command = [*compiler, *checks, *headers, *output, "-x", "c++", "-"]

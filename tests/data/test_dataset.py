@@ -72,3 +72,28 @@ def test_unlabelled_nodes_are_in_no_mask():
 def test_bad_input(changes, cause):
     with pytest.raises(ValueError, match=cause):
         dataset(**changes)
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda data: ts.corrupt(data, 0.4),
+        lambda data: ts.corrupt(data, 0),
+        lambda data: ts.split(data, "20/20"),
+        lambda data: ts.hold_out(data, 0.5),
+        lambda data: data.replace(),
+    ],
+)
+def test_a_derived_dataset_has_labels_and_masks_of_its_own(derive):
+    data = ts.split(ts.sbm(100), "30/30")
+    derived = derive(data)
+    for name in ("labels", "clean_labels", "train_mask", "val_mask", "test_mask"):
+        assert not np.shares_memory(getattr(derived, name), getattr(data, name))
+    assert not np.shares_memory(derived.labels, derived.clean_labels)
+
+
+def test_the_caller_s_ids_can_change_afterwards():
+    ids = np.arange(100) + 7
+    data = ts.sbm(100).replace(node_ids=ids)
+    ids[:] = 0
+    assert data.node_ids.tolist() == list(range(7, 107))

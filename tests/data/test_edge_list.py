@@ -136,7 +136,7 @@ def test_a_split_column(load, header):
             {"nodes": NODES.replace("1e3", "tall")},
             "line 3: 'tall' in column 'y' .*--feature-columns",
         ),
-        ({"nodes": NODES.replace("1e3", "nan")}, "'nan' .* not a number"),
+        ({"nodes": NODES.replace("1e3", "inf")}, "'inf' .* not a number"),
         ({"nodes": NODES.replace("1e3", "1e99")}, "too large"),
         ({"nodes": NODES.replace("1.5", '"1,500"')}, "thousands separator"),
         ({"label_column": "id"}, "both id and label"),

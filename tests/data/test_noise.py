@@ -3,6 +3,7 @@ import pytest
 
 import tsallis_sparse as ts
 from tsallis_sparse.data.noise import NOISE_KINDS, changed_share
+from tsallis_sparse.messages import DoubtWarning
 
 DATA = ts.hold_out(ts.sbm(60_000, degree=0, train_count=50_000), 0.5)
 OWN = np.array([[0.5, 0.5, 0, 0], [0, 1, 0, 0], [0.1, 0.2, 0.3, 0.4], [1, 0, 0, 0]])
@@ -62,3 +63,63 @@ def test_only_observed_labels_change_and_more_noise_adds_to_less(kind):
 def test_bad_input(eta, kind, cause):
     with pytest.raises(ValueError, match=cause):
         ts.corrupt(DATA, eta, kind)
+
+
+CLEAN = ts.split(ts.sbm(1000), "20%/10%/50%")
+NOISY = ts.corrupt(CLEAN, 0.4, "uniform")
+FIRST = np.arange(1000) < 300
+SWEEP = {"eta": 0, "seeds": 1, "steps": 1, "method": "shannon"}
+STALE = "noise was planted for another split"
+
+
+@pytest.mark.parametrize(
+    "resplit",
+    [
+        lambda data: ts.split(data, "25%/0", 1),
+        lambda data: ts.split(ts.corrupt(data, 0).replace(name="other"), "25%/0", 1),
+        lambda data: data.replace(train_mask=FIRST, val_mask=None, test_mask=~FIRST),
+    ],
+)
+def test_a_new_split_of_planted_noise_warns_with_the_true_share(resplit):
+    with pytest.warns(DoubtWarning, match=f"{STALE}.*Split first") as caught:
+        data = resplit(NOISY)
+    share = np.mean((data.labels != CLEAN.labels)[data.train_mask])
+    assert share < 0.2
+    assert f"{share:.1%} of the training labels are wrong" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("more", [{"split": "25%/0"}, {"train_count": 300}])
+def test_a_sweep_that_draws_over_planted_noise_warns(tmp_path, more):
+    with pytest.warns(DoubtWarning, match=STALE):
+        ts.sweep(tmp_path, graph=NOISY, **SWEEP | more)
+
+
+def test_a_mask_that_was_written_to_is_noticed_by_the_fit():
+    data = ts.corrupt(ts.sbm(100), 0.4)
+    data.train_mask[:50], data.test_mask[:50] = True, False
+    with pytest.warns(DoubtWarning, match=STALE):
+        ts.prepare(data)
+
+
+def test_planted_noise_among_test_nodes_warns():
+    wrong = np.sum((NOISY.labels != CLEAN.labels) & NOISY.val_mask)
+    with pytest.warns(DoubtWarning, match=f"{wrong} test nodes hold wrong labels"):
+        NOISY.replace(val_mask=None, test_mask=None)
+    with pytest.warns(DoubtWarning, match="100 test nodes are scored against"):
+        NOISY.replace(val_mask=None, test_mask=None, clean_labels=None)
+
+
+@pytest.mark.filterwarnings(f"error:the {STALE}")
+def test_no_warning_where_the_noise_still_is_what_it_says(tmp_path):
+    real = CLEAN.replace(labels=NOISY.labels, clean_labels=CLEAN.labels)
+    for data in (
+        ts.hold_out(NOISY, 0.3),
+        ts.corrupt(NOISY, 0.1),
+        NOISY.replace(train_mask=NOISY.train_mask & FIRST),
+        ts.split(NOISY.replace(labels=CLEAN.labels), "25%/0"),
+        ts.split(ts.corrupt(CLEAN, 0), "25%/0"),
+        ts.split(real, "25%/0"),
+    ):
+        assert ts.prepare(data).state.step == 0
+    (record,) = ts.sweep(tmp_path, graph=NOISY, train_count=100, val_share=0.2, **SWEEP)
+    assert record["changed_share"] == pytest.approx(0.4, abs=0.12)

@@ -1,4 +1,5 @@
 import hashlib
+import re
 
 import numpy as np
 import pytest
@@ -79,7 +80,42 @@ def test_some_rows_alone_are_those_of_the_whole():
 
 def test_the_extremes():
     assert ts.sbm(10, degree=0).adjacency.nnz == 0
-    assert ts.sbm(10, degree=1000).adjacency.nnz == 90
+    with pytest.warns(UserWarning, match="mean degree of 9.00, not 1000"):
+        assert ts.sbm(10, degree=1000).adjacency.nnz == 90
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"nodes": 600, "degree_exponent": 2.1},
+        {"nodes": 20_000, "degree_exponent": 2.05},
+        {"nodes": 200, "classes": 50},
+        {"nodes": 16},
+    ],
+)
+def test_a_graph_that_falls_short_states_what_was_drawn(settings):
+    with pytest.warns(UserWarning, match="the graph was drawn with") as caught:
+        data = ts.sbm(degree=10, homophily=0.8, **settings)
+    edges, text = data.adjacency.tocoo(), str(caught[0].message)
+    assert f"mean degree of {edges.nnz / data.num_nodes:.2f}, not 10," in text
+    alike = np.mean(data.labels[edges.row] == data.labels[edges.col])
+    assert float(re.search(r"homophily of (\S+)", text)[1]) == pytest.approx(alike, abs=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_chance_and_a_share_of_the_rows_do_not_warn():
+    for seed in range(50):
+        ts.sbm(30, seed=seed)
+        ts.sbm(12, degree=1, seed=seed)
+        ts.sbm(100, degree=2, degree_exponent=6, seed=seed)
+    for start in range(0, 5000, 500):
+        generate(BlockModel(5000, degree_exponent=3.5), 0, rows=range(start, start + 500))
+
+
+def test_a_process_speaks_of_its_own_rows():
+    with pytest.warns(UserWarning, match="this process's part of the graph") as caught:
+        part = generate(BlockModel(200, classes=50), 0, rows=range(100, 200)).adjacency
+    assert f"mean degree of {part.nnz / 100:.2f}, not 10.05" in str(caught[0].message)
 
 
 @pytest.mark.parametrize(

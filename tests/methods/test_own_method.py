@@ -1,3 +1,4 @@
+import pickle
 import re
 import sys
 from functools import partial
@@ -6,6 +7,7 @@ from types import FunctionType
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from tsallis_sparse import methods
@@ -113,3 +115,53 @@ def test_no_code_outside_a_method_s_file_branches_on_its_name(name):
     package = Path(sys.modules["tsallis_sparse"].__file__).parent
     branching = re.compile(rf"""(==|!=|in \(?\[?) *["']{name}["']""")
     assert not [path for path in package.rglob("*.py") if branching.search(path.read_text())]
+
+
+def test_writing_to_its_labels_and_masks_reaches_neither_the_caller_nor_the_trainer():
+    def scribbling(trainer, data):
+        mask, labels = data.train_mask.copy(), data.labels.copy()
+        data.train_mask |= data.test_mask
+        data.val_mask[:] = data.test_mask[:] = False
+        data.labels[:] = data.clean_labels[:] = 0
+        data.adjacency.data = data.adjacency.data * 5
+        return trainer.train(mask, labels)
+
+    data = ts.hold_out(DATA, 0.4)
+    before = pickle.dumps(data)
+    theirs, plain = (ts.fit(data, method, steps=20) for method in (scribbling, "shannon"))
+    assert pickle.dumps(data) == before
+    for name in ("probabilities", "best_step", "val_accuracy", "test_accuracy"):
+        np.testing.assert_array_equal(getattr(theirs, name), getattr(plain, name))
+
+
+@pytest.mark.parametrize("run", [ts.fit, ts.prepare])
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_the_large_arrays_are_read_only_views(form, standardize, run):
+    given = DATA.replace(
+        adjacency=DATA.adjacency * 2, features=form(DATA.features), node_ids=np.arange(100) + 5
+    )
+
+    def trying(trainer, data):
+        arrays = [data.node_ids, trainer.graph.scale]
+        for large in (data.features, data.adjacency, trainer.graph.adjacency):
+            arrays += [large.data, large.indices, large.indptr] if sp.issparse(large) else [large]
+        for array in arrays:
+            with pytest.raises(ValueError, match="read-only"):
+                array[0] = 1
+        assert np.shares_memory(data.adjacency.indices, given.adjacency.indices)
+        trainer.graph.adjacency.data = np.ones(given.adjacency.nnz, np.float32)
+        return trainer.train(data.train_mask, data.labels)
+
+    run(given, trying, steps=1, standardize=standardize)
+    assert (given.adjacency.data == 2).all()
+    assert given.adjacency.data.flags.writeable
+
+
+def test_a_result_and_its_model_keep_their_answers_when_the_array_is_used_again():
+    kept = np.full((100, 4), 0.25, np.float32)
+    result = ts.fit(DATA, lambda trainer, data: kept)
+    kept[:] = 0
+    assert (result.probabilities == 0.25).all()
+    result.probabilities[:] = 0
+    assert (result.model.predict(DATA) == 0.25).all()

@@ -6,6 +6,7 @@ import jraph
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from jax.experimental import sparse
 
 import tsallis_sparse as ts
 from tests.graphs import KINDS, assert_close, dense_a_hat, make_graph
@@ -69,6 +70,35 @@ def test_a_graphs_tuple_is_cleaned_like_scipy():
     assert_close(ts.propagator(graph) @ np.eye(4), expected)
     with pytest.raises(ValueError, match="node id 4 is out of range"):
         ts.propagator(graph._replace(senders=senders + 2))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda dense: dense.astype(jnp.bfloat16),
+        lambda dense: sparse.BCOO.fromdense(dense, nse=9),
+        lambda dense: sparse.BCOO.fromdense(dense.astype(jnp.float16), n_batch=1),
+        lambda dense: sparse.BCOO.fromdense(dense, n_dense=1),
+        lambda dense: sparse.BCSR.fromdense(dense, nse=9),
+    ],
+    ids=["dense", "padded BCOO", "batched BCOO", "BCOO of rows", "padded BCSR"],
+)
+def test_jax_s_own_arrays_are_read(convert):
+    graph = np.diag(np.float32([2, 0, 0.5, 3]), k=1)
+    given = convert(jnp.asarray(graph))
+    assert_close(ts.propagator(given) @ np.eye(5), dense_a_hat(sp.csr_array(graph)))
+    data = ts.Dataset(given, None, np.arange(5) % 2, np.arange(5) < 3)
+    np.testing.assert_array_equal(data.adjacency.toarray(), graph + graph.T)
+
+
+def test_what_is_no_adjacency_is_told_the_kinds_that_are():
+    coo = sparse.COO.fromdense(jnp.eye(2))
+    for given in ("edges.csv", None, {0: [1]}, [[0, 1], [1]], coo, ts.propagator(np.eye(2))):
+        with pytest.raises(ValueError, match=r"SciPy sparse array.*BCOO"):
+            ts.propagator(given)
+    for given in (jnp.eye(2), sparse.BCOO.fromdense(jnp.eye(2))):
+        with pytest.raises(ValueError, match="build the propagator outside jit"):
+            jax.jit(ts.propagator)(given)
 
 
 def test_a_wrong_shape_is_refused(backend):

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
@@ -12,7 +13,9 @@ import optax
 import pytest
 
 import tsallis_sparse as ts
+from tsallis_sparse.data import splits
 from tsallis_sparse.data.sbm import BlockModel
+from tsallis_sparse.report.summary import run_table, summarize
 from tsallis_sparse.study.sources import Generated
 from tsallis_sparse.study.store import Store, read_records
 from tsallis_sparse.study.sweep import grid, run_all
@@ -226,3 +229,52 @@ def test_a_line_deleted_while_a_sweep_runs_is_run_by_the_next(tmp_path):
 def test_a_sweep_in_which_every_run_fails_is_a_failure(tmp_path, command):
     status, _, errors = command(*FLAGS, "--nodes", 2 * 10**9, "--seeds", 1, "--out", tmp_path)
     assert (status, "every run failed" in errors) == (1, True)
+
+
+def test_a_revised_method_runs_again_and_is_reported_apart(tmp_path, monkeypatch):
+    sweep = partial(ts.sweep, tmp_path, **SMALL | {"eta": 0, "method": ["shannon", "forward"]})
+    module = import_module("tsallis_sparse.methods.forward")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(module, "forward", replace(module.forward, revision=0))
+        old = sweep()
+    assert [new == before for new, before in zip(sweep(), old, strict=True)] == [True, False] * 2
+    cells = summarize(run_table(read_records(tmp_path)))
+    assert dict(zip(cells.variant, cells.seeds, strict=True)) == dict.fromkeys(
+        ["shannon", "forward", "forward, outdated revision 0"], 2
+    )
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"nodes": 100, "train_count": 8},
+        {"nodes": 100, "train_count": 40, "val_share": 0.8},
+        {"graph": ts.sbm(100), "split": "8/10"},
+    ],
+)
+def test_only_the_seeds_whose_split_is_mended_run_again(tmp_path, monkeypatch, task):
+    sweep = partial(ts.sweep, tmp_path, eta=0, method="shannon", steps=1, seeds=8, **task)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(splits, "with_every_class", lambda data, *_, **__: data)
+        old = sweep()
+    new = sweep()
+    changed = [a["key"] != b["key"] for a, b in zip(old, new, strict=True)]
+    assert 0 < sum(changed) < 8
+    assert changed == [record.get("split_mended", False) for record in new]
+    afresh = ts.sweep(tmp_path / "afresh", **sweep.keywords)
+    assert changed == [a["final_loss"] != b["final_loss"] for a, b in zip(old, afresh, strict=True)]
+    cells = summarize(run_table(read_records(tmp_path)))
+    outdated = cells.task.str.endswith("outdated draw")
+    assert (cells[~outdated].seeds.item(), cells[outdated].seeds.item()) == (8, sum(changed))
+    assert cells[~outdated].accuracy.item() == pytest.approx(
+        np.mean([record["test_accuracy"] for record in afresh])
+    )
+
+
+@pytest.mark.parametrize(
+    ("steps", "variant"), [(None, "sce"), (200, "sce, steps 200"), (500, "sce"), (3, "sce")]
+)
+def test_a_method_with_steps_of_its_own_is_still_paired_with_shannon(tmp_path, steps, variant):
+    given = {"nodes": 100, "eta": 0, "seeds": 1, "preset": "noisygl", "steps": steps}
+    cells = summarize(run_table(ts.sweep(tmp_path, method=["shannon", "sce"], **given)))
+    assert dict(zip(cells.variant, cells.pairs, strict=True)) == {"shannon": 0, variant: 1}

@@ -1,6 +1,7 @@
 """A learned block model, which predicts by passing messages on the graph that it is given."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tsallis_sparse.belief import rounds
 from tsallis_sparse.belief.model import Parameters
 from tsallis_sparse.belief.passing import edges_of
 from tsallis_sparse.data.dataset import UNLABELLED
-from tsallis_sparse.predictors import Inputs, saved_as
+from tsallis_sparse.predictors import Inputs, Sizes, expect, saved_as
 
 
 @saved_as("block-beliefs")
@@ -25,6 +26,7 @@ class BlockBeliefs:
     labels: np.ndarray  # Of the training graph's nodes: they are evidence, like the features.
     classes: np.ndarray  # Their likeliest classes, from which a few rounds are enough.
     converged: bool
+    by_id: ClassVar = True
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:
         graph, features, known = inputs
@@ -46,3 +48,15 @@ class BlockBeliefs:
                 "answers and its noise estimate may be wrong; try method auto"
             )
         return solution.beliefs
+
+    def check(self, sizes: Sizes) -> None:
+        nodes, width, classes = sizes.nodes, min(len(self.weights), sizes.features), sizes.classes
+        expect(self.affinity, classes, classes, above=0)
+        expect(self.flips, classes, classes, above=0)
+        expect(self.weights, width, classes)
+        expect(self.bias, classes)
+        expect(self.centre, width)
+        expect(self.labels, nodes, above=UNLABELLED - 1, kinds="i")
+        expect(self.classes, nodes, above=-1, kinds="iu")
+        if max(self.labels.max(), self.classes.max()) >= classes:
+            raise ValueError(f"a node's class is not one of the {classes}")

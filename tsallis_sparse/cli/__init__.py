@@ -58,8 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _execute(parsed: argparse.Namespace) -> int:
     from jax.errors import JaxRuntimeError
 
+    from tsallis_sparse.cli.out import check_out
     from tsallis_sparse.gcn.network import DivergedError
 
+    check_out(parsed)
     try:
         return import_module(f"{__name__}.{parsed.command}").execute(parsed)
     except (DivergedError, MemoryError, JaxRuntimeError) as error:

@@ -11,13 +11,13 @@ from tsallis_sparse.cli.display import print_rows, progress_bar
 from tsallis_sparse.cli.options import noise_of, sources
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import generate
-from tsallis_sparse.files import staged
+from tsallis_sparse.files import check_writable, staged
 from tsallis_sparse.messages import printable
 from tsallis_sparse.study.audit import CAVEAT, Audit, audit
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
 from tsallis_sparse.study.outputs import (
     PREDICTIONS,
-    check_other_than_training,
+    SUSPECTS,
     prediction_columns,
     write_columns,
 )
@@ -29,7 +29,7 @@ _SHOWN = 5  # Confusions, and suspects.
 def execute(arguments: Namespace) -> int:
     (source,) = sources(arguments)
     if arguments.out:
-        check_other_than_training(arguments.out)
+        check_writable(arguments.out)
     data = generate(source.model, arguments.seed) if isinstance(source, Generated) else source.data
     data = corrupt_all(data, arguments.eta, noise_of(arguments.noise), arguments.seed)
     with progress_bar() as show:
@@ -102,7 +102,7 @@ def _write(folder: Path, data: Dataset, result: Audit) -> list[Path]:
     names = np.array([*data.class_names, ""], object)  # Label -1 reads as empty.
     nodes = result.suspects
     tables = {
-        "suspects.csv": {
+        SUSPECTS: {
             "rank": np.arange(len(nodes)) + 1,
             "id": data.node_ids[nodes],
             "label": names[data.labels[nodes]],

@@ -20,10 +20,15 @@ def train(parser: ArgumentParser) -> None:
 
 
 def predict(parser: ArgumentParser) -> None:
-    """Apply a saved model to its graph, or to one that has grown."""
+    """Apply a saved model to its graph, to one that has grown, or to another of its kind."""
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model.npz from train --out")
     parser.add_argument("--graph", required=True, help="as for train; it needs no labels")
     parser.add_argument("--out", type=Path, default="runs/predict", help="default: %(default)s")
+    parser.add_argument(
+        "--new-nodes",
+        action="store_true",
+        help="treat all nodes as new, for another graph whose ids happen to be the same",
+    )
     add_device_check(parser)
     add_reading_arguments(parser)
 

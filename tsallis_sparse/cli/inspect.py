@@ -12,7 +12,8 @@ from tsallis_sparse.cli.options import reading, sources
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency, weights_of
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.load import as_dataset, with_noisy_labels
-from tsallis_sparse.data.readers import read_file
+from tsallis_sparse.data.readers import read_graph
+from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.sbm import generate
 from tsallis_sparse.data.splits import loaded_split
 from tsallis_sparse.study.sources import Generated
@@ -35,13 +36,15 @@ def _facts(arguments: Namespace) -> dict[str, Any]:
     else:
         options = reading(arguments)
         noisy_labels = options.pop("noisy_labels", None)
-        if "labels" not in (parts := read_file(arguments.graph[0], **options)):
+        node_table = options.pop("node_table", None)
+        chosen = Choices.of(options)
+        if "labels" not in (parts := read_graph(arguments.graph[0], node_table, chosen)):
             width = 0 if parts.get("features") is None else parts["features"].shape[1]
             structure = _structure(*clean_adjacency(parts["adjacency"]))
             return structure | {"features": width, "classes": 0}
         data = as_dataset(parts)
         if noisy_labels is not None:
-            data = with_noisy_labels(data, noisy_labels, options)
+            data = with_noisy_labels(data, noisy_labels, chosen.marks)
         data = loaded_split(data, None, arguments.seed)
     return _structure(data.adjacency, data.cleaning) | _labelling(data)
 

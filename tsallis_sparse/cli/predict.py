@@ -4,26 +4,16 @@ from argparse import Namespace
 
 from tsallis_sparse.cli.display import print_rows
 from tsallis_sparse.cli.reading import reading_options
-from tsallis_sparse.data.load import load_unsplit
 from tsallis_sparse.files import replacing
 from tsallis_sparse.model import load_model
-from tsallis_sparse.study.outputs import (
-    PREDICTIONS,
-    check_other_than_training,
-    prediction_columns,
-    write_columns,
-)
+from tsallis_sparse.study.outputs import PREDICTIONS, prediction_columns, write_columns
 
 
 def execute(arguments: Namespace) -> int:
     path = arguments.model
     model = load_model(path / "model.npz" if path.is_dir() else path)
-    reading = reading_options(arguments)
-    if "node_table" in reading:
-        reading["model_width"] = model.num_features or 0
-    data = load_unsplit(arguments.graph, **reading)
-    probabilities = model.predict(data)
-    check_other_than_training(arguments.out)
+    data = model.read(arguments.graph, **reading_options(arguments))
+    probabilities = model.predict(data, new_nodes=arguments.new_nodes)
     with replacing(arguments.out / PREDICTIONS) as unfinished:
         write_columns(unfinished, prediction_columns(data, model.class_names, probabilities))
     print_rows(

@@ -9,7 +9,8 @@ _READING = {
     "weight_column": "the edge list's weights, or 'none'",
     "id_column": "the node table's ids (default: the column that the endpoints match)",
     "label_column": "its labels, or 'none' (default: told from the names and the values)",
-    "feature_columns": "its features, as A,B,3-9,... or 'none' (default: the other numbers)",
+    "feature_columns": "its features, as A,B,3-9,... or 'none'; text is one-hot encoded "
+    "(default: the other numbers)",
     "split_column": "its train, val or test marks, or 'none' (default: where they are found)",
     "absent_nodes": "for endpoints that the node table lacks: drop their edges, or add the nodes",
     "unlabelled": "the marks in a label column that mean no label, as A,B",

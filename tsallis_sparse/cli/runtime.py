@@ -24,6 +24,9 @@ def start_jax(arguments: Namespace) -> None:
         jax.config.update("jax_platforms", "cpu")  # Starting a GPU would reserve its memory.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         _keep_compilations()
+    elif not os.environ["JAX_COMPILATION_CACHE_DIR"]:
+        # For XLA's own caches, JAX would take the empty name for the working folder.
+        jax.config.update("jax_enable_compilation_cache", False)
     if getattr(arguments, "coordinator", None):
         _join(arguments)
     elif any(getattr(arguments, name, None) is not None for name in ("processes", "process_id")):

@@ -48,6 +48,8 @@ def _summary(record: Record, has_clean_labels: bool) -> list[tuple[str, object]]
         labels += "with {noise} noise at eta {eta:g}, {changed_share:.1%} of the first are wrong"
     else:
         labels += "{changed_share:.1%} of the first are wrong"
+    if record.get("split_mended"):
+        labels += "; the draw was mended to give more classes a training label"
     method = "{method}, preset {preset}, {steps} steps"
     method += ", kept step {best_step}" * bool(record["best_step"])
     truth = (

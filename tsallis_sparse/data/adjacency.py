@@ -1,7 +1,9 @@
 """The one way a graph is cleaned."""
 
+import sys
 from typing import Any, NamedTuple
 
+import jax
 import jraph
 import numpy as np
 import scipy.sparse as sp
@@ -83,22 +85,74 @@ def edge_entries(senders: Any, receivers: Any, weights: Any, nodes: int) -> sp.c
     values = np.ones(len(ends[0]), np.float32) if weights is None else np.asarray(weights)
     if values.shape not in ((len(ends[0]),), (len(ends[0]), 1)):
         raise ValueError(f"edges need one weight each, not an array of shape {values.shape}")
-    return sp.coo_array((values.ravel(), ends), shape=(nodes, nodes))
+    return sp.coo_array((_for_scipy(values).ravel(), ends), shape=(nodes, nodes))
 
 
 def _entries_of(graph: Any) -> sp.coo_array:
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in _arrays_of(graph)):
+        raise ValueError(
+            "the adjacency is traced, and a graph is cleaned on the host: build the propagator "
+            "outside jit, grad and vmap, and pass it in"
+        )
     if isinstance(graph, jraph.GraphsTuple):
         ends: list[Any] = [[] if ids is None else ids for ids in (graph.senders, graph.receivers)]
         graph = edge_entries(ends[0], ends[1], graph.edges, int(np.sum(graph.n_node)))
-    shape = np.shape(graph)
+    if not (sp.issparse(graph) or _is_jax_sparse(graph)):
+        graph = _dense(graph)
+    shape = graph.shape
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
         raise ValueError(f"the adjacency must be square and not empty, but has shape {shape}")
     if shape[0] > MAX_NODES:
         raise ValueError(f"a graph can have at most {MAX_NODES:,} nodes, not {shape[0]:,}")
+    if np.dtype(graph.dtype).kind == "c":
+        raise ValueError(f"edge weights must be real, not {graph.dtype}")
+    if _is_jax_sparse(graph):
+        return _jax_entries(graph)
     try:
         return sp.coo_array(graph)
     except ValueError as error:
         raise ValueError(f"the adjacency has a node id out of range: {error}") from error
+
+
+def _arrays_of(graph: Any) -> list[Any]:
+    if isinstance(graph, jraph.GraphsTuple):  # Its nodes and globals are not read.
+        graph = graph._replace(nodes=None, globals=None, n_edge=None)
+    return [] if isinstance(graph, list | dict) else jax.tree.leaves(graph)
+
+
+def _is_jax_sparse(graph: Any) -> bool:
+    """Whoever has such an array has imported its module, which others need not wait for."""
+    sparse = sys.modules.get("jax.experimental.sparse")
+    return sparse is not None and isinstance(graph, sparse.BCOO | sparse.BCSR)
+
+
+def _jax_entries(graph: Any) -> sp.coo_array:
+    """As in JAX, an index past the end is padding, and a negative one counts from the end."""
+    graph = graph.to_bcoo() if hasattr(graph, "to_bcoo") else graph
+    graph = graph.update_layout(n_batch=0, n_dense=0)
+    ends, nodes = np.asarray(graph.indices).astype(np.int64), graph.shape[0]
+    real = (ends < nodes).all(axis=1)
+    ends = np.where(ends < 0, ends + nodes, ends)[real]
+    return edge_entries(ends[:, 0], ends[:, 1], np.asarray(graph.data)[real], nodes)
+
+
+def _dense(graph: Any) -> np.ndarray:
+    try:
+        array = _for_scipy(np.asarray(graph))
+    except (TypeError, ValueError, LookupError, NotImplementedError, RuntimeError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biufc":
+        raise ValueError(
+            "the adjacency must be a SciPy sparse array, a dense array of numbers, JAX's BCOO or "
+            f"BCSR, or a jraph.GraphsTuple, and this {type(graph).__name__} is none of them"
+        )
+    return array
+
+
+def _for_scipy(values: np.ndarray) -> np.ndarray:
+    """It has no half precision."""
+    is_half = values.dtype.name in ("float16", "bfloat16")
+    return values.astype(np.float32) if is_half else values
 
 
 def sorted_unique(keys: np.ndarray) -> np.ndarray:

@@ -3,17 +3,20 @@
 import copy
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.checks import check_count
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency
+from tsallis_sparse.data.reading import Reading
+from tsallis_sparse.messages import warn
 
 UNLABELLED = -1
 MAX_CLASSES = 65_536
 Features: TypeAlias = np.ndarray | sp.csr_array
+Array = TypeVar("Array", np.ndarray, sp.csr_array)
 
 
 class Dataset:
@@ -54,7 +57,10 @@ class Dataset:
     preset: str = "sbm"
     has_clean_labels: bool = False
     fixed_split: bool = True
+    split_mended: bool = False  # Whether the draw was changed to give a class a training label.
+    exposed_mask: np.ndarray | None = None  # The nodes whose labels `corrupt` may have changed.
     cleaning: Cleaning = Cleaning()
+    reading: Reading = Reading()  # How its files were read, for a saved model to repeat.
 
     def __init__(
         self,
@@ -89,7 +95,7 @@ class Dataset:
             width = self.features.shape[1]
             self.feature_names = _checked_names(feature_names, width, "feature", "features")
         if node_ids is not None:
-            self.own_ids = _one_a_node("node_ids", node_ids, nodes)
+            self.own_ids = read_only(_one_a_node("node_ids", node_ids, nodes).copy())
         self.train_mask, self.val_mask, self.test_mask = _checked_split(
             self, train_mask, val_mask, test_mask
         )
@@ -105,8 +111,14 @@ class Dataset:
         if "num_classes" in changes:
             kept["class_names"] = None
         data = Dataset(**kept | changes)
-        data.fixed_split = self.fixed_split or any(name.endswith("_mask") for name in changes)
+        has_new_split = any(name.endswith("_mask") for name in changes)
+        data.fixed_split = self.fixed_split or has_new_split
+        if np.array_equal(data.labels, self.labels):
+            data.exposed_mask = self.exposed_mask
+        if has_new_split:
+            warn_of_stale_noise(data)
         data.cleaning = data.cleaning if "adjacency" in changes else self.cleaning
+        data.reading = self.reading.without_features() if "features" in changes else self.reading
         return data
 
     @property
@@ -155,10 +167,59 @@ def scorable_mask(data: Dataset) -> np.ndarray:
     return (data.labels != UNLABELLED) | (data.clean_labels != UNLABELLED)
 
 
+def warn_of_stale_noise(data: Dataset) -> None:
+    """Where the split is not the one that `corrupt` saw, nor a part of it."""
+    if data.exposed_mask is None:
+        return
+    faults = []
+    if spared := np.count_nonzero(observed_mask(data) & ~data.exposed_mask):
+        faults.append(f"it never reached {spared:,} of the training and validation nodes")
+    tested = data.test_mask & data.exposed_mask
+    if tested.any() and not data.has_clean_labels:
+        faults.append(f"{tested.sum():,} test nodes are scored against labels that it reached")
+    wrong, known = data.labels != data.clean_labels, data.clean_labels != UNLABELLED
+    if landed := np.count_nonzero(tested & wrong & known):
+        faults.append(f"{landed:,} test nodes hold wrong labels, though scores use clean_labels")
+    if not faults:
+        return
+    if data.has_clean_labels and (judged := data.train_mask & known).any():
+        faults.append(f"{wrong[judged].mean():.1%} of the training labels are wrong")
+    warn(
+        f"the noise was planted for another split: {'; '.join(faults)}. Split first and corrupt "
+        "afterwards, or give a sweep the clean graph and eta"
+    )
+
+
 def as_observed(data: Dataset) -> Dataset:
-    """What a method is given: no test label, and no clean one."""
+    """What training may see: no test label, no clean one, and no array that can be written to."""
     labels = np.where(observed_mask(data), data.labels, np.int32(UNLABELLED))
-    return trusted(data, labels=labels, clean_labels=labels, has_clean_labels=False)
+    hidden = trusted(
+        data, labels=labels, clean_labels=labels, has_clean_labels=False, exposed_mask=None
+    )
+    arrays = {n: a for n, a in vars(hidden).items() if isinstance(a, np.ndarray | sp.csr_array)}
+    return trusted(hidden, **{name: read_only(array) for name, array in arrays.items()})
+
+
+def detached(base: Dataset, /, **attributes: Any) -> Dataset:
+    """Like `trusted`, but it shares no labels and no masks with `base`."""
+    for name in ("labels", "train_mask", "val_mask", "test_mask"):
+        if name not in attributes:
+            attributes[name] = copy.copy(getattr(base, name))
+    data = trusted(base, **attributes)
+    data.clean_labels = data.clean_labels.copy() if data.has_clean_labels else data.labels
+    return data
+
+
+def read_only(array: Array) -> Array:
+    """A view. That of a sparse array is a new object, so rebinding its parts reaches nobody."""
+    if isinstance(array, np.ndarray):
+        view = array.view()
+        view.flags.writeable = False
+        return view
+    matrix = copy.copy(array)
+    for part in ("data", "indices", "indptr"):
+        setattr(matrix, part, read_only(getattr(array, part)))
+    return matrix
 
 
 def _checked_names(names: Iterable[Any], count: int, one: str, many: str) -> tuple[str, ...]:

@@ -9,6 +9,8 @@ import numpy as np
 
 from tsallis_sparse.data import readers
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
+from tsallis_sparse.data.readers.choices import Choices
+from tsallis_sparse.data.reading import Reading
 from tsallis_sparse.data.splits import loaded_split
 from tsallis_sparse.messages import warn
 
@@ -34,39 +36,42 @@ def load(
         noisy_labels: A table of `id` and `label` for training and validation to see. The graph's
             own labels are then the clean ones.
         **columns: How to read it: the flags of docs/files.md, with underscores. A column is a
-            name or a number from 1, several are a list, and yes or no is a bool.
+            name or a number from 1, several are a list, and yes or no is a bool. All but
+            `unlabelled` are for an edge list, and are refused for any other source.
     """
+    chosen = Choices.of(columns)
+    parts = readers.read_graph(path_or_name, node_table, chosen)
     if isinstance(path_or_name, str | PathLike):
-        parts = readers.read_file(path_or_name, node_table, **columns)
-        source, about = path_or_name, {"name": short_name(path_or_name), "preset": "noisygl"}
-    else:
-        parts, source, about = readers.read_object(path_or_name), type(path_or_name).__name__, {}
-    with readers.blaming(source):
-        data = as_dataset(parts | about)
+        parts |= {"name": short_name(path_or_name), "preset": "noisygl"}
+    with readers.blaming(_title(path_or_name)):
+        data = as_dataset(parts)
     if noisy_labels is not None:
-        data = with_noisy_labels(data, noisy_labels, columns)
+        data = with_noisy_labels(data, noisy_labels, chosen.marks)
     data = loaded_split(data, train_count, 0 if seed is None else seed)
     return data if seed is None and train_count is None else trusted(data, fixed_split=True)
 
 
-def load_unsplit(path_or_name: str | PathLike[str], **reading: Any) -> Dataset:
-    """For predicting, which needs no labels and no split."""
-    parts = readers.read_file(path_or_name, **reading)
-    nodes = parts["adjacency"].shape[0]
-    kept = {
-        name: parts.get(name) for name in ("adjacency", "features", "node_ids", "feature_names")
-    }
-    with readers.blaming(path_or_name):
-        return as_dataset(kept | {"labels": np.zeros(nodes, int)})
+def load_unlabelled(
+    source: Any, node_table: str | PathLike[str] | None, chosen: Choices
+) -> Dataset:
+    """For predicting. Every node is given class 0, since a Dataset must have labels."""
+    parts = readers.read_graph(source, node_table, chosen)
+    names = ("adjacency", "features", "node_ids", "feature_names", "reading")
+    kept = {name: parts.get(name) for name in names}
+    with readers.blaming(_title(source)):
+        return as_dataset(kept | {"labels": np.zeros(parts["adjacency"].shape[0], int)})
 
 
 def as_dataset(parts: dict[str, Any]) -> Dataset:
     if "labels" not in parts:
         raise ValueError("it has no labels; an edge list's come from --node-table (node_table=)")
-    if "train_mask" in parts:
-        return Dataset(**parts)
-    labelled = np.asarray(parts["labels"]) != UNLABELLED
-    return trusted(Dataset(**parts, train_mask=labelled), fixed_split=False)
+    arguments = {"features": None, "train_mask": np.asarray(parts["labels"]) != UNLABELLED} | parts
+    reading = arguments.pop("reading", None) or Reading()
+    return trusted(Dataset(**arguments), fixed_split="train_mask" in parts, reading=reading)
+
+
+def _title(source: object) -> object:
+    return source if isinstance(source, str | PathLike) else type(source).__name__
 
 
 def short_name(path: str | PathLike[str]) -> str:
@@ -77,8 +82,7 @@ def short_name(path: str | PathLike[str]) -> str:
     return named or path.parent.name or stem or str(path)
 
 
-def with_noisy_labels(data: Dataset, path: str | PathLike[str], reading: dict[str, Any]) -> Dataset:
-    unlabelled = reading.get("unlabelled", ())
+def with_noisy_labels(data: Dataset, path: str | PathLike[str], unlabelled: list[str]) -> Dataset:
     labels = readers.read_labels(Path(path), data.node_ids, data.class_names, unlabelled)
     given, observed = labels != UNLABELLED, observed_mask(data)
     if data.fixed_split and (absent := np.sum(observed & ~given)):

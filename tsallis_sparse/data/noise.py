@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse.checks import check_name, check_range
 from tsallis_sparse.constants import NOISE_KINDS
-from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, detached, observed_mask
 from tsallis_sparse.streams import Stream, random_stream
 
 
@@ -15,6 +15,7 @@ def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) ->
     """Corrupt each training and validation label with probability `eta`.
 
     For one seed, the labels corrupted at a smaller `eta` are corrupted alike at a larger one.
+    Split first: the noise does not follow a new split, which gets a warning.
 
     Args:
         kind: What a corrupted label y becomes. "resample": any class, y included. "uniform":
@@ -43,9 +44,16 @@ def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) ->
         new = _most_alike(data.features[nodes], old, classes, random)
     labels = data.labels.copy()
     labels[nodes] = new
-    # The noise lies on this split's labels, so no other split may be drawn in its place.
-    has_clean = data.has_clean_labels or eta > 0
-    return trusted(data, labels=labels, has_clean_labels=has_clean, fixed_split=True)
+    exposed = data.exposed_mask
+    if eta > 0:
+        exposed = observed_mask(data).copy() if exposed is None else exposed & observed_mask(data)
+    return detached(
+        data,
+        labels=labels,
+        has_clean_labels=data.has_clean_labels or eta > 0,
+        exposed_mask=exposed,
+        fixed_split=True,  # The noise lies on this split's labels, so a sweep must keep it.
+    )
 
 
 def changed_share(data: Dataset) -> float:

@@ -20,6 +20,7 @@ from tsallis_sparse.constants import SbmDefaults
 from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, sorted_unique
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
 from tsallis_sparse.data.splits import generated_split
+from tsallis_sparse.messages import warn
 from tsallis_sparse.streams import Stream, random_stream
 from tsallis_sparse.threads import threaded_map, workers
 
@@ -27,6 +28,8 @@ _MIN_TILE_NODES = 2**16
 _MAX_TILES = 256
 _BATCH = 2**18  # Darts, or features, drawn at a time.
 _CERTAIN = 1 - 1e-12  # A probability of 1 would take infinitely many darts.
+_NOTABLE_SHORTFALL = 0.05  # Of the edges asked for.
+_SAMPLED_EDGES = 2**16  # They give the homophily to two digits.
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,9 @@ def sbm(
             one-hot, or random unit vectors where there are fewer features than classes.
         feature_noise: That noise's standard deviation.
         degree_exponent: Gives degrees a power-law tail with this exponent (real graphs have
-            about 2.5), by the degree-corrected model of Karrer and Newman (2011).
+            about 2.5), by the degree-corrected model of Karrer and Newman (2011). A hub
+            cannot have the same neighbour twice, so edges are lost, most in a small graph and
+            near 2. A warning then states the degree and homophily that were drawn.
         train_count: The number of training nodes, by default 25%. The others are test nodes.
     """
     model = BlockModel(nodes, classes, degree, homophily, features, feature_noise, degree_exponent)
@@ -197,7 +202,39 @@ def _adjacency(
         filled = len(indices)
         indices.resize(filled + len(neighbours), refcheck=False)  # In place: no second copy.
         indices[filled:] = neighbours
-    return compressed_rows(indptr.cumsum(out=indptr), indices, None, columns=model.nodes)
+    adjacency = compressed_rows(indptr.cumsum(out=indptr), indices, None, columns=model.nodes)
+    share = len(rows) if propensity is None else propensity[rows.start : rows.stop].sum()
+    if _falls_short(model, adjacency.nnz, model.degree * share):
+        _warn_of_shortfall(model, adjacency, labels, rows, model.degree * share)
+    return adjacency
+
+
+def _falls_short(model: BlockModel, entries: int, asked: float) -> bool:
+    """Edges are lost where a pair's probability would exceed 1, and only so can homophily stray."""
+    whole = model.degree * model.nodes
+    if model.degree_exponent is None and math.isclose(model.entries, whole):
+        return False
+    is_too_small = model.entries < (1 - 2 * _NOTABLE_SHORTFALL) * whole  # Whatever the seed.
+    chance = 0 if is_too_small else 3 * math.sqrt(2 * asked)  # An edge is two entries.
+    return asked - entries > max(_NOTABLE_SHORTFALL * asked, chance)
+
+
+def _warn_of_shortfall(
+    model: BlockModel, adjacency: sp.csr_array, labels: np.ndarray, rows: range, asked: float
+) -> None:
+    where = "the graph" if len(rows) == model.nodes else "this process's part of the graph"
+    drawn = f"a mean degree of {adjacency.nnz / len(rows):.2f}, not {asked / len(rows):.4g}"
+    if adjacency.nnz:
+        step = -(-adjacency.nnz // _SAMPLED_EDGES)
+        sample = np.arange(0, adjacency.nnz, step, dtype=adjacency.indptr.dtype)
+        own = labels[np.searchsorted(adjacency.indptr, sample, "right") - 1]
+        homophily = np.mean(own == labels[adjacency.indices[sample]])
+        drawn += f", and a homophily of {homophily:.2f} where {model.homophily:.2f} was asked for"
+    way_out = "a lower degree" if model.degree_exponent is None else "a larger degree exponent"
+    warn(
+        f"{where} was drawn with {drawn}, because two nodes share at most one edge; "
+        f"use more nodes or {way_out}"
+    )
 
 
 def _distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:

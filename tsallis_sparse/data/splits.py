@@ -1,4 +1,4 @@
-"""Seeded splits. Only a count for each class looks at what the labels are."""
+"""Seeded splits. They look at what the labels are only to give each class its own."""
 
 import re
 from typing import Any, NamedTuple
@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsallis_sparse.checks import check_count
-from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, scorable_mask, trusted
+from tsallis_sparse.data.dataset import (
+    UNLABELLED,
+    Dataset,
+    detached,
+    observed_mask,
+    scorable_mask,
+    trusted,
+    warn_of_stale_noise,
+)
 from tsallis_sparse.messages import warn
 from tsallis_sparse.streams import Stream, random_stream
 
@@ -14,6 +22,7 @@ GENERATED_TRAIN_SHARE = 0.25
 LOADED_SHARE = 0.1  # For training, and as much again for validation.
 _PART = re.compile(r"(?P<count>\d+)(?P<each>-per-class)?|(?P<share>\d*\.?\d+)(?P<percent>%)?")
 _PART_NAMES = ("training", "validation", "test")
+_NAMED_CLASSES = 5
 
 
 class Part(NamedTuple):
@@ -36,8 +45,16 @@ def split(data: Dataset, rule: str, seed: int = 0) -> Dataset:
     """Draw a new split by `rule`, which is TRAIN/VAL or TRAIN/VAL/TEST.
 
     Each part is a count (`500`), a share of the labelled nodes (`15%` or `0.15`), or a count for
-    each class (`20-per-class`). Without the third part, the rest are test nodes.
+    each class (`20-per-class`). Without the third part, the rest are test nodes. Every class
+    gets a training label if the training part is large enough.
     """
+    drawn = split_by_rule(data, rule, seed)
+    warn_of_split(drawn)
+    return detached(drawn)
+
+
+def split_by_rule(data: Dataset, rule: str, seed: int) -> Dataset:
+    """For a run, whose fit gives the warnings of `warn_of_split`."""
     parts, random = _parts(rule), random_stream(seed, Stream.SPLIT)
     labelled, free, masks = data.labels != UNLABELLED, scorable_mask(data), []
     for name, part in zip(_PART_NAMES, parts, strict=False):
@@ -58,7 +75,57 @@ def split(data: Dataset, rule: str, seed: int = 0) -> Dataset:
         free = free & ~chosen
     train, val, test, *_ = *masks, free
     val_mask = val if val.any() else None
-    return trusted(data, train_mask=train, val_mask=val_mask, test_mask=test, fixed_split=True)
+    drawn = trusted(data, train_mask=train, val_mask=val_mask, test_mask=test, fixed_split=True)
+    return with_every_class(drawn, seed)
+
+
+def with_every_class(
+    data: Dataset, seed: int, pool: np.ndarray | None = None, may_grow: bool = False
+) -> Dataset:
+    """Mends a fresh draw from `pool`, by default all nodes, that leaves a class untrained.
+
+    One node of that class trades places with a training node whose class has another. Where none
+    is left to trade, it joins the training nodes only if they `may_grow`.
+    """
+    data, untrained = trusted(data, split_mended=False), _untrained_classes(data)
+    if not untrained.any():
+        return data
+    labels, train, random = data.labels, data.train_mask, random_stream(seed, Stream.SPLIT, 1)
+    wanted = (labels != UNLABELLED) & untrained[labels]
+    nodes = random.permutation(np.flatnonzero(wanted if pool is None else wanted & pool))
+    # Unused nodes come first, and validation nodes last.
+    nodes = nodes[np.lexsort((data.test_mask[nodes], observed_mask(data)[nodes]))]
+    entering = nodes[np.sort(np.unique(labels[nodes], return_index=True)[1])]
+    spare = train & ~_choose_by_class(train, labels, 1, random)
+    leaving = random.permutation(np.flatnonzero(spare))[: len(entering)]
+    trading = entering[: len(leaving)]
+    entering = entering if may_grow else trading
+    mended = detached(data, split_mended=len(entering) > 0)
+    for mask in (mended.train_mask, mended.val_mask, mended.test_mask):
+        if mask is not None:
+            mask[leaving] = mask[trading]
+            mask[entering] = mask is mended.train_mask
+    return mended
+
+
+def warn_of_split(data: Dataset) -> None:
+    """Of noise that was planted for another, and of classes that have nodes but do not train."""
+    warn_of_stale_noise(data)
+    untrained = np.flatnonzero(_untrained_classes(data))
+    if len(untrained):
+        untrained = untrained[np.isin(untrained, [data.labels, data.clean_labels])]
+    if len(untrained):
+        names = ", ".join(repr(data.class_names[label]) for label in untrained[:_NAMED_CLASSES])
+        if len(untrained) > _NAMED_CLASSES:
+            names += f" and {len(untrained) - _NAMED_CLASSES:,} more"
+        warn(
+            f"no training label is of class {names}, so no model can learn it; "
+            "train on more labels, as with --split 60%/20% (ts.split)"
+        )
+
+
+def _untrained_classes(data: Dataset) -> np.ndarray:
+    return np.bincount(data.labels[data.train_mask], minlength=data.num_classes) == 0
 
 
 def checked_rule(name: str, rule: Any) -> str:
@@ -126,26 +193,34 @@ def loaded_split(data: Dataset, train_count: int | None, seed: int) -> Dataset:
         count = max(1, share) if train_count is None else train_count
         check_count("the number of training nodes", count, 1, labelled.sum() - share)
         train = _choose(labelled & ~val, count, random)
-        return trusted(
-            data, train_mask=train, val_mask=val, test_mask=scorable_mask(data) & ~val & ~train
-        )
+        test = scorable_mask(data) & ~val & ~train
+        drawn = trusted(data, train_mask=train, val_mask=val, test_mask=test)
+        return with_every_class(drawn, seed, may_grow=train_count is None)
     if train_count is None:
         return data
     unused = labelled & ~observed_mask(data) & ~data.test_mask
     have = int(data.train_mask.sum())
     check_count("the number of training nodes", train_count, 1, have + unused.sum())
     if train_count <= have:
-        return trusted(data, train_mask=_choose(data.train_mask, train_count, random))
-    return trusted(data, train_mask=data.train_mask | _choose(unused, train_count - have, random))
+        train = _choose(data.train_mask, train_count, random)
+    else:
+        train = data.train_mask | _choose(unused, train_count - have, random)
+    pool = data.train_mask if train_count <= have else unused
+    return with_every_class(trusted(data, train_mask=train), seed, pool)
 
 
 def hold_out(data: Dataset, share: float, seed: int = 0) -> Dataset:
-    """Move a random `share` of the training nodes into the validation set."""
+    """Move a random `share` of the training nodes into the validation set.
+
+    Every class keeps a training label, if enough nodes stay.
+    """
     count = held_out_count(int(data.train_mask.sum()), share)
     train = data.train_mask & ~_choose(
         data.train_mask, count, random_stream(seed, Stream.VALIDATION)
     )
-    return trusted(data, train_mask=train, val_mask=observed_mask(data) & ~train, fixed_split=True)
+    drawn = trusted(data, train_mask=train, val_mask=observed_mask(data) & ~train, fixed_split=True)
+    held = with_every_class(drawn, seed, data.train_mask)
+    return detached(held, split_mended=data.split_mended or held.split_mended)
 
 
 def held_out_count(have: int, share: float) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import jax
 import numpy as np
@@ -11,7 +12,7 @@ from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.gcn.layers import Params
 from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.predictors import Inputs, saved_as
+from tsallis_sparse.predictors import Inputs, Sizes, expect, saved_as
 from tsallis_sparse.settings import Settings
 
 
@@ -45,6 +46,12 @@ class Network:
         np.exp(scores, out=scores)
         scores /= scores.sum(axis=1, keepdims=True)
         return scores
+
+    def check(self, sizes: Sizes) -> None:
+        widths = [sizes.features, *map(len, self.weights[1:]), sizes.classes]
+        for weights, bias, shape in zip(self.weights, self.biases, pairwise(widths), strict=True):
+            expect(weights, *shape)
+            expect(bias, shape[1])
 
     def _logits(self, graph: Normalized, features: Features) -> np.ndarray:
         """Rows go through the next weights as they are summed: no hidden layer is held twice."""

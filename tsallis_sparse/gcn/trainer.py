@@ -14,7 +14,13 @@ import scipy.sparse as sp
 from tsallis_sparse import memory
 from tsallis_sparse.checks import check_count
 from tsallis_sparse.constants import LOWEST_LEARNED_Q
-from tsallis_sparse.data.dataset import Dataset, Features, checked_features, has_validation
+from tsallis_sparse.data.dataset import (
+    Dataset,
+    Features,
+    checked_features,
+    has_validation,
+    read_only,
+)
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.devices import find_devices
 from tsallis_sparse.gcn.footprint import Workload
@@ -71,6 +77,7 @@ class Trainer:
         self._features = self._first_layer_input(data.features, settings)
         self._require_memory(self._features, targets, settings)
         self.graph = Normalized(data.adjacency, self.shards.rows, self.shards.all_rows)
+        self.graph.scale = read_only(self.graph.scale)
 
     def train(
         self, mask: Any, labels: Any, *, features: Any = None, models: int = 1, **settings: Any

@@ -28,6 +28,11 @@ class Method:
     whole_graph: bool = (
         False  # Whether it reads edges other than through `trainer.graph`'s products.
     )
+    noisygl_steps: int | None = None  # Under that preset, where NoisyGL gives it more than a GCN.
+    revision: int = 0  # Raised when its results change on purpose, which sets old records apart.
+
+    def own_steps(self, preset: str) -> int | None:
+        return self.noisygl_steps if preset == "noisygl" else None
 
     def starting_q(self, q: float | None) -> float | None:
         if q is None or q == self.q:

@@ -4,6 +4,8 @@ Normalized cross entropy is the label's log probability over the sum of every cl
 cross entropy is -A (1 - p), where A stands for log 0.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 
@@ -11,8 +13,9 @@ from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.gcn.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
+from tsallis_sparse.methods.sce import LOG_ZERO, NOISYGL_STEPS, matched_decay
 
-ALPHA, BETA, LOG_ZERO = 1.0, 1.0, -4.0
+ALPHA, BETA = 1.0, 1.0
 
 
 def active_passive(logits: jax.Array, labels: jax.Array) -> jax.Array:
@@ -21,6 +24,8 @@ def active_passive(logits: jax.Array, labels: jax.Array) -> jax.Array:
     return ALPHA * log_p / total + BETA * LOG_ZERO * jnp.expm1(log_p)
 
 
-@method(q=1.0, takes_q=False, own_loss=True)
+@method(q=1.0, takes_q=False, own_loss=True, noisygl_steps=NOISYGL_STEPS, revision=1)
 def apl(trainer: Trainer, data: Dataset) -> Fit:
-    return trainer.train(data.train_mask, data.labels, loss=active_passive)
+    classes = max(data.num_classes, 2)
+    decay = matched_decay(trainer, (ALPHA / math.log(classes) - BETA * LOG_ZERO) / classes)
+    return trainer.train(data.train_mask, data.labels, loss=active_passive, weight_decay=decay)

@@ -14,12 +14,10 @@ from tsallis_sparse.gcn.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
 
-ANCHOR_QUANTILE = 0.97  # The paper's: the very surest node would be an outlier.
-
 
 def estimated_transitions(probabilities: np.ndarray) -> np.ndarray:
-    rank = int(ANCHOR_QUANTILE * (len(probabilities) - 1))
-    return probabilities[np.argpartition(probabilities, rank, axis=0)[rank]]
+    """From each class's surest node. A percentile would miss any class that is rarer than it."""
+    return probabilities[probabilities.argmax(axis=0)]
 
 
 def corrected(transitions: np.ndarray, logits: jax.Array, labels: jax.Array) -> jax.Array:
@@ -27,7 +25,7 @@ def corrected(transitions: np.ndarray, logits: jax.Array, labels: jax.Array) -> 
     return -label_log_probability(jax.numpy.log(noisy + 1e-12), labels)
 
 
-@method(q=1.0, takes_q=False, own_loss=True, stages=2)
+@method(q=1.0, takes_q=False, own_loss=True, stages=2, revision=1)
 def forward(trainer: Trainer, data: Dataset) -> Fit:
     first = trainer.train(data.train_mask, data.labels)
     transitions = estimated_transitions(first.probabilities)

@@ -1,8 +1,11 @@
 """Symmetric cross entropy (Wang et al. 2019): α CE + β RCE.
 
 The reverse term swaps the label and the prediction, and takes log 0 to be A. It comes to
--A (1 - p), for the label's probability p. The constants are the paper's for CIFAR-10.
+-A (1 - p), for the label's probability p. α and β are the paper's for CIFAR-10. A is that of
+the authors' code, which clips the one-hot label at 1e-4.
 """
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +15,17 @@ from tsallis_sparse.gcn.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
 
-ALPHA, BETA, LOG_ZERO = 0.1, 1.0, -4.0
+ALPHA, BETA, LOG_ZERO = 0.1, 1.0, math.log(1e-4)
+NOISYGL_STEPS = 500
+
+
+def matched_decay(trainer: Trainer, pull: float) -> float:
+    """The weight decay that holds a loss back no more than the run's does cross-entropy.
+
+    `pull` is the loss's gradient over cross-entropy's, at a uniform prediction. That of the reverse
+    term is -A / K, so with many classes the run's own decay would swamp it.
+    """
+    return trainer.settings.weight_decay * min(pull, 1)
 
 
 def symmetric_cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
@@ -20,6 +33,9 @@ def symmetric_cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
     return -ALPHA * log_p + BETA * LOG_ZERO * jnp.expm1(log_p)
 
 
-@method(q=1.0, takes_q=False, own_loss=True)
+@method(q=1.0, takes_q=False, own_loss=True, noisygl_steps=NOISYGL_STEPS, revision=1)
 def sce(trainer: Trainer, data: Dataset) -> Fit:
-    return trainer.train(data.train_mask, data.labels, loss=symmetric_cross_entropy)
+    decay = matched_decay(trainer, ALPHA - BETA * LOG_ZERO / data.num_classes)
+    return trainer.train(
+        data.train_mask, data.labels, loss=symmetric_cross_entropy, weight_decay=decay
+    )

@@ -49,7 +49,7 @@ class GatherMatrix:
     def with_weights(self, weights: Any) -> "GatherMatrix":
         return replace(self, weights=weights)
 
-    def multiply(self, x: jax.Array) -> jax.Array:
+    def multiply(self, x: jax.Array, *, portable: bool = False) -> jax.Array:
         weights = self.weights or [None] * len(self.columns)
         sums = [_group_sum(x, *group) for group in zip(self.columns, weights, strict=True)]
         return jnp.take(jnp.concatenate(sums), self.positions, axis=0, mode="clip")

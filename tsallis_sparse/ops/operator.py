@@ -10,22 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from jax.typing import ArrayLike
 
+from tsallis_sparse.ops.product import Matrix, product
+
 ROW_BLOCK = 64  # The dense stages take a multiple of this many rows.
-
-
-class Matrix(Protocol):
-    """A pytree that holds a sparse matrix in one back end's format."""
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def weights(self) -> Any:
-        """A pytree of the entries' values, or None where all are 1."""
-
-    def with_weights(self, weights: Any) -> "Matrix": ...
-
-    def multiply(self, x: jax.Array) -> jax.Array: ...
 
 
 class Format(Protocol):
@@ -54,7 +41,7 @@ class Backend:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Operator:
-    """A constant sparse matrix. `operator @ x` works under jit, grad (in x) and vmap."""
+    """A constant sparse matrix. `operator @ x` is linear in x, under JAX's transformations."""
 
     matrix: Matrix
     transpose: (
@@ -77,27 +64,6 @@ class Operator:
         x = jnp.asarray(x)
         if x.ndim not in (1, 2) or x.shape[0] != self.shape[1]:
             raise ValueError(f"cannot multiply a matrix of shape {self.shape} by {x.shape}")
-        columns = (x[:, None] if x.ndim == 1 else x).astype(jnp.result_type(x, jnp.float32))
-        transpose = self.matrix if self.transpose is None else self.transpose
-        return _product(self.matrix, transpose, columns).reshape(self.shape[0], *x.shape[1:])
-
-
-@jax.custom_vjp
-def _product(matrix: Matrix, transpose: Matrix, x: jax.Array) -> jax.Array:
-    with jax.named_scope("sparse"):
-        return matrix.multiply(x)
-
-
-def _forward(*operands: Any) -> tuple[jax.Array, tuple[Matrix, Matrix]]:
-    if any(leaf.perturbed for leaf in jax.tree.leaves(operands[:2])):  # Zero would be wrong.
-        raise ValueError("a_hat @ x has a gradient in x, but none in the entries of a_hat")
-    matrix, transpose, x = jax.custom_derivatives.custom_vjp_primal_tree_values(operands)
-    return _product(matrix, transpose, x), (transpose, matrix)
-
-
-def _backward(swapped: tuple[Matrix, Matrix], cotangent: Any) -> tuple[None, None, Any]:
-    is_zero = isinstance(cotangent, jax.custom_derivatives.SymbolicZero)
-    return None, None, None if is_zero else _product(*swapped, cotangent)
-
-
-_product.defvjp(_forward, _backward, symbolic_zeros=True)
+        columns = x[:, None] if x.ndim == 1 else x
+        y = product(self.matrix, self.transpose, columns)
+        return y[:, 0] if x.ndim == 1 else y

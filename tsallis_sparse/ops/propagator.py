@@ -12,13 +12,13 @@ from tsallis_sparse.ops.operator import Operator
 
 
 def propagator(adjacency: Any, backend: str = "auto") -> Operator:
-    """Â = D^-1/2 (A + I) D^-1/2, as a pytree that `@` multiplies under jit, grad and vmap.
+    """Â = D^-1/2 (A + I) D^-1/2, as a pytree that `@` multiplies under JAX's transformations.
 
     Pass it to a jitted function as an argument: in a closure it would be compiled as a constant.
 
     Args:
-        adjacency: A SciPy sparse array, or a `jraph.GraphsTuple` whose `edges` are None or
-            one weight an edge. It is cleaned as in `Dataset`.
+        adjacency: A SciPy sparse array, a dense array, JAX's BCOO or BCSR, or a `jraph.GraphsTuple`
+            whose `edges` are None or one weight an edge. It is cleaned as in `Dataset`.
         backend: "auto", "segment", "gather" or "native", on JAX's default device.
     """
     refuse_after_fork()

@@ -49,7 +49,7 @@ class SegmentMatrix:
     def with_weights(self, weights: Any) -> "SegmentMatrix":
         return replace(self, graph=self.graph._replace(edges=weights))
 
-    def multiply(self, x: jax.Array) -> jax.Array:
+    def multiply(self, x: jax.Array, *, portable: bool = False) -> jax.Array:
         messages = jnp.take(x, self.graph.senders, axis=0, mode="clip")
         if self.weights is not None:
             messages *= self.weights[:, None]

@@ -1,77 +1,126 @@
-"""Reads asv's saved results, and asks git for their commits' subjects and order."""
+"""Reads asv's saved results, and names the environments that they were measured in."""
 
 import itertools
 import json
-import shutil
-import subprocess
 from ast import literal_eval
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tsallis_sparse.report.ancestry import place_commits
+
 _RESULTS_FORMAT = 2
+Row = dict[str, Any]
 
 
-def read_results(folder: Path) -> list[dict[str, Any]]:
+class Environment(NamedTuple):
+    """Without the processor, so that runners that share a machine's name share its series."""
+
+    title: str
+    settings: frozenset[str]  # Its requirements and variables.
+    asv_name: str
+
+
+def read_results(folder: Path) -> list[Row]:
     """One row a measurement. Like asv, it leaves out what an older workload measured."""
+    return [row for row in read_history([folder]) if not (row["failed"] or row["outdated"])]
+
+
+def read_history(folders: list[Path]) -> list[Row]:
+    """One row a measurement or failure. `outdated` says why one is not today's benchmark's."""
+    rows = [row for folder in folders for row in _read_folder(folder)]
+    environments = {row["machine"] for row in rows}
+    names = {environment: _name(environment, environments) for environment in environments}
+    return [row | {"machine": names[row["machine"]], "commit": row["commit"][:8]} for row in rows]
+
+
+def _read_folder(folder: Path) -> list[Row]:
     benchmarks, rows = json.loads((folder / "benchmarks.json").read_bytes()), []
-    commits = _commits(folder)
     for path in sorted(folder.glob("*/*-*.json")):
         try:
-            saved = json.loads(path.read_bytes())
-            unknown = {"subject": "", "depth": np.nan, "order": saved["date"]}
-            known = commits.get(saved["commit_hash"], unknown)
-            rows += [row | known for row in _rows(saved, benchmarks)]
+            rows += _rows(json.loads(path.read_bytes()), benchmarks)
         except (ValueError, KeyError) as error:
             raise ValueError(f"{path} is not an asv result that can be read: {error}") from error
-    return rows
+    commits = place_commits(folder, {row["commit"]: row["date"] for row in rows})
+    return [row | commits[row["commit"]]._asdict() for row in rows]
 
 
-def _commits(folder: Path) -> dict[str, dict[str, Any]]:
-    """The subject, depth and order of each commit that leads to HEAD. None outside a clone.
-
-    asv's date is the author's, in milliseconds, which a rebase leaves out of order. An order is
-    that date, moved to after the parent's, so that commits unknown to git still fall among them.
-    """
-    if shutil.which("git") is None:
-        return {}
-    command = [
-        "git",
-        "log",
-        "--first-parent",
-        "--reverse",
-        "--no-show-signature",
-        "--format=%H %at %s",
+def _environment(saved: dict[str, Any]) -> Environment:
+    title = f"{saved['params']['machine']}, Python {saved['python']}"
+    if jax := saved["params"].get("jax"):
+        title += f", JAX {jax}"
+    settings = [
+        f"{name} {pin or 'unpinned'}" for name, pin in saved.get("requirements", {}).items()
     ]
-    log = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8").stdout
-    commits, order = {}, 0
-    for depth, line in enumerate(log.split("\n")[:-1]):
-        commit, written, subject = line.split(" ", 2)
-        order = max(order + 1, 1000 * int(written))
-        commits[commit] = {"subject": subject, "depth": depth, "order": order}
-    return commits
+    settings += [f"{name}={value}" for name, value in saved.get("env_vars", {}).items()]
+    return Environment(title, frozenset(settings), saved.get("env_name", ""))
 
 
-def _rows(saved: dict[str, Any], benchmarks: dict[str, Any]) -> list[dict[str, Any]]:
+def _name(own: Environment, environments: set[Environment]) -> str:
+    """Its title, and only what tells it from others of that title."""
+    alike = [other for other in environments if other.title == own.title]
+    parts = sorted(own.settings - own.settings.intersection(*(other.settings for other in alike)))
+    if any(other.settings == own.settings and other != own for other in alike):
+        parts.append(own.asv_name)
+    return ", ".join([own.title, *parts])
+
+
+def _rows(saved: dict[str, Any], benchmarks: dict[str, Any]) -> Iterator[Row]:
     if saved["version"] != _RESULTS_FORMAT:
         raise ValueError(f"its format is {saved['version']}")
-    machine = f"{saved['params']['machine']}, Python {saved['python']}"
-    machine += f", JAX {saved['params']['jax']}" if saved["params"].get("jax") else ""
-    rows = []
+    where = {"machine": _environment(saved), "commit": saved["commit_hash"], "date": saved["date"]}
     for name, columns in saved["results"].items():
         result = dict(zip(saved["result_columns"], columns, strict=False))
-        if name not in benchmarks or result.get("version") != benchmarks[name]["version"]:
-            continue
-        for value, texts in zip(
-            result["result"] or [], itertools.product(*result["params"]), strict=False
-        ):
-            if value is not None and not np.isnan(value):
-                point = list(map(literal_eval, texts))
-                rows.append(
-                    {"machine": machine, "commit": saved["commit_hash"][:8], "date": saved["date"]}
-                    | {"benchmark": name, "value": value}
-                    | dict(zip(benchmarks[name]["param_names"], point, strict=True))
-                    | {"unit": benchmarks[name]["unit"], "point": ", ".join(map(str, point))}
+        axes, described = result.get("params") or [], benchmarks.get(name, {})
+        order, outdated = _fit(axes, result.get("version"), described)
+        grid = list(itertools.product(*axes))
+        # asv saves a failure as None, also one for all points, and a skip as NaN.
+        values = result.get("result") or [None] * len(grid)
+        for value, texts in zip(values, grid, strict=False):
+            if value is None or not np.isnan(value):
+                point = [_parsed(texts[axis]) for axis in order]
+                yield (
+                    where
+                    | {"benchmark": name, "value": np.nan if value is None else value}
+                    | ({} if outdated else dict(zip(described["param_names"], point, strict=True)))
+                    | {"unit": described.get("unit", ""), "point": ", ".join(map(str, point))}
+                    | {"outdated": outdated, "failed": value is None}
+                    | {"all_failed": len(grid) > 1 and set(values) == {None}}
                 )
-    return rows
+
+
+def _fit(
+    axes: list[list[str]], version: str | None, described: dict[str, Any]
+) -> tuple[tuple[int, ...], str]:
+    """Which saved axis is each of today's parameters, and the reason if they cannot be matched."""
+    as_saved = tuple(range(len(axes)))
+    if not described:
+        return as_saved, "removed from the suite"
+    if version != described["version"]:
+        return as_saved, "measured with another version"
+    today = described.get("params", axes)
+    if len(axes) == len(described["param_names"]):
+        # asv saves no parameter's name with a result, so the values must tell.
+        def likeness(order: tuple[int, ...]) -> list[float]:
+            return [_likeness(axes[axis], now) for axis, now in zip(order, today, strict=True)]
+
+        fitting = [order for order in itertools.permutations(as_saved) if all(likeness(order))]
+        if fitting:
+            return max(fitting, key=lambda order: sum(likeness(order))), ""
+    return as_saved, "measured with other parameters"
+
+
+def _likeness(saved: list[str], today: list[str]) -> float:
+    """The share of values in common, and a little for values that are at least of one type."""
+    types = [{type(_parsed(text)) for text in texts} for texts in (saved, today)]
+    shared = len({*saved} & {*today}) / len({*saved, *today})
+    return shared if types[0].isdisjoint(types[1]) else shared + 0.01
+
+
+def _parsed(text: str) -> object:
+    try:
+        return literal_eval(text)
+    except (ValueError, SyntaxError):  # Such as a function's repr.
+        return text

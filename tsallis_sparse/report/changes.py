@@ -1,19 +1,20 @@
-"""Which commits changed a benchmark, by asv's step detection, and by how much."""
+"""Which commits changed a benchmark or broke it, and what drifted with no commit to blame."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tsallis_sparse.report.drift import Drift, drifts_in, jump_noise
 from tsallis_sparse.report.summary import t_quantile
 
 # The smallest change that is reported, by unit. Times are absent: they drift with the machine.
 _ERROR = "error rate"
 _SMALLEST = {"instructions": 0.03, "bytes": 0.10, _ERROR: 0.01}
 COLUMNS = ["commit", "subject", "benchmark", "change", "95% interval", "verdict", "machine"]
+_VERDICTS = ["failing", "worse", "recovered", "better"]  # In the order listed.
 
 
 class Change(NamedTuple):
@@ -43,63 +44,104 @@ def steps_in(values: np.ndarray, smallest: float, by_ratio: bool) -> Iterator[Ch
             yield Change(cut, size, half_width)
 
 
+def movements(
+    values: np.ndarray, smallest: float, by_ratio: bool
+) -> tuple[list[Change], list[Drift]]:
+    """The steps, and the drifts that remain without them."""
+    steps = list(steps_in(values, smallest, by_ratio))
+    if len(values) < 3:
+        return steps, []
+    levels = np.log(values) if by_ratio else values
+    jumps, noise = np.diff(levels, prepend=levels[0]), jump_noise(levels)
+
+    def drifts_without(changes: list[Change]) -> list[Drift]:
+        rest = levels.astype(float)
+        for change in changes:
+            rest[change.position :] -= change.size
+        return drifts_in(rest, smallest, noise)
+
+    sudden = [step for step in steps if np.isclose(step.size, jumps[step.position], atol=3 * noise)]
+    if not drifts_without(sudden):
+        return steps, []
+    # asv fits flat levels, so on a slope it charges a commit with its neighbours' shares.
+    large = np.flatnonzero(abs(jumps) >= max(smallest, 4 * noise))
+    positions = sorted({*large, *(step.position for step in sudden)})
+    steps = [Change(at, jumps[at], t_quantile(len(values) - 2) * noise) for at in positions]
+    return steps, drifts_without(steps)
+
+
+def is_unusable(results: pd.DataFrame) -> pd.Series:
+    """The values of a judged unit that have no ratio."""
+    usable = np.isfinite(results.value) & ((results.value > 0) | (results.unit == _ERROR))
+    return results.unit.isin(_SMALLEST) & ~results.failed & ~usable
+
+
 def judged_series(results: pd.DataFrame) -> list[pd.DataFrame]:
-    """Those that drift cannot move, and that more than one commit has, oldest first."""
-    rows = results[results.unit.isin(_SMALLEST) & ((results.value > 0) | (results.unit == _ERROR))]
-    grouped = rows.sort_values("order").groupby(["machine", "benchmark", "point"])
+    """Those that the machine's load cannot move, and that more than one commit has."""
+    rows = results[results.unit.isin(_SMALLEST) & ~results.failed & ~is_unusable(results)]
+    grouped = rows.groupby(["machine", "benchmark", "point"])
     return [series for _, series in grouped if len(series) > 1]
 
 
-def find_changes(results: pd.DataFrame) -> pd.DataFrame:
-    """Worse before better, and the newest first."""
-    found = []
-    for series in judged_series(results):
-        unit = series.unit.iloc[0]
-        for change in steps_in(series.value.to_numpy(float), _SMALLEST[unit], unit != _ERROR):
-            before, after = series.iloc[change.position - 1], series.iloc[change.position]
-            low, size, high = (
-                _shown(change.size + side * change.half_width, unit) for side in (-1, 0, 1)
-            )
-            has_gap = bool(after.depth != before.depth + 1)
-            others = f" (or another commit since {before.commit})" * has_gap
-            found.append(
-                after.to_dict()
-                | {
-                    "subject": after.subject + others,
-                    "benchmark": f"{after.benchmark}({after.point})",
-                    "name": after.benchmark,
-                    "change": size,
-                    "95% interval": f"{low} to {high}"
-                    if np.isfinite(change.half_width)
-                    else "too few commits",
-                    "verdict": "worse" if change.size > 0 else "better",
-                }
-            )
-    changes = pd.DataFrame(found, columns=[*COLUMNS, "name", "point", "order"])
-    return changes.sort_values(["verdict", "order"], ascending=False, kind="stable")
+def find_changes(results: pd.DataFrame, judged: list[pd.DataFrame]) -> pd.DataFrame:
+    """The failures in `results` and the movements in `judged`, both given oldest first."""
+    found = [row for series in judged for row in _moved(series)]
+    for _, rows in results.groupby(["machine", "benchmark"]):
+        found += _failed(rows.drop_duplicates("commit"), "all_failed")
+        for _, series in rows[~rows.all_failed].groupby("point"):
+            found += _failed(series, "failed")
+    changes = pd.DataFrame(found, columns=[*COLUMNS, "name", "point", "order", "since", "until"])
+    changes["verdict"] = pd.Categorical(changes.verdict, _VERDICTS)
+    return changes.sort_values(["verdict", "order"], ascending=[True, False])
 
 
-def judge(results: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The changes, and a sentence on what was looked at."""
-    if not (series := judged_series(results)):
-        return find_changes(results), (
-            "Nothing can be judged yet: no count of instructions, memory or error has results "
-            "for two commits on one machine. Run make history, with valgrind installed."
+def _moved(series: pd.DataFrame) -> Iterator[dict[str, object]]:
+    unit = series.unit.iloc[0]
+    steps, drifts = movements(series.value.to_numpy(float), _SMALLEST[unit], unit != _ERROR)
+    for step in steps:
+        yield _blamed(series, step.position) | _sized(step.size, step.half_width, unit)
+    for drift in drifts:
+        since, until = series.commit.iloc[[drift.first, drift.last]]
+        yield (
+            _blamed(series, drift.last)
+            | _sized(drift.size, t_quantile(len(series) - 2) * drift.error, unit)
+            | {"commit": f"{since}..{until}", "since": since, "until": until}
+            | {"subject": "A gradual drift, which no single commit explains"}
         )
-    if find_spec("asv") is None:
-        return find_changes(results[:0]), "Nothing was judged, because asv is not installed."
-    changes, commits = find_changes(results), pd.concat(series).drop_duplicates("commit")
-    worse = sum(changes.verdict == "worse")
-    sentence = (
-        f"Changes in {len(series)} series over {len(commits)} commits: {worse} for the worse, and "
-        f"{len(changes) - worse} for the better."
-    )
-    if unknown := commits.depth.isna().sum():
-        sentence += (
-            f" Git does not know {unknown} of the commits as leading to HEAD, so those go by their "
-            "dates, and may be out of order."
-        )
-    return changes, sentence
+
+
+def _failed(series: pd.DataFrame, column: str) -> Iterator[dict[str, object]]:
+    """A row for each run of commits at which `column` holds."""
+    edges = np.flatnonzero(np.diff(series[column], prepend=False, append=False))
+    for first, after in edges.reshape(-1, 2):
+        row = _blamed(series, first) | {"95% interval": ""}
+        if column == "all_failed":
+            row |= {"benchmark": f"{row['name']}(every point)", "point": None}
+        since = "since this commit" if first else "since it was first run"
+        if after == len(series):
+            yield row | {"verdict": "failing", "change": f"has failed {since}"}
+        else:
+            mended = series.commit.iloc[after]
+            yield row | {"verdict": "recovered", "change": f"failed, and ran again at {mended}"}
+
+
+def _blamed(series: pd.DataFrame, position: int) -> dict[str, object]:
+    before, after = series.iloc[position - 1], series.iloc[position]
+    subject = after.subject
+    if position and after.depth != before.depth + 1:
+        subject += f" (or another commit since {before.commit})"
+    benchmark = f"{after.benchmark}({after.point})"
+    row = {key: after[key] for key in ("commit", "machine", "point", "order")}
+    return row | {"subject": subject.strip(), "benchmark": benchmark, "name": after.benchmark}
+
+
+def _sized(size: float, half_width: float, unit: str) -> dict[str, object]:
+    interval = f"{_shown(size - half_width, unit)} to {_shown(size + half_width, unit)}"
+    return {
+        "change": _shown(size, unit),
+        "95% interval": interval if np.isfinite(half_width) else "too few commits",
+        "verdict": "worse" if size > 0 else "better",
+    }
 
 
 def _shown(size: float, unit: str) -> str:

@@ -32,6 +32,7 @@ def predictions(runs: pd.DataFrame, records: list[Record]) -> Plate:
         f"It needs shannon and learned-q on one graph of at most {_MAX_TRAINED:,} nodes.",
     )
     usable = runs[~runs.failed & runs.loss.isna() & (runs.nodes <= _MAX_TRAINED)]
+    usable = usable[~usable.outdated_split]
     usable = usable[usable.method.isin(ORIGINAL_METHODS)].assign(distance=abs(runs.eta - _ETA))
     for (*_, context), paired in usable.groupby(["distance", "nodes", "seed", "eta", "context"]):
         if len(pair := paired.drop_duplicates("method")) == 2:
@@ -102,6 +103,8 @@ def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
         f"{context}, η = {pair[0]['eta']:g}, the first seed ({pair[0]['seed']}). Colours are "
         f"predicted classes. {len(nodes):,} of {data.num_nodes:,} nodes are drawn."
     )
+    if data.split_mended and not pair[0].get("split_mended"):
+        caption += " The recorded runs left a class without a training label, which has one here."
     if data.num_classes > _MAX_NAMED_CLASSES:
         caption += f" Its {data.num_classes} classes are too many to name, and share colours."
     elif numbered := [

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tsallis_sparse.report import style
+from tsallis_sparse.report.ancestry import Place
 from tsallis_sparse.report.style import Plate
 
 
@@ -29,8 +30,11 @@ def _latest(results: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
     rows = results[results.benchmark.str.endswith(quantity.benchmarks)]
     if rows.empty:
         return rows
-    counts = rows.groupby("order").size()
-    rows = rows[rows.order == counts.index[counts > counts.max() / 2].max()]
+    if (rows.place != Place.ASIDE).any():
+        rows = rows[rows.place != Place.ASIDE]
+    counts = rows.groupby(["order", "commit"]).size()
+    _, commit = counts.index[counts > counts.max() / 2].max()
+    rows = rows[rows.commit == commit]
     rows = rows.reindex(columns=[*rows.columns.union(["backend", "method", "labels", "eta"])])
     rows = rows.astype({"nodes": int})  # Benchmarks without a size made them floats.
     if quantity.is_cost:  # One method stands for all.

@@ -11,6 +11,7 @@ from tsallis_sparse.data.load import short_name
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.methods import METHODS, find_method
 from tsallis_sparse.settings import DECLARED, Role, usual_value, value_before
+from tsallis_sparse.study.sources import SPLIT_SETTINGS
 from tsallis_sparse.study.store import Record
 
 _WORDED_APART = (
@@ -29,7 +30,17 @@ _WORDED_APART = (
 def completed(record: Record) -> Record:
     """With the settings and fields that did not exist when it was saved."""
     before = {name: value_before(name, record["preset"]) for name in DECLARED}
-    return before | {"val_accuracy": None} | record
+    return before | {"val_accuracy": None, "method_revision": 0, "split_mended": False} | record
+
+
+def outdated_splits(records: list[Record]) -> list[bool]:
+    """Whether each ran on a draw that left a class untrained, as its mended twin shows."""
+    draws = [
+        (_graph_content(r), r["nodes"], r["classes"], *(r[name] for name in SPLIT_SETTINGS))
+        for r in records
+    ]
+    mended = {draw for draw, r in zip(draws, records, strict=True) if r["split_mended"]}
+    return [d in mended and not r["split_mended"] for d, r in zip(draws, records, strict=True)]
 
 
 def graph_names(records: list[Record]) -> list[str]:
@@ -48,19 +59,28 @@ def graph_names(records: list[Record]) -> list[str]:
 
 def task_names(records: list[Record]) -> list[str]:
     """The split and every unusual setting, so that different experiments are never averaged."""
+    others = {(_graph_content(r), _task_name(r)) for r in records if not _own_steps(r)}
     names = []
-    for record in records:
-        loaded, count = "graph_digest" in record, record["train_count"]
-        parts = [f"{count:,} labels" if count else "usual split" if loaded else "25% labels"]
-        if record["split"]:
-            parts = [f"split {record['split']}"]
-        usual = {"preset": "noisygl" if loaded else "sbm"}
-        usual |= {} if loaded else asdict(BlockModel(record["nodes"]))
-        parts += [
-            f"{name} {record[name]}" for name, value in usual.items() if record[name] != value
-        ]
-        names.append(", ".join(parts + _unusual(record, Role.TASK, Role.FIT, Role.STEP)))
+    for record, is_outdated in zip(records, outdated_splits(records), strict=True):
+        name, graph = _task_name(record), _graph_content(record)
+        if record["steps"] == _own_steps(record):
+            # A method's own steps are its usual ones, unless the others ran only with as many.
+            usual = _task_name(record | {"steps": usual_value("steps", record["preset"])})
+            if (graph, usual) in others or (graph, name) not in others:
+                name = usual
+        names.append(f"{name}, outdated draw" if is_outdated else name)
     return names
+
+
+def _task_name(record: Record) -> str:
+    loaded, count = "graph_digest" in record, record["train_count"]
+    parts = [f"{count:,} labels" if count else "usual split" if loaded else "25% labels"]
+    if record["split"]:
+        parts = [f"split {record['split']}"]
+    usual = {"preset": "noisygl" if loaded else "sbm"}
+    usual |= {} if loaded else asdict(BlockModel(record["nodes"]))
+    parts += [f"{name} {record[name]}" for name, value in usual.items() if record[name] != value]
+    return ", ".join(parts + _unusual(record, Role.TASK, Role.FIT, Role.STEP))
 
 
 def noise_names(records: list[Record]) -> list[str]:
@@ -83,7 +103,13 @@ def variant_names(records: list[Record], graphs: list[str]) -> list[str]:
     losses = _function_names(records, "loss", shapes)
     names = []
     for record, method, loss in zip(records, methods, losses, strict=True):
-        parts, own = [method], _built_in(record)
+        parts, own, revision = [method], _built_in(record), record["method_revision"]
+        if own and revision < own.revision:
+            parts.append(f"outdated revision {revision}")
+        elif revision != (own.revision if own else 0):
+            parts.append(f"revision {revision}")
+        if _own_steps(record) and record["steps"] == usual_value("steps", record["preset"]):
+            parts.append(f"steps {record['steps']}")
         if record["q"] != (own and own.q):
             parts.append(f"{'from ' * bool(own and own.learns_q)}q = {record['q']:g}")
         parts += [loss] * bool(loss)
@@ -98,6 +124,12 @@ def variant_names(records: list[Record], graphs: list[str]) -> list[str]:
 def _built_in(record: Record) -> Any:
     is_ours = record["method"] in METHODS and "method_digest" not in record
     return find_method(record["method"]) if is_ours else None
+
+
+def _own_steps(record: Record) -> int | None:
+    own = _built_in(record)
+    is_current = own and own.revision == record["method_revision"]
+    return own.own_steps(record["preset"]) if is_current else None
 
 
 def _function_names(records: list[Record], field: str, groups: list[Any]) -> list[str]:

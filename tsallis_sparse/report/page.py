@@ -8,8 +8,8 @@ import matplotlib
 import pandas as pd
 
 from tsallis_sparse.files import staged
-from tsallis_sparse.report import changes, drawing, figures, latest, style, timeline
-from tsallis_sparse.report.asv_results import read_results
+from tsallis_sparse.report import changes, drawing, figures, latest, style, timeline, verdict
+from tsallis_sparse.report.asv_results import read_history
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.style import Plate
 from tsallis_sparse.report.summary import run_table, summarize, with_interval
@@ -29,7 +29,8 @@ def write_report(folders: list[Path], out: Path) -> str:
 def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path) -> str:
     plates: list[Plate] = []
     tables: dict[str, pd.DataFrame] = {}
-    found, verdict = pd.DataFrame(), ""
+    found = pd.DataFrame()
+    sentences: list[str] = []
     with matplotlib.rc_context(style.SETTINGS):
         if records:
             runs = run_table(records)
@@ -45,12 +46,13 @@ def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path
                 figures.costs(runs),
             ]
         if benchmarks:
-            results = pd.DataFrame(benchmarks)
-            saved = results.drop(columns=["point", "depth", "order"])
-            _save_table(out / ("benchmarks.csv" if records else "summary.csv"), saved)
-            found, verdict = changes.judge(results)
-            tables |= latest.latest_tables(results)
-            plates += timeline.plates(results, found) + latest.plates(results)
+            history = pd.DataFrame(benchmarks)
+            measured = history[~history.failed]
+            _save_table(out / ("benchmarks.csv" if records else "summary.csv"), _listed(measured))
+            line, current = verdict.judged_rows(history), measured[measured.outdated == ""]
+            found, sentences = verdict.judge(history)
+            tables |= latest.latest_tables(current)
+            plates += timeline.plates(line, found) + latest.plates(current)
             found = found[changes.COLUMNS]
             _save_table(out / "changes.csv", found)
         images = {plate.name: _save_figure(plate, out) for plate in plates}
@@ -59,7 +61,7 @@ def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path
     )
     page = template.render(
         changes=found,
-        verdict=verdict,
+        sentences=sentences,
         plates=plates,
         images=images,
         tables=tables,
@@ -74,26 +76,36 @@ def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path
         if len(table) <= _MAX_PRINTED_ROWS
     )
     listed = f"{found.to_string(index=False)}\n" if len(found) else ""
-    return printed + (verdict and f"\n{verdict}\n{listed}")
+    return "\n".join([printed, *sentences, listed]) if sentences else printed
 
 
 def _read(folders: list[Path]) -> tuple[list[Record], list[dict[str, object]]]:
     records: dict[str, Record] = {}
-    benchmarks = []
+    of_asv = []
     for folder in dict.fromkeys(folders):
         if (folder / RECORDS).exists():
             for record in read_records(folder):
                 if records.get(record["key"], {}).get("status") != "ok":
                     records[record["key"]] = record
         elif (folder / "benchmarks.json").exists():
-            benchmarks += read_results(folder)
+            of_asv.append(folder)
         else:
             raise ValueError(
                 f"{folder} holds neither a sweep's {RECORDS} nor asv's benchmarks.json"
             )
+    benchmarks = read_history(of_asv)
     if not records and not benchmarks:
         raise ValueError(f"there are no results in {', '.join(map(str, folders))}")
     return list(records.values()), benchmarks
+
+
+def _listed(measured: pd.DataFrame) -> pd.DataFrame:
+    """An outdated row's parameters have no names, so its benchmark's name carries them."""
+    spelled = measured.benchmark + "(" + measured.point + ")"
+    named = measured.assign(benchmark=measured.benchmark.where(measured.outdated == "", spelled))
+    last = ["place", "outdated"]
+    first = named.columns.drop(["point", "depth", "order", "failed", "all_failed", *last])
+    return named[[*first, *last]]
 
 
 def _study_tables(runs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -25,6 +25,7 @@ def run_table(records: list[Record]) -> pd.DataFrame:
     runs["task"], runs["noise_name"] = names.task_names(records), names.noise_names(records)
     runs["context"] = runs.graph_name + ", " + runs.task + ", " + runs.noise_name
     runs["variant"] = names.variant_names(records, graphs)
+    runs["outdated_split"] = names.outdated_splits(records)
     runs["failed"] = runs.status != "ok"
     runs["order"] = pd.factorize(runs.method)[0] + (runs.method != BASELINE) * len(runs)
     return runs.sort_values(["order", "val_share", "variant", "seed"], kind="stable")

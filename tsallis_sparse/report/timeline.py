@@ -18,18 +18,22 @@ _MOST_TICKS = 12
 
 
 def plates(results: pd.DataFrame, changes: pd.DataFrame) -> list[Plate]:
-    """The machine with the newest commit comes first."""
+    """Of results given oldest first. The machine with the newest commit comes first."""
     made: list[Plate] = []
     machines = results.groupby("machine").order.max().sort_values(ascending=False).index
     for number, machine in enumerate(machines, 1):
-        own = results[results.machine == machine].sort_values("order", kind="stable")
+        own = results[results.machine == machine]
         commits = list(own.commit.unique())
-        benchmarks = sorted((rows for _, rows in own.groupby("benchmark")), key=_place)
+        measured = own[own.groupby(["benchmark", "point"]).value.transform("count") > 0]
+        benchmarks = sorted((rows for _, rows in measured.groupby("benchmark")), key=_place)
         for rows in benchmarks:
             name, is_first = rows.benchmark.iloc[0], rows is benchmarks[0]
             found = changes[(changes.machine == machine) & (changes.name == name)]
             caption = f"{machine}; oldest first."
-            caption += " A dashed line marks a change." * bool(len(found))
+            if found.since.isna().any():
+                caption += " A dashed line marks a change, or the start of a failure."
+            if found.since.notna().any():
+                caption += " Shading marks a drift."
             if rows.unit.iloc[0] == "seconds":
                 caption += " Times move with the machine, so they are not judged."
             file = f"commits-{number}" + ("" if is_first else f"-{len(made)}")
@@ -56,9 +60,13 @@ def _figure(rows: pd.DataFrame, commits: list[str], changes: pd.DataFrame) -> An
         own = rows[rows.panel == panel]
         for name, line in own.groupby("line"):
             axis.plot(line.x, factor * line.value, **styles[name])
-        for change in changes[changes.point.isin(own.point)].itertuples():
-            colour = style.COLOURS[6 if change.verdict == "worse" else 3]
-            axis.axvline(commits.index(change.commit) - 0.5, color=colour, linestyle="--")
+        for change in changes[changes.point.isin(own.point) | changes.point.isna()].itertuples():
+            colour = style.COLOURS[3 if change.verdict == "better" else 6]
+            if pd.isna(change.since):
+                axis.axvline(commits.index(change.commit) - 0.5, color=colour, linestyle="--")
+            else:
+                ends = commits.index(change.since), commits.index(change.until)
+                axis.axvspan(*ends, color=colour, alpha=0.12, linewidth=0)
         axis.set_xticks(ticks, [commits[t] for t in ticks], rotation=90, size=8, family="monospace")
         axis.set_xlim(-0.5, len(commits) - 0.5)
         if own.value.max() > 10 * own.value.min() > 0:

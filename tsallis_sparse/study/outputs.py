@@ -1,21 +1,32 @@
-"""What a user gets back from a run: the model, its predictions, and how they fare by class."""
+"""What a user gets back from a run, and which files in a folder a command may replace."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.files import check_writable, staged
+from tsallis_sparse.files import staged
 from tsallis_sparse.fitting import Result
 from tsallis_sparse.ops.normalized import Normalized
 from tsallis_sparse.scores import by_class
 from tsallis_sparse.spreadsheet import write_csv
-from tsallis_sparse.study.store import Record
+from tsallis_sparse.study.store import RECORDS, Record
+from tsallis_sparse.study.traces import PROGRAM, TRACE
 
-PREDICTIONS = "predictions.csv"
+PREDICTIONS, SUSPECTS = "predictions.csv", "suspects.csv"
+_REPORT = "report.html", "summary.csv", "benchmarks.csv", "changes.csv", "table.tex"
+WRITES = {  # Without a report's figures, which never come alone.
+    "train": (PREDICTIONS, SUSPECTS, "classes.csv", "model.npz", "record.json"),
+    "audit": (PREDICTIONS, SUSPECTS),
+    "predict": (PREDICTIONS,),
+    "sweep": (RECORDS, *_REPORT),
+    "report": _REPORT,
+    "profile": (TRACE, PROGRAM),
+}
 _SMOOTHING = 5, 0.95  # Rounds, and the weight of the neighbours.
 
 
@@ -37,11 +48,33 @@ def rank_suspects(data: Dataset, result: Result) -> tuple[np.ndarray, np.ndarray
     return nodes[order], suspicion[order], scores.argmax(axis=1)[order]
 
 
-def check_other_than_training(folder: Path) -> None:
-    """For the other commands, whose files have the same names."""
-    if (folder / "record.json").exists():
-        raise ValueError(f"{folder} holds the results of train, which would be lost; name another")
-    check_writable(folder)
+def check_nothing_lost(command: str, files: Iterable[Path], inputs: Sequence[Path]) -> None:
+    """Refuses if writing `files` would replace an input, a folder or another command's result."""
+    for file in filter(Path.exists, files):
+        if file.is_dir():
+            raise ValueError(f"{file} is a folder, where a file is to be written")
+        if any(each.exists() and each.samefile(file) for each in inputs):
+            raise ValueError(f"{file} is an input, and would be replaced; name another --out")
+        if (writer := _writer_of(file)) not in (None, command):
+            raise ValueError(
+                f"{file.parent} holds the results of {writer}, whose {file.name} would be lost; "
+                "name another --out"
+            )
+
+
+def _writer_of(file: Path) -> str | None:
+    """For the names that commands share. The files tell, so folders of any version are known."""
+    if file.name == "report.html":
+        return "sweep" if file.with_name(RECORDS).exists() else "report"
+    if file.name not in (PREDICTIONS, SUSPECTS):
+        return None
+    with file.open(encoding="utf-8", errors="replace") as text:
+        columns = set(re.findall(r"\w+", text.readline()))  # A spreadsheet may have saved it.
+    if {"rank", "suspicion"} <= columns:
+        return "audit" if "support" in columns else "train"
+    if {"predicted", "confidence", "label"} <= columns:
+        return "train" if "split" in columns else "audit"
+    return "predict" if {"predicted", "confidence"} <= columns else None
 
 
 def write_outputs(folder: Path, data: Dataset, result: Result, record: Record) -> list[Path]:
@@ -55,7 +88,7 @@ def write_outputs(folder: Path, data: Dataset, result: Result, record: Record) -
     tables: dict[str, dict[str, Any]] = {
         PREDICTIONS: prediction_columns(data, data.class_names, result.probabilities)
         | {"label": names[data.labels], "split": split},
-        "suspects.csv": {
+        SUSPECTS: {
             "rank": np.arange(len(nodes)) + 1,
             "id": data.node_ids[nodes],
             "label": names[data.labels[nodes]],

@@ -13,7 +13,7 @@ import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.noise import changed_share, checked_transitions, corrupt
-from tsallis_sparse.data.splits import held_out_count, hold_out
+from tsallis_sparse.data.splits import held_out_count
 from tsallis_sparse.devices import find_devices
 from tsallis_sparse.fitting import Result, fit_with
 from tsallis_sparse.functions import name_of, plain_values, source_digest
@@ -67,6 +67,11 @@ class Run:
             checked_transitions(settings.noise, classes)
             described |= {"noise": "matrix", "transitions": list(map(list, settings.noise))}
         described["method"] = method.name
+        # Each is left out where it says nothing, so that the other runs keep their keys.
+        if method.revision:
+            described["method_revision"] = method.revision
+        if source.mends_split(settings):
+            described["split_mended"] = True
         if not method.is_built_in:
             described["method_digest"] = digest(method.run, ())
             described["method_values"] = plain_values(method.run)
@@ -94,8 +99,6 @@ class Run:
         """The graph with this run's split and noise."""
         settings = self.settings
         data = self.source.split(graph or self.source.build(settings), settings)
-        if settings.val_share:
-            data = hold_out(data, settings.val_share, settings.seed)
         return corrupt(data, settings.eta, settings.noise, settings.seed)
 
     def execute(self, data: Dataset, progress: Progress | None = None) -> tuple[Record, Result]:

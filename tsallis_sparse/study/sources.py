@@ -1,8 +1,9 @@
 """Where a run's graph comes from, and how a record names it."""
 
 import hashlib
+import math
 import warnings
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,14 +17,19 @@ from tsallis_sparse.data.load import load
 from tsallis_sparse.data.sbm import BlockModel, generate
 from tsallis_sparse.devices import find_devices
 from tsallis_sparse.gcn.footprint import Workload
+from tsallis_sparse.memory import TooLargeError
 from tsallis_sparse.messages import DoubtWarning
 from tsallis_sparse.ops.shards import Shards
 from tsallis_sparse.settings import Settings
+
+SPLIT_SETTINGS = ("seed", "split", "train_count", "val_share")
+_NEVER = 1e-12  # A probability.
 
 
 @dataclass(frozen=True)
 class Generated:
     model: BlockModel
+    _mended: dict[Any, bool] = field(default_factory=dict, compare=False)
     preset = "sbm"
 
     def describe(self, settings: Settings) -> dict[str, Any]:
@@ -41,11 +47,27 @@ class Generated:
 
     def split(self, data: Dataset, settings: Settings) -> Dataset:
         if settings.split is not None:
-            return splits.split(data, settings.split, settings.seed)
-        if settings.train_count is None:
-            return data
-        masks = splits.generated_split(data.num_nodes, settings.train_count, settings.seed)
-        return trusted(data, **masks)
+            data = splits.split_by_rule(data, settings.split, settings.seed)
+        elif settings.train_count is not None:
+            masks = splits.generated_split(data.num_nodes, settings.train_count, settings.seed)
+            data = splits.with_every_class(trusted(data, **masks), settings.seed)
+        return _held_out(data, settings)
+
+    def mends_split(self, settings: Settings) -> bool:
+        """Whether the seed's draw leaves a class untrained, and is changed. It draws no edge."""
+        nodes, classes = self.model.nodes, self.model.classes
+        labels = math.floor(self.split_sizes(settings)[0] * (1 - settings.val_share))
+        if classes * (1 - 1 / classes) ** labels < _NEVER:
+            return False
+        if (draw := _draw_of(settings)) not in self._mended:
+            try:
+                bare = generate(
+                    BlockModel(nodes, classes, features=1), settings.seed, rows=range(0)
+                )
+            except TooLargeError:  # So is the run, whose record will say that.
+                return False
+            self._mended[draw] = _quiet_split(self, bare, settings).split_mended
+        return self._mended[draw]
 
     def split_sizes(self, settings: Settings) -> tuple[int, bool]:
         """The number of training labels, and whether there are validation labels."""
@@ -76,6 +98,7 @@ class Loaded:
     path: str | None = None
     reading: dict[str, Any] | None = None  # The other arguments that it was loaded with.
     _sizes: dict[Any, tuple[int, bool]] = field(default_factory=dict)
+    _mended: dict[Any, bool] = field(default_factory=dict)
 
     @staticmethod
     def of(graph: Any, name: str | None = None, **reading: Any) -> "Loaded":
@@ -111,14 +134,21 @@ class Loaded:
         return self.data
 
     def split(self, data: Dataset, settings: Settings) -> Dataset:
+        data = trusted(data, split_mended=False)  # The graph's digest covers a split of its own.
         if settings.split is not None:
-            return splits.split(data, settings.split, settings.seed)
-        return splits.loaded_split(data, settings.train_count, settings.seed)
+            data = splits.split_by_rule(data, settings.split, settings.seed)
+        else:
+            data = splits.loaded_split(data, settings.train_count, settings.seed)
+        return _held_out(data, settings)
+
+    def mends_split(self, settings: Settings) -> bool:
+        if (draw := _draw_of(settings)) not in self._mended:
+            self._mended[draw] = _quiet_split(self, self.data, settings).split_mended
+        return self._mended[draw]
 
     def split_sizes(self, settings: Settings) -> tuple[int, bool]:
         if (rule := (settings.split, settings.train_count)) not in self._sizes:
-            with warnings.catch_warnings(action="ignore", category=DoubtWarning):  # The run warns.
-                data = self.split(self.data, settings)
+            data = _quiet_split(self, self.data, replace(settings, val_share=0.0))
             self._sizes[rule] = int(data.train_mask.sum()), has_validation(data)
         return self._sizes[rule]
 
@@ -139,6 +169,19 @@ class Loaded:
         data = self.data
         masks = [data.train_mask, data.val_mask, data.test_mask] if data.fixed_split else []
         return _digest_of([data.adjacency, data.features, data.labels, *masks])
+
+
+def _held_out(data: Dataset, settings: Settings) -> Dataset:
+    return splits.hold_out(data, settings.val_share, settings.seed) if settings.val_share else data
+
+
+def _quiet_split(source: "Source", data: Dataset, settings: Settings) -> Dataset:
+    with warnings.catch_warnings(action="ignore", category=DoubtWarning):  # The run warns.
+        return source.split(data, settings)
+
+
+def _draw_of(settings: Settings) -> tuple[Any, ...]:
+    return tuple(getattr(settings, name) for name in SPLIT_SETTINGS)
 
 
 def _digest_of(parts: list[Any]) -> str:

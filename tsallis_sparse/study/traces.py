@@ -20,12 +20,15 @@ def trace_stages(step: Any, state: Any, operands: Any, out: Path, devices: int) 
     # A CUDA graph would hide which operation a kernel belongs to.
     compiled = step.lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
     jax.block_until_ready(compiled(state, operands))
-    with jax.profiler.trace(out, create_perfetto_trace=True):
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # Its spans would cross the steps', and Perfetto drops those.
+    with jax.profiler.trace(out, create_perfetto_trace=True, profiler_options=options):
         for number in range(_TRACED_STEPS):
             with jax.profiler.StepTraceAnnotation("step", step_num=number):
                 jax.block_until_ready(compiled(state, operands))
     raw = max(out.glob("plugins/profile/*/perfetto_trace.json.gz"), key=lambda p: p.stat().st_mtime)
     trace = json.loads(gzip.decompress(raw.read_bytes()))
+    trace["traceEvents"] = [event for event in trace["traceEvents"] if event]
     program, platform = (
         compiled.as_text(),
         compiled.runtime_executable().local_devices()[0].platform,

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from tsallis_sparse import memory
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.predictors import saved_as
+from tsallis_sparse.predictors import expect, saved_as
 
 RANK = 128
 _SPARE_DIRECTIONS = 16
@@ -33,6 +33,16 @@ class Embedding:
         if self.basis is None:
             return _dense(rows) - self.centre
         return unit_rows(rows) @ self.basis - self.centre
+
+    def checked_width(self, features: int) -> int:
+        """Of its output, once its arrays are known to fit so many features."""
+        expect(self.offset, features)
+        expect(self.weights, features)
+        width = features if self.basis is None else len(self.centre)
+        expect(self.centre, width)
+        if self.basis is not None:
+            expect(self.basis, features, width)
+        return width
 
 
 def learn_embedding(

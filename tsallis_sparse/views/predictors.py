@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsallis_sparse.predictors import Inputs, Predictor, saved_as
+from tsallis_sparse.predictors import Inputs, Predictor, Sizes, check_all, expect, saved_as
 from tsallis_sparse.views.embedding import Embedding
 from tsallis_sparse.views.noise import log_of, softmax
 from tsallis_sparse.views.propagated import View
@@ -20,6 +20,9 @@ class Transformed:
         features = self.transform.apply(inputs.graph, inputs.features)
         return self.inner.probabilities(inputs._replace(features=features))
 
+    def check(self, sizes: Sizes) -> None:
+        self.inner.check(sizes._replace(features=self.transform.checked_width(sizes.features)))
+
 
 @saved_as("softmax")
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Softmax:
     def probabilities(self, inputs: Inputs) -> np.ndarray:
         return softmax(inputs.features[:, : len(self.weights)] @ self.weights + self.intercept)
 
+    def check(self, sizes: Sizes) -> None:
+        expect(self.weights, min(len(self.weights), sizes.features), sizes.classes)
+        expect(self.intercept, sizes.classes)
+
 
 @saved_as("sharpened")
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ class Sharpened:
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:
         return softmax(self.power * log_of(self.inner.probabilities(inputs)))
+
+    def check(self, sizes: Sizes) -> None:
+        expect(np.array(self.power), above=0)
+        self.inner.check(sizes)
 
 
 @saved_as("mixture")
@@ -53,3 +64,7 @@ class Mixture:
         shares = (weight / sum(self.weights) for weight in self.weights)
         parts = zip(shares, self.members, strict=True)
         return np.asarray(sum(share * member.probabilities(inputs) for share, member in parts))
+
+    def check(self, sizes: Sizes) -> None:
+        expect(np.array(self.weights), len(self.members), above=0)
+        check_all(self.members, sizes)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsallis_sparse import memory
+from tsallis_sparse.checks import check_name
 from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.predictors import saved_as
+from tsallis_sparse.predictors import expect, saved_as
 from tsallis_sparse.views.embedding import RANK, unit_rows
 
 _NEGLIGIBLE_VARIANCE = 1e-6  # Beside the first component's; float32's rounding is not far below.
@@ -34,6 +35,14 @@ class View:
 
     def apply(self, graph: Normalized, z: np.ndarray) -> np.ndarray:
         return (_spread(self.kind, graph, z) - self.centre) @ self.rotation
+
+    def checked_width(self, features: int) -> int:
+        """Of its output, once its arrays are known to fit so many features."""
+        check_name("propagation", self.kind, KINDS)
+        spread = 2 * features if self.kind == "own beside 1 hop" else features
+        expect(self.centre, spread)
+        expect(self.rotation, spread, self.rotation.shape[-1])
+        return self.rotation.shape[-1]
 
 
 def learn_view(kind: str, graph: Normalized, z: np.ndarray) -> tuple[View, np.ndarray]:

@@ -12,7 +12,8 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from tsallis_sparse import memory
-from tsallis_sparse.data.readers import read_file, read_object
+from tsallis_sparse.data.readers import read_graph
+from tsallis_sparse.data.readers.choices import Choices
 
 pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse.messages.DoubtWarning")
 TRAIN, VAL, TEST = np.split(np.arange(48), [24, 32])
@@ -95,7 +96,36 @@ def test_marks_for_no_label_and_no_labels_at_all(arrays, tmp_path):
     np.testing.assert_array_equal(
         ts.load(tmp_path / "g.npz", unlabelled=[255]).labels < 0, MASKS[1]
     )
-    assert "labels" not in read_object(SimpleNamespace(**arrays | {"y": None}))
+    assert "labels" not in read_graph(SimpleNamespace(**arrays | {"y": None}), None, Choices())
+
+
+@pytest.fixture(params=["npz", "like PyG", "jraph"])
+def source(request, arrays, tmp_path):
+    if request.param == "npz":
+        np.savez(tmp_path / "g.npz", **arrays)
+        return tmp_path / "g.npz"
+    if request.param == "like PyG":
+        return SimpleNamespace(**arrays)
+    nodes, sizes = {"x": arrays["x"], "y": arrays["y"]}, (np.array([48]), np.array([120]))
+    return jraph.GraphsTuple(nodes, None, *arrays["edge_index"], None, *sizes)
+
+
+@pytest.mark.parametrize("mark", [2, "2", 2.0, np.int64(2), [2], np.array([2, 7]), {2}])
+def test_every_source_honours_unlabelled(source, arrays, mark):
+    np.testing.assert_array_equal(ts.load(source, unlabelled=mark).labels < 0, arrays["y"] == 2)
+
+
+def test_every_source_refuses_what_it_cannot_honour(source, sample):
+    with pytest.raises(TypeError, match=r"no option 'unlabeled'; it has .*unlabelled"):
+        ts.load(source, unlabeled=2)
+    for name, value in (
+        ("weight_column", "none"),
+        ("edge_header", False),
+        ("node_table", __file__),
+    ):
+        with pytest.raises(ValueError, match=f"only for edge lists; leave out {name}"):
+            ts.load(source, **{name: value})
+    sample.check(ts.load(source, weight_column=None))
 
 
 def test_padding_is_left_out_and_a_batch_is_not(sample, arrays):
@@ -139,6 +169,7 @@ def test_a_planetoid_folder_of_one_s_own(sample, arrays, tmp_path, protocol):
     data.features = data.features.toarray()
     sample.check(data)
     assert_has_the_split(data)
+    np.testing.assert_array_equal(ts.load(tmp_path, unlabelled=2).labels < 0, arrays["y"] == 2)
 
 
 def test_an_ogb_folder(sample, arrays, tmp_path):
@@ -157,7 +188,9 @@ def test_an_ogb_folder(sample, arrays, tmp_path):
         sample.check(data := ts.load(folder))
         assert_has_the_split(data)
     save("raw/node_year", arrays["y"])
-    with pytest.warns(UserWarning, match="not used: node_year"):
+    sample.check(ts.load(tmp_path))
+    save("raw/node-age", arrays["y"])
+    with pytest.warns(UserWarning, match="not used: node-age"):
         ts.load(tmp_path)
     save("raw/edge", arrays["edge_index"].T[:100])
     with pytest.raises(ValueError, match=r"edge.csv.gz has 100 rows, and num-edge-list says 120"):
@@ -186,7 +219,7 @@ def test_files_past_the_memory(arrays, tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 5000)
     for name in ("g.npz", "g.txt"):
         with pytest.raises(ValueError, match=f"{name}: .* GB of memory"):
-            read_file(tmp_path / name)
+            read_graph(tmp_path / name, None, Choices())
 
 
 @pytest.mark.parametrize(

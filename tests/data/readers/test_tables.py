@@ -13,7 +13,8 @@ import pytest
 import scipy.io
 
 import tsallis_sparse as ts
-from tsallis_sparse.data.readers import read_file, read_labels
+from tsallis_sparse.data.readers import read_graph, read_labels
+from tsallis_sparse.data.readers.choices import Choices
 
 pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse.messages.DoubtWarning")
 TREES = np.array(["elm", "fir", "oak"])
@@ -237,7 +238,7 @@ def test_one_refusal_ends_with_every_flag(sample, files, command):
     assert status == 2
     assert "3 such ids, in 2 of 122 edges" in err
     facts = json.loads(command(*inspect, *shlex.split(err.rpartition("; pass ")[2]))[1])
-    assert [facts[key] for key in ("nodes", "edges", "features", "classes")] == [48, 120, 3, 3]
+    assert [facts[key] for key in ("nodes", "edges", "features", "classes")] == [48, 120, 4, 3]
 
 
 def test_absent_nodes_can_be_added(sample, files):
@@ -281,7 +282,7 @@ def test_a_class_for_every_node_is_refused_even_if_chosen(sample, files):
 
 def test_a_table_without_labels(sample, files):
     for nodes in (sample.nodes, sample.nodes.drop(columns="label")):
-        parts = read_file(*files(nodes=nodes), label_column="none")
+        parts = read_graph(*files(nodes=nodes), Choices(label_column="none"))
         assert ("labels" in parts, parts["feature_names"]) == (False, ["f1", "f2"])
 
 
@@ -354,3 +355,66 @@ def test_predicting_needs_no_labels_and_spares_a_training_folder(sample, files, 
     assert command("predict", out / "model", *graph, "--out", out / "new")[0] == 0
     old, new = (pd.read_csv(out / name / "predictions.csv") for name in ("model", "new"))
     assert list(old.confidence) == list(new.confidence)
+
+
+@pytest.mark.parametrize("ends", [["user", "item"], ["item", "user"]])
+def test_the_advice_for_a_bipartite_graph_works(sample, files, command, ends):
+    edges = pd.DataFrame(
+        {"user": sample.edges.source, "item": "p" + sample.edges.target.astype(str)}
+    )
+    edges, nodes = files(edges[ends])
+    inspect = ("inspect", "--json", "--graph", edges, "--node-table", nodes, "--edge-header", "yes")
+    status, _, err = command(*inspect)
+    assert (status, err.strip().rpartition("; pass ")[2]) == (2, "--absent-nodes add")
+    assert "no edge is left" not in err
+    assert json.loads(command(*inspect, "--absent-nodes", "add")[1])["edges"] == 120
+
+
+def test_a_choice_must_be_of_its_kind(sample, files):
+    sample.check(ts.load(*files(), feature_columns="f1,f2", edge_columns=np.array([1, 2])))
+    with pytest.raises(ValueError, match="edge_header must be True or False"):
+        ts.load(*files(), edge_header="no")
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "nan", "#N/A", "?"])
+def test_a_gap_is_filled_with_the_median(sample, files, caplog, gap):
+    given = sample.nodes.f2.mask(sample.nodes.index.isin([4, 9]))
+    data = ts.load(*files(nodes=plain(sample.nodes.assign(f2=given), na_rep=gap)))
+    sample.check(data, features=sample.nodes[["f1"]].assign(f2=given.fillna(np.nanmedian(given))))
+    assert "2 gaps in column 'f2' filled with the column's median, from line 6" in caplog.text
+
+
+def test_many_gaps_and_bare_rows_are_doubts_and_an_empty_column_is_refused(sample, files):
+    with pytest.warns(UserWarning, match="50% of column 'f1' is gaps"):
+        ts.load(*files(nodes=sample.nodes.assign(f1=sample.nodes.f1[::2])))
+    with pytest.warns(UserWarning, match="no number at all, such as line 50"):
+        ts.load(*files(nodes=plain(sample.nodes) + "Source: our survey,,,\n"))
+    with pytest.raises(ValueError, match="column 'f1' holds no number"):
+        ts.load(*files(nodes=sample.nodes.assign(f1="NA")), feature_columns=["f1", "f2"])
+
+
+@pytest.mark.parametrize("label", ["label", "tree"])
+def test_text_is_one_hot_encoded_only_where_it_is_named(sample, files, caplog, label):
+    country = np.array(["DE", "NA", "", "FR"])[np.arange(48) % 4]
+    nodes = sample.nodes.assign(country=country)[["id", "f1", "label", "country", "f2"]]
+    paths = files(nodes=nodes.rename(columns={"label": label}))
+    with pytest.warns(UserWarning, match="name f1,country,f2 to one-hot encode"):
+        sample.check(ts.load(*paths, label_column=label))
+    data = ts.load(*paths, feature_columns=["f1", "country", "f2"])
+    hot = country[:, None] == ["DE", "FR", "NA"]
+    sample.check(data, features=np.column_stack([nodes.f1, hot, nodes.f2]))
+    assert data.feature_names == ("f1", "country=DE", "country=FR", "country=NA", "f2")
+    assert "column 'country' one-hot encoded as 3 features" in caplog.text
+
+
+def test_named_text_is_neither_the_label_nor_too_varied_nor_a_silent_leak(sample, files):
+    nodes = sample.nodes.rename(columns={"label": "tree"})
+    nodes.insert(1, "site", ["north", "south"] * 24)
+    data = ts.load(*files(nodes=nodes), feature_columns=["site"])
+    sample.check(data, features=np.eye(2)[np.arange(48) % 2])
+    with pytest.raises(ValueError, match="48 different texts in 48 rows, too many"):
+        ts.load(
+            *files(nodes=nodes.assign(site="s" + nodes.id.astype(str))), feature_columns=["site"]
+        )
+    with pytest.warns(UserWarning, match="labels follow from column 'name',"):
+        ts.load(*files(nodes=sample.nodes.assign(name=TREES[nodes.tree])), feature_columns=["name"])

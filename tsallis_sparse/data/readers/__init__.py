@@ -16,48 +16,55 @@ from tsallis_sparse.data.readers.ogb import raw_folder, read_ogb
 from tsallis_sparse.data.readers.planetoid import NAMES, fetch, read_planetoid
 
 
-def read_object(graph: Any, unlabelled: Sequence[Any] = ()) -> dict[str, Any]:
-    marks = Choices(unlabelled=unlabelled).marks
+def read_graph(
+    source: Any, node_table: str | PathLike[str] | None, chosen: Choices
+) -> dict[str, Any]:
+    """The arguments of a Dataset, as far as a file, a folder or a library's graph has them."""
+    path = _path_of(source) if isinstance(source, str | PathLike) else None
+    if node_table is not None and not Path(node_table).is_file():
+        raise ValueError(f"the node table {node_table} is not a file")
+    if path is not None and not path.is_dir() and path.suffix.lower() != ".npz":
+        from tsallis_sparse.data.readers.edge_list import read_edge_list  # pandas imports slowly.
+
+        return read_edge_list(path, None if node_table is None else Path(node_table), chosen)
+    with blaming(path or type(source).__name__):
+        if misplaced := chosen.for_tables if node_table is None else ["node_table"]:
+            raise ValueError(
+                f"a node table and column choices are only for edge lists; leave out {misplaced[0]}"
+            )
+        if path is None:
+            return _read_object(source, chosen.marks)
+        if not path.is_dir():
+            return read_npz(path, chosen.marks)
+        raw = raw_folder(path)
+        return read_planetoid(path, chosen.marks) if raw is None else read_ogb(raw, chosen.marks)
+
+
+def _read_object(graph: Any, marks: list[str]) -> dict[str, Any]:
     if isinstance(graph, jraph.GraphsTuple):
         return from_graphs_tuple(graph, marks)
     if hasattr(graph, "edge_index") or hasattr(graph, "adj_t"):
         return from_pyg(graph, marks)
-    raise ValueError(f"cannot load a graph from a {type(graph).__name__}")
+    raise ValueError("cannot load a graph from it; give a path, a PyG Data or a GraphsTuple")
 
 
-def read_file(
-    path_or_name: str | PathLike[str], node_table: str | PathLike[str] | None = None, **columns: Any
-) -> dict[str, Any]:
-    """The arguments of a Dataset, as far as the file has them."""
+def _path_of(path_or_name: str | PathLike[str]) -> Path:
     path = Path(path_or_name)
     # A folder of results named "cora" is not the graph.
     if str(path_or_name).lower() in NAMES and not (path.is_file() or any(path.glob("ind.*"))):
-        path = fetch(str(path_or_name).lower())
+        return fetch(str(path_or_name).lower())
     if not path.exists():
         raise ValueError(f"{path} is neither a file, a folder, nor one of {', '.join(NAMES)}")
-    if node_table is not None and not Path(node_table).is_file():
-        raise ValueError(f"the node table {node_table} is not a file")
-    chosen = Choices(**columns)
-    if path.is_dir() or path.suffix.lower() == ".npz":
-        with blaming(path):
-            if node_table is not None or set(columns) - {"unlabelled"}:
-                raise ValueError("a node table and column choices are only for edge lists")
-            if not path.is_dir():
-                return read_npz(path, chosen.marks)
-            raw = raw_folder(path)
-            return read_planetoid(path) if raw is None else read_ogb(raw, chosen.marks)
-    from tsallis_sparse.data.readers.edge_list import read_edge_list  # pandas is slow to import.
-
-    return read_edge_list(path, None if node_table is None else Path(node_table), chosen)
+    return path
 
 
 def read_labels(
     path: str | PathLike[str],
     node_ids: Sequence[Any] | np.ndarray,
     class_names: Sequence[str],
-    unlabelled: Sequence[str] = (),
+    marks: Sequence[str] = (),
 ) -> np.ndarray:
     """Each node's class in a table of ids and labels, or -1 where it gives none."""
     from tsallis_sparse.data.readers.node_table import read_label_table
 
-    return read_label_table(Path(path), node_ids, class_names, Choices(unlabelled=unlabelled).marks)
+    return read_label_table(Path(path), node_ids, class_names, marks)

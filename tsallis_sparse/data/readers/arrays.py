@@ -8,15 +8,15 @@ import numpy as np
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
-from tsallis_sparse.data.readers.words import split_named
-from tsallis_sparse.messages import note, warn
+from tsallis_sparse.data.readers.words import is_number, split_named
+from tsallis_sparse.messages import note, some, warn
 
 EDGES = ("edges", "edge_index")
 FEATURES = ("node_features", "x", "features", "node_feat", "feat", "attr_matrix")
 LABELS = ("node_labels", "labels", "y", "node_label", "label")
 WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights")
 MAX_EMPTY_CLASSES = 1000
-_DESCRIPTIVE = r".*names?|meta.*|idx_to_.*|num_.*|batch|ptr"
+_DESCRIPTIVE = r".*names?|meta.*|idx_to_.*|num_.*|batch|ptr|node_(year|species)"
 
 
 class Arrays:
@@ -41,8 +41,8 @@ def from_arrays(arrays: Arrays, unlabelled: Sequence[str], **parts: Any) -> dict
         parts["features"] = arrays.take(*FEATURES)
     if (labels := arrays.take(*LABELS)) is not None:
         names = parts.get("class_names")
-        marked: Any = [] if names is None else np.flatnonzero(np.isin(names, unlabelled))
-        parts["labels"] = _labels(np.asarray(labels), [*unlabelled, *map(str, marked)])
+        numbers = {} if names is None else {name: str(i) for i, name in enumerate(names)}
+        parts["labels"] = as_classes(np.asarray(labels), [numbers.get(m, m) for m in unlabelled])
         _check_classes(arrays.source, parts["labels"])
         if names is None:
             _doubt_empty_classes(arrays.source, parts["labels"])
@@ -78,7 +78,8 @@ def _edges(arrays: Arrays, nodes: int) -> Any:
     return edge_entries(ends[0], ends[1], weights, nodes)
 
 
-def _labels(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
+def as_classes(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
+    """One class number a node, with -1 for NaN and for the marks in `unlabelled`."""
     if labels.ndim == 2 and 1 not in labels.shape:
         if not np.isin(labels, (0, 1)).all() or labels.sum(axis=1).max(initial=0) > 1:
             raise ValueError(
@@ -88,7 +89,9 @@ def _labels(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
     labels = np.atleast_1d(np.squeeze(labels))
     if labels.dtype.kind not in "iubf":
         raise ValueError(f"labels must be integers, not {labels.dtype}")
-    marks = [int(mark) for mark in unlabelled if re.fullmatch(r"-?\d{1,18}", mark)]
+    marks = [float(mark) for mark in unlabelled if re.fullmatch(r"-?\d+(\.0*)?", mark)]
+    if idle := [m for m in unlabelled if not is_number(m) and m.lower() not in ("", "nan")]:
+        note(f"the graph's own labels are numbers, so none of them is {some(idle)}")
     blank = np.isnan(labels) | np.isin(labels, marks)
     labels = np.where(blank, np.int64(UNLABELLED), labels)
     if (wrong := (labels != np.floor(labels)) | (abs(labels) > 2**53)).any():

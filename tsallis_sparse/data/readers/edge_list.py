@@ -1,5 +1,6 @@
 """An edge list: which columns hold the endpoints and the weights, and which nodes those are."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ import pyarrow.compute as pc
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
-from tsallis_sparse.data.readers.choices import Choices, any_by_name
-from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table, joined, positions, whole
+from tsallis_sparse.data.readers.choices import OF_THE_EDGE_LIST, Choices, any_by_name
+from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table, as_texts, joined, positions, whole
 from tsallis_sparse.data.readers.node_table import read_nodes
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import ID, ROW_NAMES, brief, counts, is_number, matches
+from tsallis_sparse.data.reading import Reading
 from tsallis_sparse.threads import threaded_map
 
 _ENDPOINT = r"(source|src|from|target|dst|dest|destination|to|sender|receiver)([ _.-]?(node|id))*"
@@ -23,15 +25,19 @@ _EDGE_WORD = (
 )
 _WEIGHT = r"(edge[ _.-]?)?weights?|w|value|strength"
 _ROW_ID = rf"{ROW_NAMES}|(edge[ _.-]?)?id"
+_NO_WEIGHTS = "--weight-column none"
+_BIPARTITE = 0.9  # Of the edges, with exactly one end in the node table.
 _UNIX_TIMES = 3e8  # From 1979 on.
 
 
 def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> dict[str, Any]:
-    """The arguments of a Dataset. Without a node table, only its adjacency."""
+    """The arguments of a Dataset, and its `reading`. Without a node table it has no labels."""
     edges, nodes = read_table(path), None
     _refuse_other_shapes(edges)
     if node_table is not None:
         nodes = read_table(node_table, lambda text: is_number(text) or edges.holds(text))
+    elif idle := [name for name in chosen.for_tables if name not in OF_THE_EDGE_LIST]:
+        edges.doubts.append(f"--{idle[0].replace('_', '-')} does nothing without --node-table")
     tables = [edges] if nodes is None else [edges, nodes]
     problems, parts = [], {}
     try:
@@ -75,11 +81,16 @@ def _has_header(edges: Table, nodes: Table | None, ids: Any, chosen: Choices) ->
         return chosen.edge_header
     if any_by_name(chosen.weight_column, *(chosen.edge_columns or ())):
         return True
+    if edges.is_headed_by(chosen.earlier.endpoints):
+        return True
     first = edges.row(0)
     ends = [first[column] for column in edges.select(chosen.edge_columns or (1, 2))]
     if edges.width > 2 and matches(ROW_NAMES, ends[0]):
         return True
-    if first[0] == "0" and counts(first):  # What pandas calls columns that have no name.
+    was_bare = any(place.name is None for place in chosen.earlier.endpoints)
+    if (
+        first[0] == "0" and counts(first) and not was_bare
+    ):  # What pandas calls columns that have no name.
         if nodes is not None and nodes.names[:1] == ["0"]:
             return True
         like_nodes = nodes is not None and nodes.names and nodes.notes[0] == edges.notes[0]
@@ -92,7 +103,9 @@ def _has_header(edges: Table, nodes: Table | None, ids: Any, chosen: Choices) ->
         return False
     if all(matches(_EDGE_WORD, end) for end in ends) or edges.starts_with_text_over_numbers():
         return True
-    return True if any(matches(_ENDPOINT, cell) for cell in first) else None
+    if any(matches(_ENDPOINT, cell) for cell in first):
+        return True
+    return False if was_bare else None
 
 
 def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
@@ -100,6 +113,8 @@ def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
     if chosen.edge_columns is not None:
         if len(ends := edges.select(chosen.edge_columns)) != 2 or ends[0] == ends[1]:
             raise edges.error("--edge-columns takes two different columns, such as source,target")
+        return ends
+    if ends := edges.find(chosen.earlier.endpoints):
         return ends
     if len(named := edges.named_like(_ENDPOINT)) == 2:
         return named
@@ -127,27 +142,35 @@ def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
 
 
 def _read_edges(edges: Table, nodes: Table | None, parts: dict[str, Any], chosen: Choices) -> None:
-    ids = parts["node_ids"].combine_chunks() if parts else None
+    ids = None
+    if nodes is not None:
+        ids = parts["node_ids"].combine_chunks()
+    elif chosen.trained is not None:  # They help to tell the header and the endpoints.
+        ids = as_texts(chosen.trained.node_ids)
     edges.settle_header(_has_header(edges, nodes, ids, chosen), "--edge-header")
     ends = _endpoints(edges, ids, chosen)
     edges.notes.append("endpoints in {} and {}".format(*map(edges.title, ends)))
     endpoints = [edges.columns[column] for column in ends]
     for column, cells in zip(ends, endpoints, strict=True):
         edges.refuse(pc.equal(cells, ""), column, "is empty; an edge needs two endpoints")
-    ids = whole(joined(endpoints).unique()).unique() if ids is None else ids
+    if nodes is None or ids is None:
+        ids = _own_ids(edges, endpoints, ids, chosen)
     found = list(threaded_map(partial(positions, ids), endpoints))
-    weights = _weights(edges, ends, chosen)
+    weight_column = _weight_column(edges, ends, chosen)
+    weights = None if weight_column is None else _weights(edges, weight_column, chosen)
+    absent_nodes = chosen.absent_nodes or chosen.earlier.absent_nodes
     if nodes is not None and (lost := np.minimum(*found) < 0).any():
         absent = whole(joined(endpoints).filter(np.concatenate(found) < 0).unique()).unique()
         count = f"{len(absent):,} such ids, in {lost.sum():,} of {len(lost):,} edges"
-        edges.notes.append(f"--absent-nodes {chosen.absent_nodes}: {count}")
-        if chosen.absent_nodes is None:
+        edges.notes.append(f"--absent-nodes {absent_nodes}: {count}")
+        if absent_nodes is None:
             side = int(found[0][lost.argmax()] >= 0)
-            way_out, flag = _way_out(ids, absent, found)
+            way_out, absent_nodes = _way_out(ids, absent, found)
+            flag = absent_nodes and f"--absent-nodes {absent_nodes}"
             edges.refuse(
                 lost, ends[side], f"is not a node of {nodes.path}; {way_out} ({count})", flag
             )
-        if chosen.absent_nodes == "add":
+        if absent_nodes == "add":
             ids = pa.concat_arrays([ids, absent])
             found = [positions(ids, cells) for cells in endpoints]
             for name in {"labels", "features", "train_mask", "val_mask", "test_mask"} & {*parts}:
@@ -156,19 +179,47 @@ def _read_edges(edges: Table, nodes: Table | None, parts: dict[str, Any], chosen
             found, weights = [f[~lost] for f in found], None if weights is None else weights[~lost]
     if not ((found[0] != found[1]) & (True if weights is None else weights != 0)).any():
         raise edges.error("no edge is left: every row is a self loop, has weight 0 or was dropped")
-    if nodes is not None:
-        parts["node_ids"] = ids.to_numpy(zero_copy_only=False)
+    parts["node_ids"] = ids.to_numpy(zero_copy_only=False)
     parts["adjacency"] = edge_entries(found[0], found[1], weights, len(ids))
+    parts["reading"] = replace(
+        parts.get("reading", Reading()),
+        endpoints=tuple(map(edges.place, ends)),
+        weight=None if weight_column is None else edges.place(weight_column),
+        absent_nodes=absent_nodes,
+    )
+
+
+def _own_ids(
+    edges: Table, endpoints: list[pa.ChunkedArray], known: pa.Array | None, chosen: Choices
+) -> pa.Array:
+    """The nodes of an edge list alone. Those that a model knows come first, in its order."""
+    ids = whole(joined(endpoints).unique()).unique()
+    if known is None:
+        return ids
+    rows = positions(known, ids)
+    if (rows < 0).any() and chosen.earlier.absent_nodes == "drop":
+        edges.doubts.append(
+            f"{np.sum(rows < 0):,} nodes are new, and may be those whose edges training dropped; "
+            "pass --node-table to drop them again"
+        )
+    return ids.take(np.argsort(np.where(rows < 0, len(known), rows), kind="stable"))
 
 
 def _way_out(ids: pa.Array, absent: pa.Array, found: list[np.ndarray]) -> tuple[str, str | None]:
-    """Dropping edges is none where the files disagree, as when one counts from 0 and one from 1."""
+    """Advice, and the choice for absent nodes that follows it.
+
+    There is none where the files disagree, as when one counts from 0 and one from 1.
+    """
+    known_ends = np.sum(np.greater_equal(found, 0), axis=0)
+    if np.mean(known_ends == 1) > _BIPARTITE:
+        kinds = "the edges join listed nodes to unlisted ones, as in a graph of users and items"
+        return f"{kinds}, so add those without labels", "add"
     unmatched = {("0",): str(len(ids)), (str(len(ids)),): "0"}.get(tuple(absent[:2].to_pylist()))
     node = -1 if unmatched is None else pc.index(ids, unmatched).as_py()
-    if (np.minimum(*found) < 0).all() or (node >= 0 and not np.isin(node, found)):
+    if (known_ends < 2).all() or (node >= 0 and not np.isin(node, found)):
         examples = ", ".join(map(brief, ids[:3].to_pylist()))
         return f"its ids are {examples} and so on; number and spell the ids alike in both", None
-    return "add it there, or say add in place of drop to keep it unlabelled", "--absent-nodes drop"
+    return "add it there, or say add in place of drop to keep it unlabelled", "drop"
 
 
 def _padded(array: np.ndarray | None, rows: int, blank: int) -> np.ndarray | None:
@@ -177,33 +228,50 @@ def _padded(array: np.ndarray | None, rows: int, blank: int) -> np.ndarray | Non
     return np.concatenate([array, np.full((rows, *array.shape[1:]), blank, array.dtype)])
 
 
-def _weights(edges: Table, ends: list[int], chosen: Choices) -> np.ndarray | None:
+def _weight_column(edges: Table, ends: list[int], chosen: Choices) -> int | None:
     others = [column for column in range(edges.width) if column not in ends]
-    none, is_sure = "--weight-column none", True
+    likely = edges.find([chosen.earlier.weight]) if chosen.earlier.weight else []
     if chosen.weight_column is not None:
         likely = [] if chosen.weight_column == "none" else [edges.column(chosen.weight_column)]
-    elif not (likely := [column for column in edges.named_like(_WEIGHT) if column in others]):
-        spare = [*edges.named_like(_ROW_ID), *([0] if edges.numbers_rows(0) else [])]
-        likely = [c for c in others if c not in spare and any(map(is_number, edges.sample(c)))]
-        is_sure = not edges.names and len(others) == 1
-    if len(likely) > is_sure:
-        problem = f"cannot tell whether {edges.title(likely[0])} holds weights"
-        edges.ask(f"{problem}; if so, name it with --weight-column", none)
-        return None
+    elif not likely and (chosen.trained is None or chosen.trained.weighted is not False):
+        likely = _likely_weights(edges, others, chosen)
     if {*likely} & {*ends}:
         raise edges.error(f"{edges.title(*likely)} cannot hold both endpoints and weights")
     edges.notes += [f"weights in {edges.title(column)}" for column in likely]
     edges.note_unused([column for column in others if column not in likely])
+    return likely[0] if likely else None
+
+
+def _likely_weights(edges: Table, others: list[int], chosen: Choices) -> list[int]:
+    """One column or none. Where that is a toss-up, it asks."""
+    likely = [column for column in edges.named_like(_WEIGHT) if column in others]
+    is_sure = len(likely) == 1
     if not likely:
-        return None
-    weights, column = edges.numbers(likely)[:, 0], likely[0]
-    is_wrong = edges.refuse(np.isnan(weights), column, "is not a number, as a weight must be", none)
-    if is_wrong or edges.refuse(weights < 0, column, "is a negative weight", none):
+        spare = [*edges.named_like(_ROW_ID), *([0] if edges.numbers_rows(0) else [])]
+        likely = [c for c in others if c not in spare and any(map(is_number, edges.sample(c)))]
+        is_sure = not edges.names and len(others) == 1
+    if is_sure or not likely:
+        return likely
+    problem = f"cannot tell whether {edges.title(likely[0])} holds weights"
+    if chosen.trained is None:
+        edges.ask(f"{problem}; if so, name it with --weight-column", _NO_WEIGHTS)
+        return []
+    # Weights that training had and predicting lacks would spoil the answers, so none is no advice.
+    if chosen.trained.weighted:
+        raise edges.error(f"{problem}; the model needs them, so name them with --weight-column")
+    raise edges.error(f"{problem}; give --weight-column the value that it had in training")
+
+
+def _weights(edges: Table, column: int, chosen: Choices) -> np.ndarray | None:
+    weights = edges.numbers([column])[:, 0]
+    flag = _NO_WEIGHTS if chosen.trained is None else None
+    is_wrong = edges.refuse(np.isnan(weights), column, "is not a number, as a weight must be", flag)
+    if is_wrong or edges.refuse(weights < 0, column, "is a negative weight", flag):
         return None
     if zeros := np.sum(weights == 0):
         edges.notes.append(f"{zeros} rows of weight 0 are not edges")
-    if chosen.weight_column is None and not edges.names and weights.min() > _UNIX_TIMES:
-        edges.doubts.append(
-            f"the weights in {edges.title(column)} look like times; if so, pass {none}"
-        )
+    is_a_guess = chosen.weight_column is None and chosen.earlier.weight is None
+    if is_a_guess and not edges.names and weights.min() > _UNIX_TIMES:
+        doubt = f"the weights in {edges.title(column)} look like times"
+        edges.doubts.append(f"{doubt}; if so, pass {_NO_WEIGHTS}")
     return weights

@@ -1,6 +1,7 @@
 """A grid of text cells, its columns as numbers, and what there is to say about reading it."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from tsallis_sparse.data.readers.choices import Column
 from tsallis_sparse.data.readers.words import NUMBER, brief, counts, is_number, matches
+from tsallis_sparse.data.reading import Place
 from tsallis_sparse.messages import note, warn
 
 SAMPLE_ROWS = 200
@@ -19,6 +21,11 @@ SAMPLE_ROWS = 200
 
 def joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pa.chunked_array([c for column in columns for c in column.chunks], pa.large_string())
+
+
+def as_texts(values: Sequence[object] | np.ndarray) -> pa.Array:
+    """Ids or names of any type, as a table spells them."""
+    return pa.array(map(str, np.asarray(values).tolist()), pa.large_string())
 
 
 def whole(cells: Any) -> Any:
@@ -119,6 +126,26 @@ class Table:
 
     def column(self, choice: Column) -> int:
         return self.select([choice])[0]
+
+    def place(self, column: int) -> Place:
+        return Place(self.names[column] if self.names else None, column, self.width)
+
+    def find(self, places: Sequence[Place]) -> list[int]:
+        """The columns that stood at these places in training. It is empty unless all are here."""
+        counts = Counter(self.names)
+        by_name = {name: column for column, name in enumerate(self.names) if counts[name] == 1}
+        found = []
+        for place in places:
+            is_named = place.name is not None and bool(self.names)
+            fits = place.table_width == self.width
+            if fits and (not is_named or self.names[place.position] == place.name):
+                found.append(place.position)
+            elif place.name is not None and place.name in by_name:
+                found.append(by_name[place.name])
+        return found if len(found) == len(places) else []
+
+    def is_headed_by(self, places: Sequence[Place]) -> bool:
+        return bool(places) and {place.name for place in places} <= {*self.row(0)}
 
     def spelled(self, *columns: int) -> str:
         """The inverse of `select`, with nothing in it that a shell would act on."""

@@ -22,8 +22,13 @@ _FEW_COLUMNS = 4  # More columns of few values are features, such as counts.
 _FEW = 20  # So many classes are never too many, unless each node has its own.
 
 
-def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
-    """One column, or a one-hot block. Names count first, then few values, then the position."""
+def label_columns(
+    nodes: Table, free: list[int], chosen: Choices, features: int | None = None
+) -> list[int]:
+    """One column, or a one-hot block. Names count first, then few values, then the position.
+
+    Given the number of `features` that a model reads, the table may have no labels.
+    """
     if chosen.label_column not in (None, "none"):
         return nodes.select([chosen.label_column])[:1]
     block = [c for c in nodes.named_like(_ONE_HOT) if _is_binary(nodes, c)]
@@ -31,10 +36,12 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
     beside_x = nodes.named_like("x|y") if nodes.named_like("x") else []  # Coordinates.
     named = [*dict.fromkeys([*nodes.named_like(_SURE), *nodes.named_like(words.LABEL)])]
     named = [c for c in named if c in free and c not in block + beside_x]
-    if chosen.model_width is not None and len(free) <= chosen.model_width:
+    if features is not None and len(free) <= features:
         return named[:1]
     if chosen.label_column == "none":
         return named[:1] or block
+    listed = set(nodes.select(chosen.feature_columns or ()))
+    free = [c for c in free if c in named or not (c in listed and _is_text(nodes, c))]
     if not free:
         raise nodes.error("no column is left for the labels; without any, pass --label-column none")
     first, fits = free[0], _has_few_values(nodes, free[0])
@@ -44,7 +51,6 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
         return sure[:1]
     if block and (first in block or not fits):
         return block
-    listed = set(nodes.select(chosen.feature_columns or ()))
     others = [c for c in free if c not in listed and _has_few_values(nodes, c, 2)]
     if not named and _are_dummies(nodes, others):
         guess = f"{nodes.title(*others)} are taken for one-hot labels"
@@ -65,7 +71,7 @@ def label_columns(nodes: Table, free: list[int], chosen: Choices) -> list[int]:
     else:
         found = [*texts, first] if fits and not is_word else hinted or texts or others
         rivals = [] if hinted or texts else named or [first] * (found != free[-1:])
-    if chosen.model_width is not None:
+    if features is not None:
         return found[:1]
     if not found:
         many = f"{len(_values(nodes, first)):,} different values in {len(nodes.lines):,} rows"
@@ -180,7 +186,8 @@ def doubt_leaks(nodes: Table, labels: np.ndarray, features: np.ndarray, columns:
     if len(first) == 2 and (rest := (x.cumsum(axis=1) == 1 - classes[:, None]).all(axis=0)).any():
         leaks = np.arange(rest.argmax() + 1)
     if len(leaks):
+        named = nodes.title(*sorted({columns[i] for i in leaks}))
         nodes.doubts.append(
-            f"the labels follow from {nodes.title(*(columns[leak] for leak in leaks))}, among the "
-            "features, so accuracy will mean little; leave such columns out with --feature-columns"
+            f"the labels follow from {named}, among the features, so accuracy will mean little; "
+            "leave such columns out with --feature-columns"
         )

@@ -1,65 +1,120 @@
 """A node table: which columns hold the ids, the split and the features."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers import words
 from tsallis_sparse.data.readers.choices import Choices, any_by_name
-from tsallis_sparse.data.readers.grid import Table, joined, positions
+from tsallis_sparse.data.readers.features import default_columns, read_features
+from tsallis_sparse.data.readers.grid import Table, as_texts, joined, positions
 from tsallis_sparse.data.readers.labels import doubt_leaks, label_columns, read_classes
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import MISSING, SPLITS, brief, counts, is_number, matches
+from tsallis_sparse.data.reading import Encoding, Reading
+from tsallis_sparse.messages import some
 
 _LIKE_AN_ID = rf"{words.ID}|.*[ _.-]id|.*(?-i:[a-z]I[dD])|{words.ROW_NAMES}"
 _TOTAL = r"((grand |sub-?)?totals?|sum|average|mean):?"
-_PACKED = r"\[.*\d.*\]|([-+.\de]+[,; ]+){4,}[-+.\de]+"
 _MASK = r"(train|val|valid|test)[_.]masks?[_.]?\d*"
 _MARKS = {*SPLITS, *MISSING}
 
 
 def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> dict[str, Any]:
-    """The arguments of a Dataset, with `node_ids` still a column of text."""
+    """The arguments of a Dataset and its `reading`, with `node_ids` still a column of text."""
     nodes.settle_header(_has_header(nodes, edges, chosen), "--node-header")
-    taken = nodes.select([] if chosen.label_column in (None, "none") else [chosen.label_column])
-    ids = _id_column(nodes, edges) if chosen.id_column is None else nodes.column(chosen.id_column)
+    taken = []
+    if chosen.label_column not in (None, "none") and chosen.trained is None:
+        taken = [nodes.column(chosen.label_column)]
+    ids = _id_column(nodes, edges, chosen)
     if ids in taken:
         raise nodes.error(
             f"{nodes.title(ids)} cannot be both id and label; pass --id-column and --label-column"
         )
     _check_ids(nodes, edges, ids)
     nodes.notes.append(f"ids in {nodes.title(ids)}")
-    split, parts = _split(nodes, chosen, [c for c in range(nodes.width) if c not in (ids, *taken)])
-    used, spare = {ids, *(split if parts else ())}, {ids, *split, *nodes.named_like(_MASK)}
+    parts: dict[str, Any] = {"features": None}
+    if chosen.trained is None:
+        used, features = _roles(nodes, chosen, ids, taken, parts)
+        earlier = None
+    else:
+        used, (features, earlier) = [], _trained_features(nodes, chosen, ids)
+    nodes.notes.append(f"{len(features)} feature columns")
+    nodes.note_unused(sorted(set(range(nodes.width)) - {ids, *used, *features}))
+    encodings: list[Encoding] = []
+    if features:
+        parts["features"], encodings = read_features(nodes, features, earlier)
+    if features and "labels" in parts:
+        sources = [each.place.position for each in encodings for _ in each.feature_names]
+        doubt_leaks(nodes, parts["labels"], parts["features"], sources)
+    if features and nodes.names:
+        parts["feature_names"] = [name for each in encodings for name in each.feature_names]
+    reading = Reading(ids=nodes.place(ids), encodings=tuple(encodings))
+    return parts | {"node_ids": nodes.columns[ids], "reading": reading}
+
+
+def _roles(
+    nodes: Table, chosen: Choices, ids: int, taken: list[int], parts: dict[str, Any]
+) -> tuple[list[int], list[int]]:
+    """Puts the split and the labels in `parts`. Returns their columns, and the features'."""
+    split, masks = _split(nodes, chosen, [c for c in range(nodes.width) if c not in (ids, *taken)])
+    used, free = split if masks else [], _free_columns(nodes, ids, split)
+    labels = label_columns(nodes, free, chosen)
+    parts |= masks
+    if chosen.label_column != "none":
+        nodes.notes.append(f"labels in {nodes.title(*labels)}")
+        parts |= read_classes(nodes, labels, chosen.marks)
+        used = [*used, *labels]
+    if chosen.feature_columns is None:
+        return used, default_columns(nodes, [column for column in free if column not in labels])
+    features = nodes.select(chosen.feature_columns)
+    if both := {*features} & {*labels} & {*used}:
+        raise nodes.error(f"{nodes.title(*both)} holds the labels, and cannot be a feature")
+    return used, features
+
+
+def _free_columns(nodes: Table, ids: int, split: list[int]) -> list[int]:
+    """Those that could be labels or features: no split, no row numbers, and no further ids."""
+    spare = {ids, *split, *nodes.named_like(_MASK)}
     spare |= {0} if ids == 1 and not nodes.names and nodes.numbers_rows(0) else set()
     spare |= {0} if 0 in nodes.named_like("X|row|n[or]\\.?") and nodes.numbers_rows(0) else set()
     for column in {*nodes.named_like(_LIKE_AN_ID)} - {ids}:
         is_named = nodes.names[column] or not column or nodes.numbers_rows(column)
         spare |= {column} if is_named and _is_unique(nodes, column) else set()
-    free = [column for column in range(nodes.width) if column not in spare]
-    labels = label_columns(nodes, free, chosen)
-    if chosen.label_column != "none" and chosen.model_width is None:
-        nodes.notes.append(f"labels in {nodes.title(*labels)}")
-        parts |= read_classes(nodes, labels, chosen.marks)
-        used |= {*labels}
-    if chosen.feature_columns is None:
-        features = _numeric(nodes, [column for column in free if column not in labels])
-    elif both := {*(features := nodes.select(chosen.feature_columns))} & {*labels} & used:
-        raise nodes.error(f"{nodes.title(*both)} holds the labels, and cannot be a feature")
-    nodes.notes.append(f"{len(features)} feature columns")
-    nodes.note_unused(sorted(set(range(nodes.width)) - used - {*features}))
-    parts["features"] = _features(nodes, features) if features else None
-    if features and "labels" in parts:
-        doubt_leaks(nodes, parts["labels"], parts["features"], features)
-    if features and nodes.names:
-        parts["feature_names"] = [nodes.names[column] for column in features]
-    return parts | {"node_ids": nodes.columns[ids]}
+    return [column for column in range(nodes.width) if column not in spare]
+
+
+def _trained_features(
+    nodes: Table, chosen: Choices, ids: int
+) -> tuple[list[int], list[Encoding] | None]:
+    """The columns that a model reads, and their encodings where it has them."""
+    encodings = list(chosen.earlier.encodings)
+    places = [encoding.place for encoding in encodings]
+    named = None if chosen.feature_columns is None else nodes.select(chosen.feature_columns)
+    found = nodes.find(places)
+    if chosen.trained is None or not chosen.trained.num_features:
+        return [], None
+    if found and (named is None or (nodes.names and {*named} == {*found})):
+        return found, encodings
+    if named is None and nodes.names and places and places[0].name is not None:
+        lacked = [place.name for place in places if nodes.names.count(place.name) != 1]
+        raise nodes.error(
+            f"the model reads feature columns that this table lacks or repeats: {some(lacked)}; "
+            "give it one of each, named as in training"
+        )
+    count = len(places) or chosen.trained.num_features
+    if named is None:  # Without names to go by, they are what the other roles leave.
+        split, _ = _split(nodes, chosen, [c for c in range(nodes.width) if c != ids])
+        named = _free_columns(nodes, ids, split)
+        labels = label_columns(nodes, named, chosen, features=count)
+        named = [column for column in named if column not in labels]
+        named = named if len(named) == count else default_columns(nodes, named)
+    is_in_order = len(named) == len(places) and not (nodes.names and places[0].name)
+    return named, encodings if is_in_order else None
 
 
 def _has_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
@@ -68,8 +123,17 @@ def _has_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
     choices = chosen.id_column, chosen.label_column, chosen.split_column
     if any_by_name(*choices, *(chosen.feature_columns or ())):
         return True
+    earlier, places = chosen.earlier.ids, [each.place for each in chosen.earlier.encodings]
+    if earlier is not None and nodes.is_headed_by([earlier, *places]):
+        return True
+    guess = _guess_header(nodes, edges, chosen)
+    return earlier.name is not None if guess is None and earlier is not None else guess
+
+
+def _guess_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
     first, ids = nodes.row(0), nodes.column(chosen.id_column or 1)
-    labels = nodes.column(2 if chosen.label_column == "none" else chosen.label_column or 2)
+    has_labels = chosen.label_column not in (None, "none") and chosen.trained is None
+    labels = nodes.column(chosen.label_column or 2) if has_labels else 1
     node, label, numbers = first[ids], first[labels], list(filter(is_number, first))
     if not node or (counts(first) and nodes.holds(node, [ids], start=1)):  # pandas' 0, 1, 2.
         return True
@@ -91,8 +155,12 @@ def _is_unique(nodes: Table, column: int) -> bool:
     return all(len(part.unique()) == len(part) for part in (cells[:10_000], cells))
 
 
-def _id_column(nodes: Table, edges: Table) -> int:
+def _id_column(nodes: Table, edges: Table, chosen: Choices) -> int:
     """The column that the endpoints match best. Among equals, one named id, or else the first."""
+    if chosen.id_column is not None:
+        return nodes.column(chosen.id_column)
+    if chosen.earlier.ids is not None and (found := nodes.find([chosen.earlier.ids])):
+        return found[0]
     starts = range(int(len(edges.lines) > 1), len(edges.lines), max(100, len(edges.lines) // 20))
     ends = [joined([cells[at : at + 100] for at in starts]).unique() for cells in edges.columns[:8]]
 
@@ -172,41 +240,8 @@ def _holds_marks(nodes: Table, column: int) -> bool:
     return bool(marks & {"train", "training"}) and marks <= _MARKS
 
 
-def _numeric(nodes: Table, columns: list[int]) -> list[int]:
-    """Without those that hold words, or nothing. A stray word among numbers is for the user."""
-
-    def holds_numbers(column: int) -> bool:
-        cells = {cell.lower() for cell in nodes.sample(column)[:20]} - MISSING
-        worded = [c for c in cells - words.BOOLEANS if re.search(r"(?<![\d.])[^\W\d]", c)]
-        return 2 * len(worded) <= len(cells) > 0
-
-    kept = list(filter(holds_numbers, columns))
-    if left := sorted({*columns} - {*kept}):
-        problem = f"no features are made of {nodes.title(*left)}, for want of numbers"
-        nodes.doubts.append(f"{problem}; --feature-columns settles it")
-    return kept
-
-
-def _features(nodes: Table, columns: list[int]) -> np.ndarray:
-    values = nodes.numbers(columns)
-    if len(faulty := np.flatnonzero(np.isnan(values).any(axis=0))):
-        if nodes.notes[0] == "spaces":  # No flag would help: the row's cells have moved left.
-            short = 'is missing; between spaces, write an empty cell as ""'
-            nodes.refuse(pc.equal(nodes.columns[-1], ""), nodes.width - 1, short)
-        problem, column = "is not a number (mend it, to keep the column)", columns[faulty[0]]
-        if matches(_PACKED, nodes.sample(column)[0] if nodes.sample(column) else ""):
-            problem = "packs many numbers (to keep them, give each a column: pandas' str.split can)"
-        problem += f", and {len(faulty) - 1:,} more columns have such cells" * (len(faulty) > 1)
-        flag = f"--feature-columns {nodes.spelled(*np.delete(columns, faulty))}"
-        nodes.refuse(np.isnan(values[:, faulty[0]]), column, problem, flag)
-    return values
-
-
-def read_label_table(path: Path, node_ids: Any, names: Sequence[str], marks: list[str]) -> Any:
-    known, classes, blanks = (
-        pa.array(np.asarray(values)).cast(pa.large_string())
-        for values in (node_ids, names, ["", *marks])
-    )
+def read_label_table(path: Path, node_ids: Any, names: Sequence[str], marks: Sequence[str]) -> Any:
+    known, classes, blanks = map(as_texts, (node_ids, names, ["", *marks]))
     table = read_table(path, lambda text: pc.index(known, text).as_py() >= 0)
     node, label = (cells[:1] for cells in table.columns[:2])
     table.settle_header(bool(max(*positions(known, node), *positions(classes, label)) < 0), "")

@@ -3,6 +3,7 @@
 import collections
 import os
 import pickle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
+from tsallis_sparse.data.readers.arrays import as_classes
 from tsallis_sparse.data.readers.files import require_room
 
 NAMES = ("cora", "citeseer", "pubmed")
@@ -46,7 +48,7 @@ class _Unpickler(pickle.Unpickler):
         return _ADMITTED[key]
 
 
-def read_planetoid(folder: Path) -> dict[str, Any]:
+def read_planetoid(folder: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
     """The arguments of a Dataset, with the public split."""
     graphs = sorted(folder.glob("ind.*.graph"))
     if len(graphs) != 1:
@@ -79,7 +81,7 @@ def read_planetoid(folder: Path) -> dict[str, Any]:
     return {
         "adjacency": edge_entries(senders, receivers, None, nodes),
         "features": features,
-        "labels": labels,
+        "labels": as_classes(labels, unlabelled),
         "num_classes": one_hot.shape[1],
         "train_mask": ids < len(y),
         "val_mask": (ids >= len(y)) & (ids < min(len(y) + _VALIDATION_NODES, known)),

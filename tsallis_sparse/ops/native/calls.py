@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.ops import dense
-from tsallis_sparse.ops.native.library import instruction_set
+from tsallis_sparse.ops.native.library import instruction_set, why_unavailable
 from tsallis_sparse.ops.operator import ROW_BLOCK
 from tsallis_sparse.ops.padding import aligned_empty, padded
 
@@ -22,6 +22,13 @@ def _call(name: str, shapes: list[tuple[int, ...]], *operands: jax.Array | None)
     results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
     call = jax.ffi.ffi_call(f"tsallis_sparse_{name}", results, vmap_method="sequential")
     return call(*(operand for operand in operands if operand is not None))
+
+
+def _load_kernels() -> None:
+    """A matrix that was pickled may be the first to need them in this process."""
+    reasons = [why_unavailable(platform) for platform in (jax.default_backend(), "cpu")]
+    if all(reasons):
+        raise ValueError(f'{reasons[0]}; or build the propagator with backend="segment"')
 
 
 @jax.tree_util.register_dataclass
@@ -48,15 +55,16 @@ class CsrMatrix:
     def with_weights(self, weights: Any) -> "CsrMatrix":
         return replace(self, weights=weights)
 
-    def multiply(self, x: jax.Array) -> jax.Array:
+    def multiply(self, x: jax.Array, *, portable: bool = False) -> jax.Array:
         weights = self.weights
         if weights is not None:  # As `*` would, where a caller has cast the whole pytree.
             common = jnp.result_type(weights, x)
             weights, x = weights.astype(common), x.astype(common)
-        if x.dtype != jnp.float32:  # There is no kernel for it.
+        if portable or x.dtype != jnp.float32:  # The only type with a kernel.
             rows = jnp.searchsorted(self.indptr, jnp.arange(len(self.indices)), "right") - 1
             terms = x[self.indices] if weights is None else x[self.indices] * weights[:, None]
             return jax.ops.segment_sum(terms, rows, self.shape[0], indices_are_sorted=True)
+        _load_kernels()
         shape = (self.shape[0], x.shape[1])
         return _call("spmm", [shape], self.indptr, self.indices, x, weights)[0]
 

@@ -246,11 +246,15 @@ ffi::Error mlp_gradient(cudaStream_t stream, Reals x, Reals weights, Reals z_gra
 
 using Stream = ffi::PlatformStream<cudaStream_t>;
 
+// A CUDA graph may replay these handlers: each only launches a kernel on XLA's stream, chosen by
+// its buffers' shapes and addresses. None allocates, waits, or reads the card's memory on the host.
+constexpr auto kInGraphs = ffi::Traits::kCmdBufferCompatible;
+
 }  // namespace
 
-EXPORT_HANDLER(spmm, spmm, (three_operands<Stream, Integers, Integers>()))
-EXPORT_HANDLER(mlp, mlp, (three_operands<Stream, Reals, Reals>()))
-EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<Stream, Reals, Reals>()))
+EXPORT_HANDLER(spmm, spmm, (three_operands<Stream, Integers, Integers>()), kInGraphs)
+EXPORT_HANDLER(mlp, mlp, (three_operands<Stream, Reals, Reals>()), kInGraphs)
+EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<Stream, Reals, Reals>()), kInGraphs)
 
 // Null if the kernels can run on this card. A driver may refuse them, or have no code for it.
 extern "C" __attribute__((visibility("default"))) const char* tsallis_why_not_on(int card) {

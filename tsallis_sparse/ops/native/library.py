@@ -23,8 +23,8 @@ _HANDLERS = {
 _HOW_TO_BUILD = {
     "cpu": "install a C++17 compiler (g++ or clang++), then reinstall tsallis-sparse with "
     "pip install --force-reinstall --no-deps --no-cache-dir",
-    "gpu": "reinstall tsallis-sparse with TSALLIS_SPARSE_CUDA=1 set, "
-    "or run make kernels in a clone",
+    "gpu": "reinstall tsallis-sparse with TSALLIS_SPARSE_CUDA=1 set, or run make kernels in a "
+    "clone; a driver below 580 or a card older than the T4 needs CUDA 12's nvcc, named by CUDACXX",
 }
 
 

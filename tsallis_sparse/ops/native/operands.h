@@ -9,10 +9,11 @@
 #include "xla/ffi/api/ffi.h"
 
 // A handler takes its required operands, then the optional one, then its results.
-#define EXPORT_HANDLER(name, function, binding) \
+// XLA asks it for its traits, which follow the binding.
+#define EXPORT_HANDLER(name, function, binding, ...)                                      \
   extern "C" __attribute__((visibility("default"))) XLA_FFI_Error* tsallis_sparse_##name( \
       XLA_FFI_CallFrame* frame) {                                                         \
-    static auto* handler = (binding).To(function).release();                              \
+    static auto* handler = (binding).To(function, {__VA_ARGS__}).release();               \
     return handler->Call(frame);                                                          \
   }
 

@@ -17,6 +17,7 @@ _TIE_BREAK = 0.01
 _FEWEST_A_CLASS = 5
 _LOOSE = 0.04  # How far an estimate that fits as well may lie, without a warning.
 _UNEXPLAINED = 0.15  # The share of labels that may be disputed yet not thought flipped, likewise.
+_NAMED = 3  # Classes in a warning.
 _NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
 
 
@@ -45,7 +46,7 @@ def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) 
     `progress` is called now and then with the parts done and their total.
     """
     from tsallis_sparse.study.audit import judges  # These two would slow every command's start.
-    from tsallis_sparse.study.audit.flips import fit_flips, rival_shares
+    from tsallis_sparse.study.audit.flips import are_rare, fit_flips, rival_shares
 
     nodes = np.flatnonzero(data.labels != UNLABELLED)
     labels, classes = data.labels[nodes], data.num_classes
@@ -77,12 +78,15 @@ def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) 
         held_out=held_out,
         confusion=confusion,
     )
-    _warn_of_doubts(result, np.bincount(labels), rival_shares(flips, *sample))
+    sizes = np.bincount(labels, minlength=classes)
+    _warn_of_doubts(result, sizes, rival_shares(flips, *sample))
+    _warn_of_rare_classes(result, data, are_rare(sizes) & (sizes >= _FEWEST_A_CLASS))
     return result
 
 
 def _opposition(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """From 0 to 1, by how far another class's score leads the label's."""
+    scores = scores - scores.mean(axis=0)  # Or a common class would lead by its size alone.
     is_given = labels[:, None] == np.arange(scores.shape[1])
     lead = np.where(is_given, -np.inf, scores).max(axis=1) - scores[is_given]
     return (1 + lead / (1 + abs(lead))) / 2
@@ -106,4 +110,20 @@ def _warn_of_doubts(result: Audit, sizes: np.ndarray, rivals: list[float]) -> No
         warn(
             f"the held-out models dispute {disputed:.0%} of the labels, but only {estimate:.0%} "
             "look like flips; the others are hard to classify, or consistently mislabelled"
+        )
+
+
+def _warn_of_rare_classes(result: Audit, data: Dataset, rare: np.ndarray) -> None:
+    """All of such a class's labels are too few to move the shares of the whole graph."""
+    guesses, unclear = result.held_out.argmax(axis=1), []
+    for each in np.flatnonzero(rare):
+        own = data.labels == each
+        if np.mean(guesses[own] != each) - np.mean(result.suspicion[own]) > _UNEXPLAINED:
+            unclear.append(repr(data.class_names[each]))
+    if unclear:
+        more = f" and {len(unclear) - _NAMED:,} more" if len(unclear) > _NAMED else ""
+        warn(
+            f"among the rare classes, the held-out models often fail to recognize "
+            f"{', '.join(unclear[:_NAMED])}{more}, so the estimate can miss many wrong labels "
+            "into and out of such a class; check the first suspects by hand"
         )

@@ -15,6 +15,9 @@ _HABITS_A_CLASS = 2
 _LEAST_HABIT = 0.05  # As the odds of a class's being given one other label.
 _LEAST_GAIN = 0.01  # In nats a label. Below it, a richer model only patches the judges.
 _RIVAL_STEP, _RIVAL_LOSS = 0.1, 1.92  # A likelihood ratio test at 5%.
+_RARE = 0.5  # Of the mean size of a class.
+_LEAST_RARE_FLIPS = 2  # Expected of a class, were it to flip to every other label alike.
+_CHANCE_GAIN = 0.5  # In nats: what a needless parameter gains on average.
 
 
 class Flips(NamedTuple):
@@ -44,6 +47,15 @@ class Flips(NamedTuple):
 
 
 def fit_flips(scores: np.ndarray, labels: np.ndarray) -> Flips:
+    return _with_rare_flips(_common_flips(scores, labels), scores, labels)
+
+
+def are_rare(sizes: np.ndarray) -> np.ndarray:
+    """For each class, from the counts of the labels."""
+    return (sizes > 0) & (sizes < _RARE * sizes[sizes > 0].mean())
+
+
+def _common_flips(scores: np.ndarray, labels: np.ndarray) -> Flips:
     """Uniform flips, unless the labels clearly favour some labels or some pairs of classes."""
     judges, count, classes = scores.shape
     start = np.full(judges, 2 / judges), np.zeros(classes), 0.2, np.eye(classes)
@@ -65,6 +77,26 @@ def fit_flips(scores: np.ndarray, labels: np.ndarray) -> Flips:
     return habitual if plain.loss - habitual.loss > price + _LEAST_GAIN * count else plain
 
 
+def _with_rare_flips(common: Flips, scores: np.ndarray, labels: np.ndarray) -> Flips:
+    """A rare class has habits of its own, since all its flips together weigh little in the fit."""
+    sizes = np.bincount(labels, minlength=len(common.bias))
+    rare = are_rare(sizes)
+    pairs = (rare[:, None] | rare) & (common.habits == 0) & (sizes[:, None] > 0)
+    if not pairs.any():
+        return common
+    start = common.habits + np.where(pairs, 0.1 * sizes / len(labels), 0)
+    best = refit(common._replace(habits=start), scores, labels)
+    # A class that mostly gets other labels has turned into a bin for the judges' mistakes.
+    is_bin = pairs & (np.sum(best.habits, axis=1, where=pairs, keepdims=True) > 1)
+    if is_bin.any():
+        best = refit(common._replace(habits=np.where(is_bin, 0, start)), scores, labels)
+    if common.loss - best.loss < _CHANCE_GAIN * np.count_nonzero(best.habits[pairs]):
+        best = common
+    # So few labels cannot rule a flip out: leave room for a few.
+    least = _LEAST_RARE_FLIPS / (sizes[:, None] + _LEAST_RARE_FLIPS) / (len(sizes) - 1)
+    return best._replace(habits=np.where(pairs, np.maximum(best.habits, least), best.habits))
+
+
 def rival_shares(flips: Flips, scores: np.ndarray, labels: np.ndarray) -> list[float]:
     """The shares of wrong labels at a lower and a higher rate, where those fit about as well."""
     rates = np.clip(flips.rate + np.array([-_RIVAL_STEP, _RIVAL_STEP]), *_RATES)
@@ -80,25 +112,29 @@ def refit(
 
     judges, count, classes = scores.shape
     free = np.nonzero(start.habits - np.eye(classes))
+    # A rare habit of a common class bends the loss sharply, which would slow the search tenfold.
+    sizes = np.bincount(labels, minlength=classes)[free[0]] + 1
+    units = np.r_[np.ones(judges + classes + 1), np.sqrt((start.habits[free] * count + 1) / sizes)]
 
     def pack(flips: Flips) -> np.ndarray:
         return np.r_[flips.weights, flips.bias, flips.rate, flips.habits[free]]
 
     def unpack(values: np.ndarray) -> Flips:
-        weights, bias, rate, odds = np.split(values, np.cumsum([judges, classes, 1]))
+        weights, bias, rate, odds = np.split(values * units, np.cumsum([judges, classes, 1]))
         habits = np.eye(classes)
         habits[free] = odds
         return Flips(weights, bias, rate.item(), habits, start.draws)
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         slopes = loss_and_slopes(unpack(values), scores, labels)
-        return slopes.loss / count, pack(slopes) / count
+        return slopes.loss / count, pack(slopes) * units / count
 
     # A negative weight could read a label back from the gap that leaving it out makes.
     bounds = [(0, None)] * judges + [(None, None)] * classes
     rates = (start.rate,) * 2 if hold_rate else _RATES
-    limits = [*bounds, rates, *[(0, 1)] * len(free[0])]
-    best = minimize(objective, pack(start), jac=True, method="L-BFGS-B", bounds=limits, tol=1e-7)
+    limits = [*bounds, rates, *((0, 1 / unit) for unit in units[judges + classes + 1 :])]
+    first = pack(start) / units
+    best = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=limits, tol=1e-7)
     return unpack(best.x)._replace(loss=best.fun * count)
 
 

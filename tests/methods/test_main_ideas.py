@@ -1,0 +1,81 @@
+"""Each test fails if its method loses its main idea. The baselines' are in test_baselines.py."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import tsallis_sparse as ts
+from bench.workloads import clustered_graph
+from tests.graphs import assert_close, dense_a_hat
+from tsallis_sparse.gcn.trainer import Trainer
+
+NOISY = ts.corrupt(ts.sbm(300, features=40), 0.3, "uniform")
+
+
+@pytest.fixture
+def stages(monkeypatch):
+    """The arguments and the answer of each call of `trainer.train`."""
+    calls, train = [], Trainer.train
+
+    def recording(trainer, mask, labels, **options):
+        fit = train(trainer, mask, labels, **options)
+        calls.append(options | {"mask": mask, "labels": labels, "fit": fit})
+        return fit
+
+    monkeypatch.setattr(Trainer, "train", recording)
+    return calls
+
+
+def smoothed(scores, rounds, weight):
+    a_hat, result = dense_a_hat(NOISY.adjacency), scores
+    for _ in range(rounds):
+        result = weight * a_hat @ result + (1 - weight) * scores
+    return result
+
+
+@pytest.mark.parametrize(("method", "q"), [("shannon", 1), ("fixed-q", 0.3), ("learned-q", 0.4978)])
+def test_the_first_loss_is_the_tsallis_loss_at_the_method_s_q(method, q):
+    params = ts.prepare(NOISY, method).state.params
+    a_hat = dense_a_hat(NOISY.adjacency)
+    logits = a_hat @ np.maximum(a_hat @ NOISY.features @ params.w1, 0) @ params.w2
+    p = softmax(logits, axis=1)[np.arange(300), NOISY.labels][NOISY.train_mask]
+    result = ts.fit(NOISY, method, steps=5)
+    assert_close(
+        result.loss_history[0],
+        np.mean(-np.log(p) if q == 1 else (1 - p ** (1 - q)) / (1 - q)),
+        1e-4,
+    )
+    assert (np.ptp(result.q_history) > 0) == (method == "learned-q")
+
+
+def test_refined_trains_again_on_every_node_s_smoothed_prediction(stages):
+    result = ts.fit(NOISY, "refined", steps=50)
+    first, second = stages
+    guesses = smoothed(first["fit"].probabilities, 5, 0.95).argmax(axis=1)
+    assert second["mask"].all()
+    assert np.mean(second["labels"] == guesses) > 0.99
+    assert np.mean(second["labels"] == first["fit"].probabilities.argmax(axis=1)) < 0.95
+    assert np.array_equal(result.probabilities, second["fit"].probabilities)
+
+
+def test_denoised_trains_on_two_components_a_class_of_the_propagated_features(stages):
+    ts.fit(NOISY, "denoised", steps=5)
+    standard = (NOISY.features - NOISY.features.mean(axis=0)) / NOISY.features.std(axis=0)
+    rows = smoothed(standard, 10, 0.9)
+    left, sizes, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    expected, (stage,) = left[:, :8] * sizes[:8], stages
+    assert stage["features"].shape == (300, 8)
+    assert abs(np.corrcoef(stage["features"].T, expected.T).diagonal(8)).min() > 0.999
+
+
+def test_belief_does_far_better_than_the_gcn_that_it_starts_from(stages):
+    data = ts.corrupt(ts.sbm(600), 0.4)
+    result = ts.fit(data, "belief")
+    start = stages[0]["fit"].probabilities.argmax(axis=1)
+    assert result.test_accuracy > np.mean((start == data.labels)[data.test_mask]) + 0.05
+
+
+def test_auto_mixes_models_that_learned_from_corrected_labels_and_from_its_own_guesses():
+    chose = ts.fit(ts.corrupt(clustered_graph(), 0.3, "uniform"), "auto").details["chose"]
+    assert "relabelled" in chose
+    assert "self-trained" in chose
