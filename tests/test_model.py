@@ -201,3 +201,12 @@ def test_models_of_format_1_give_the_answers_that_they_gave(method, request):
     folder = request.path.parent / "format-1"
     answers = ts.load_model(folder / f"{method}.npz").predict(ts.sbm(80))
     assert_close(answers, np.load(folder / "answers.npz")[method], 1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_of_format_2_reads_its_tables_and_gives_the_answers_that_it_gave(request):
+    """It has weights, a gap and a one-hot column. It is never made again either."""
+    folder = request.path.parent / "format-2"
+    model = ts.load_model(folder / "model.npz")
+    answers = model.predict(model.read(folder / "edges.csv", folder / "nodes.csv"))
+    assert_close(answers, np.load(folder / "answers.npy"), 1e-3)

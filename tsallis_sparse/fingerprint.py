@@ -43,7 +43,8 @@ class Ranges:
     def departures(self, values: Features, trained_on: int) -> dict[int, str]:
         """By column, how the values differ from these ranges by more than a new sample would."""
         now, width = Ranges.of(values), self.high.astype(float) - self.low
-        width = np.where(width > 0, width, max(width.max(), abs(self.high).max()))
+        is_known = (width > 0) & (self.magnitude > 0)  # A few values say little of a range.
+        width = np.where(is_known, width, max(width.max(), abs(self.high).max()))
         beyond = np.maximum(self.low - now.low.astype(float), now.high.astype(float) - self.high)
         is_far, sample = beyond > _FAR * width, _thinned(values)
         for column in np.flatnonzero(~is_far & (beyond > _NEAR * width)):

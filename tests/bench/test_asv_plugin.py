@@ -33,7 +33,8 @@ def asv(tmp_path):
     (tmp_path / "toy/counts.py").write_text(TOY)
     shutil.copy(ROOT / "bench/machine.py", tmp_path / "plugin.py")
     config = {"version": 1, "repo": ".", "branches": ["HEAD"], "plugins": [".plugin"]}
-    (tmp_path / "asv.conf.json").write_text(json.dumps(config | {"benchmark_dir": "toy"}))
+    config |= {"benchmark_dir": "toy", "environment_type": "existing"}
+    (tmp_path / "asv.conf.json").write_text(json.dumps(config))
     for command in ("init", "-c user.name=t -c user.email=t commit --allow-empty -m One"):
         subprocess.run(["git", *command.split(), "--quiet"], cwd=tmp_path, check=True)
 

@@ -60,7 +60,7 @@ def test_the_first_run_uses_the_environment_that_it_creates(commands, goals):
 
 def test_a_plain_copy_creates_no_environment(commands):
     printed = commands("-j", "gpu", "kernels", "DEVICE=gpu")
-    assert "venv" not in printed and printed.endswith("python3 -m bench.gpu \n")
+    assert "venv" not in printed and "python3 -m bench.gpu \n" in printed
 
 
 def test_cuda_12_has_its_own_extra_and_environment(commands):

@@ -55,7 +55,7 @@ def test_noise_is_no_drift(length, noise):
     [
         0.02 * np.arange(12),
         0.003 * np.arange(40),
-        0.022 * (np.arange(20) // 4),
+        0.02 * (np.arange(20) // 4),
         0.015 * np.arange(-15, 12).clip(0, 6),
     ],
 )

@@ -1,5 +1,6 @@
 import csv
 import json
+import warnings
 from itertools import chain
 
 import numpy as np
@@ -102,8 +103,31 @@ def test_finds_planted_noise_and_predicts_the_unlabelled(kind, has_features):
 def test_a_rare_class_does_not_hide_the_noise():
     data = noisy_sbm(classes=6)
     labels = np.r_[[6] * 5, data.labels[5:]]
-    result = ts.audit(ts.Dataset(data.adjacency, data.features, labels, labels >= 0))
+    with pytest.warns(DoubtWarning, match="often fail to recognize '6'"):
+        result = ts.audit(ts.Dataset(data.adjacency, data.features, labels, labels >= 0))
     assert result.estimated_noise == pytest.approx(np.mean(labels != data.clean_labels), abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_right_labels_of_a_rare_class_do_not_open_the_ranking(seed):
+    random, truth = np.random.default_rng(seed), (np.arange(500) < 30).astype(int)
+    rates = np.array([[0.012, 0.004], [0.004, 0.15]])[truth][:, truth]
+    adjacency = np.triu(random.random((500, 500)) < rates, 1)
+    features = random.normal(1.2 * truth[:, None], 1, (500, 3))
+    labels = np.r_[[0] * 8, truth[8:]]
+    with warnings.catch_warnings(action="ignore", category=DoubtWarning):
+        result = ts.audit(ts.Dataset(adjacency, features, labels, labels >= 0))
+    first = result.suspects[:20]
+    by_support = np.argsort(result.held_out[np.arange(500), labels])[:20]
+    assert np.sum(first < 8) >= max(5, np.sum(by_support < 8) - 1)
+    assert np.sum(labels[first] == 1) < 10
+
+
+def test_a_rare_class_that_nothing_recognizes_is_named():
+    data = ts.sbm(600, classes=2)
+    labels = np.r_[[2] * 20, data.labels[20:]]
+    with pytest.warns(DoubtWarning, match="often fail to recognize '2'"):
+        ts.audit(ts.Dataset(data.adjacency, data.features, labels, labels >= 0))
 
 
 def test_auroc_is_the_rank_statistic_with_ties():

@@ -60,8 +60,8 @@ def test_a_run_equals_train_and_fit_whatever_the_grid(tmp_path, command):
 
 def test_each_graph_is_built_once_and_finished_work_never(tmp_path, monkeypatch):
     sources, built = import_module("tsallis_sparse.study.sources"), []
-    generate = sources.generate
-    monkeypatch.setattr(sources, "generate", lambda *a, **k: built.append(a) or generate(*a, **k))
+    build = sources.Generated.build
+    monkeypatch.setattr(sources.Generated, "build", lambda *a: built.append(a) or build(*a))
     first = ts.sweep(tmp_path, **SMALL)
     assert (len(first), len(built)) == (8, 2)
     assert ts.sweep(tmp_path, **SMALL | {"eta": np.array([0.0, 0.4])}, preset="sbm") == first

@@ -65,7 +65,8 @@ def load_unlabelled(
 def as_dataset(parts: dict[str, Any]) -> Dataset:
     if "labels" not in parts:
         raise ValueError("it has no labels; an edge list's come from --node-table (node_table=)")
-    arguments = {"features": None, "train_mask": np.asarray(parts["labels"]) != UNLABELLED} | parts
+    labelled = np.asarray(parts["labels"]) != UNLABELLED
+    arguments: dict[str, Any] = {"features": None, "train_mask": labelled, **parts}
     reading = arguments.pop("reading", None) or Reading()
     return trusted(Dataset(**arguments), fixed_split="train_mask" in parts, reading=reading)
 

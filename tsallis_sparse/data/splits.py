@@ -15,14 +15,13 @@ from tsallis_sparse.data.dataset import (
     trusted,
     warn_of_stale_noise,
 )
-from tsallis_sparse.messages import warn
+from tsallis_sparse.messages import some, warn
 from tsallis_sparse.streams import Stream, random_stream
 
 GENERATED_TRAIN_SHARE = 0.25
 LOADED_SHARE = 0.1  # For training, and as much again for validation.
 _PART = re.compile(r"(?P<count>\d+)(?P<each>-per-class)?|(?P<share>\d*\.?\d+)(?P<percent>%)?")
 _PART_NAMES = ("training", "validation", "test")
-_NAMED_CLASSES = 5
 
 
 class Part(NamedTuple):
@@ -115,9 +114,7 @@ def warn_of_split(data: Dataset) -> None:
     if len(untrained):
         untrained = untrained[np.isin(untrained, [data.labels, data.clean_labels])]
     if len(untrained):
-        names = ", ".join(repr(data.class_names[label]) for label in untrained[:_NAMED_CLASSES])
-        if len(untrained) > _NAMED_CLASSES:
-            names += f" and {len(untrained) - _NAMED_CLASSES:,} more"
+        names = some([data.class_names[label] for label in untrained])
         warn(
             f"no training label is of class {names}, so no model can learn it; "
             "train on more labels, as with --split 60%/20% (ts.split)"

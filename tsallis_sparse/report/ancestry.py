@@ -43,8 +43,9 @@ def _heads(folder: Path) -> Iterator[tuple[Path, str]]:
     """The results may be a worktree or a clone of their own branch, whose log has no code."""
     around = [parent for parent in folder.absolute().parents if (parent / ".git").exists()]
     main = _git(folder, "worktree", "list", "--porcelain")[:1]
-    for clone in [*around, folder, Path(), *(line.removeprefix("worktree ") for line in main)]:
-        yield Path(clone), "HEAD"
+    main_tree = [Path(line.removeprefix("worktree ")) for line in main]
+    for clone in [*around, folder, Path(), *main_tree]:
+        yield clone, "HEAD"
     if (folder / ".git").is_dir():
         yield folder, "origin/HEAD"
 

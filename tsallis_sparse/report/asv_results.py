@@ -37,7 +37,8 @@ def read_history(folders: list[Path]) -> list[Row]:
 
 
 def _read_folder(folder: Path) -> list[Row]:
-    benchmarks, rows = json.loads((folder / "benchmarks.json").read_bytes()), []
+    benchmarks = json.loads((folder / "benchmarks.json").read_bytes())
+    rows: list[Row] = []
     for path in sorted(folder.glob("*/*-*.json")):
         try:
             rows += _rows(json.loads(path.read_bytes()), benchmarks)

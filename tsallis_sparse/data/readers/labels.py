@@ -84,7 +84,7 @@ def label_columns(
         rest = [c for c in others if c not in found + beside_x and not _is_binary(nodes, c)]
         is_a_guess = nodes.names and found[0] not in named + hinted and len(rest) < _FEW_COLUMNS
         unsure = rest if is_a_guess else [c for c in rest if c in named]
-        _doubt_choice(nodes, found[0], rivals or unsure)
+        _doubt_choice(nodes, found[0], [c for c in rivals or unsure if c not in listed])
     return found[:1]
 
 

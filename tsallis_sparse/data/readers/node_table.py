@@ -101,7 +101,7 @@ def _trained_features(
     if found and (named is None or (nodes.names and {*named} == {*found})):
         return found, encodings
     if named is None and nodes.names and places and places[0].name is not None:
-        lacked = [place.name for place in places if nodes.names.count(place.name) != 1]
+        lacked = [place.name for place in places if nodes.names.count(str(place.name)) != 1]
         raise nodes.error(
             f"the model reads feature columns that this table lacks or repeats: {some(lacked)}; "
             "give it one of each, named as in training"

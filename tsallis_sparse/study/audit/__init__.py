@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
-from tsallis_sparse.messages import warn
+from tsallis_sparse.messages import some, warn
 
 CAVEAT = (
     "a labeller's consistent mistakes can escape the estimate, since the models learn them too; "
@@ -17,7 +17,8 @@ _TIE_BREAK = 0.01
 _FEWEST_A_CLASS = 5
 _LOOSE = 0.04  # How far an estimate that fits as well may lie, without a warning.
 _UNEXPLAINED = 0.15  # The share of labels that may be disputed yet not thought flipped, likewise.
-_NAMED = 3  # Classes in a warning.
+_UNRECOGNIZED = 0.25  # The same within a rare class, where a few labels make a large share.
+_NEVER_FOUND = 0.9  # Of a rare class's labels. They then look like flips, right or not.
 _NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
 
 
@@ -116,14 +117,13 @@ def _warn_of_doubts(result: Audit, sizes: np.ndarray, rivals: list[float]) -> No
 def _warn_of_rare_classes(result: Audit, data: Dataset, rare: np.ndarray) -> None:
     """All of such a class's labels are too few to move the shares of the whole graph."""
     guesses, unclear = result.held_out.argmax(axis=1), []
-    for each in np.flatnonzero(rare):
+    for each in np.flatnonzero(rare).tolist():
         own = data.labels == each
-        if np.mean(guesses[own] != each) - np.mean(result.suspicion[own]) > _UNEXPLAINED:
-            unclear.append(repr(data.class_names[each]))
+        disputed = np.mean(guesses[own] != each)
+        if disputed - np.mean(result.suspicion[own]) > _UNRECOGNIZED or disputed > _NEVER_FOUND:
+            unclear.append(data.class_names[each])
     if unclear:
-        more = f" and {len(unclear) - _NAMED:,} more" if len(unclear) > _NAMED else ""
         warn(
-            f"among the rare classes, the held-out models often fail to recognize "
-            f"{', '.join(unclear[:_NAMED])}{more}, so the estimate can miss many wrong labels "
-            "into and out of such a class; check the first suspects by hand"
+            f"among the rare classes, the held-out models often fail to recognize {some(unclear)}, "
+            "so they can blame its right labels, and miss wrong ones; check the first suspects by hand"
         )
