@@ -114,7 +114,7 @@ def warn_of_split(data: Dataset) -> None:
     if len(untrained):
         untrained = untrained[np.isin(untrained, [data.labels, data.clean_labels])]
     if len(untrained):
-        names = some([data.class_names[label] for label in untrained])
+        names = some([data.class_names[label] for label in untrained.tolist()])
         warn(
             f"no training label is of class {names}, so no model can learn it; "
             "train on more labels, as with --split 60%/20% (ts.split)"

@@ -65,8 +65,8 @@ def _left_out(history: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
     if dated := (places == Place.DATED).sum():
         yield (
             f"Git does not know {dated} of the commits, so those go by their dates: they may be "
-            "out of order, or from other branches. Make the report in the project's clone, with git "
-            "installed, and after git fetch --unshallow if the clone is shallow."
+            "out of order, or from other branches. Make the report in the project's clone, with "
+            "git installed, and after git fetch --unshallow if the clone is shallow."
         )
     for reason, outdated in history[history.outdated != ""].groupby("outdated"):
         yield (

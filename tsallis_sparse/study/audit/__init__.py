@@ -125,5 +125,6 @@ def _warn_of_rare_classes(result: Audit, data: Dataset, rare: np.ndarray) -> Non
     if unclear:
         warn(
             f"among the rare classes, the held-out models often fail to recognize {some(unclear)}, "
-            "so they can blame its right labels, and miss wrong ones; check the first suspects by hand"
+            "so they can blame its right labels, and miss wrong ones; "
+            "check the first suspects by hand"
         )
