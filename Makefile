@@ -8,7 +8,7 @@ GPU_VENV := .venv-gpu$(OLD_CUDA)
 VENV := $(if $(ON_GPU),$(GPU_VENV),.venv)
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
-NATIVE := tsallis_sparse/ops/native
+NATIVE := tsallis_sparse/engine/backends/native
 ASV := $(BIN)/asv --config $(if $(ON_GPU),asv.gpu.conf.json,asv.conf.json)
 ASV_RESULTS := results/asv$(if $(ON_GPU),-gpu)
 MICRO := TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(filter cpu,$(DEVICE)),JAX_PLATFORMS=cpu) \
@@ -103,7 +103,7 @@ compile-cuda: $(PIP_NVCC)
 	MAKEFLAGS= cmake --build build/check-cuda --target _gpu_kernels
 
 emulate-cuda: $(READY)
-	$(BIN)/python -m pytest -q -p tests.cuda.emulated tests/cuda/check_card.py tests/ops/test_kernels.py
+	$(BIN)/python -m pytest -q -p tests.cuda.emulated tests/cuda/check_card.py tests/engine/test_kernels.py
 
 $(PIP_NVCC): pyproject.toml | $(READY)
 	$(BIN)/pip install --quiet --upgrade --target build/nvcc \

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 _SOURCES = (".h", ".cc", ".cu", ".txt")
@@ -12,7 +13,8 @@ _SOURCES = (".h", ".cc", ".cu", ".txt")
 
 def kept_sources(checkout: Path, cache: Path) -> Path:
     """A copy that is never touched again. A checkout's fresh dates would make CMake start over."""
-    native = checkout / "tsallis_sparse/ops/native"
+    project = tomllib.loads((checkout / "pyproject.toml").read_text("utf-8"))
+    native = checkout / project["tool"]["scikit-build"]["cmake"]["source-dir"]  # It has moved.
     files = sorted(path for path in native.iterdir() if path.suffix in _SOURCES)
     digest = hashlib.sha256(repr([(path.name, path.read_bytes()) for path in files]).encode())
     kept = cache / digest.hexdigest()[:16]

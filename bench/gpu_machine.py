@@ -2,7 +2,7 @@
 
 import sys
 
-from tsallis_sparse.cards import find_card
+from tsallis_sparse.engine.cards import find_card
 
 from .machine import slug
 

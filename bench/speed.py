@@ -22,8 +22,8 @@ def _wide_step(nodes: int) -> Any:
 @cache
 def _jraph_step(nodes: int) -> Any:
     try:
-        from bench.rivals.in_jax import graph_convolution
-        from bench.rivals.problem import Problem
+        from bench.contenders.in_jax import graph_convolution
+        from bench.contenders.problem import Problem
     except ImportError as error:
         raise NotImplementedError(f"this commit lacks what the rival needs: {error}") from error
     return workloads.bare_step(graph_convolution(Problem(workloads.noisy_graph(nodes))).training)

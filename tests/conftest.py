@@ -5,7 +5,8 @@ import jax
 import pytest
 
 from tsallis_sparse.cli import main
-from tsallis_sparse.ops.native.library import why_unavailable
+from tsallis_sparse.engine import backends
+from tsallis_sparse.engine.backends.native.library import why_unavailable
 
 jax.config.update("jax_num_cpu_devices", 4)
 
@@ -22,7 +23,7 @@ def native():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-@pytest.fixture(params=["segment", "gather", "native"])
+@pytest.fixture(params=backends.NAMES)
 def backend(request):
     if request.param == "native":
         request.getfixturevalue("native")

@@ -16,11 +16,11 @@ if "LD_PRELOAD" not in os.environ:
 
 import pytest
 
-from tsallis_sparse.ops import native
+from tsallis_sparse.engine.backends import native
 
-native.__path__ = [str(Path(sys.argv[1], "tsallis_sparse/ops/native").resolve())]
+native.__path__ = [str(Path(sys.argv[1], "tsallis_sparse/engine/backends/native").resolve())]
 assert hasattr(ctypes.CDLL(native.library._load("cpu")._name), "__ubsan_handle_add_overflow_abort")
 print("instruction set:", native.library.instruction_set())
-files = ["tests/ops/test_kernels.py", "tests/ops/test_propagator.py"]
-files += ["tests/test_step.py", "tests/test_losses.py", "tests/ops/test_layer.py"]
+files = ["tests/engine/test_kernels.py", "tests/engine/test_propagator.py"]
+files += ["tests/test_step.py", "tests/test_losses.py", "tests/engine/test_layer.py"]
 sys.exit(pytest.main(["-q", "--capture=sys", "-k", "native or kernel", *files]))

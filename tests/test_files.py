@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tsallis_sparse.files import staged
+from tsallis_sparse._util.files import staged
 from tsallis_sparse.study import outputs
 
 

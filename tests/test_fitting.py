@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from tests.graphs import assert_close, dense_a_hat, make_graph
-from tsallis_sparse.messages import DoubtWarning
+from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.methods import METHODS
 
 

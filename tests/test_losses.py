@@ -8,7 +8,7 @@ import qjax
 
 import tsallis_sparse as ts
 from tests.graphs import assert_close
-from tsallis_sparse.ops.backends import choose_backend
+from tsallis_sparse.engine.backends import choose_backend
 
 RANDOM = np.random.default_rng(0)
 LOGITS = 3 * RANDOM.standard_normal((70, 5), np.float32)

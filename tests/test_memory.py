@@ -14,12 +14,12 @@ import scipy.sparse as sp
 from scipy.special import softmax
 
 import tsallis_sparse as ts
-from tsallis_sparse import memory
+from tsallis_sparse._util import memory
+from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.sbm import BlockModel
-from tsallis_sparse.gcn import step
-from tsallis_sparse.gcn.network import Network
-from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.predictors import Inputs
+from tsallis_sparse.engine import step
+from tsallis_sparse.saved.network import Network
+from tsallis_sparse.saved.predictors import Inputs
 from tsallis_sparse.settings import resolve
 from tsallis_sparse.study.sources import Generated
 
@@ -151,7 +151,7 @@ def test_the_step_s_estimate_is_near_xla_s_count(native, graph, settings):
 
 
 def test_a_wide_layer_is_predicted_in_chunks(monkeypatch):
-    monkeypatch.setattr("tsallis_sparse.threads.usable_cores", lambda: 2)
+    monkeypatch.setattr("tsallis_sparse._util.threads.usable_cores", lambda: 2)
     data, random = ts.sbm(10_000), np.random.default_rng(0)
     w1, w2 = (random.standard_normal(shape, np.float32) / 20 for shape in ((4, 3000), (3000, 4)))
     network = Network((w1, w2), (np.zeros(3000, "f4"), np.zeros(4, "f4")), False)

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from tests.graphs import assert_close
-from tsallis_sparse.fingerprint import Fingerprint
+from tsallis_sparse.saved.fingerprint import Fingerprint
 
-pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse.messages.DoubtWarning")
+pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse._util.messages.DoubtWarning")
 
 
 def tables(seed=0, ids=lambda nodes: 3 * nodes + 1):

@@ -39,7 +39,7 @@ def copy(tmp_path):
     package.mkdir(parents=True)
     shutil.copy(ROOT / ".gitattributes", package.parent)
     shutil.copy(ROOT / "tsallis_sparse/__init__.py", package)
-    shutil.copy(ROOT / "tsallis_sparse/version.py", package)
+    shutil.copy(ROOT / "tsallis_sparse/_util/version.py", package)
     if '"$Format' not in (package / "version.py").read_text():
         pytest.skip("these sources come from git archive")
     return package.parent

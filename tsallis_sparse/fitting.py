@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tsallis_sparse import scores
+from tsallis_sparse._util.messages import DivergedError
+from tsallis_sparse.data import scores
 from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation, trusted
 from tsallis_sparse.data.features import in_units, standard_units, warn_if_unscaled
 from tsallis_sparse.data.splits import warn_of_split
-from tsallis_sparse.gcn.network import DivergedError
-from tsallis_sparse.gcn.step import Operands, State, Step, StepInfo
-from tsallis_sparse.gcn.trainer import Fit, Progress, Trainer
-from tsallis_sparse.model import Model, model_of
-from tsallis_sparse.predictors import Answers, Standardized
+from tsallis_sparse.engine.step import Operands, State, Step, StepInfo
+from tsallis_sparse.engine.trainer import Fit, Progress, Trainer
+from tsallis_sparse.saved.model import Model, model_of
+from tsallis_sparse.saved.predictors import Answers, Standardized
 from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, resolve, takes_settings
 
 
@@ -87,21 +87,21 @@ def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None
         answer = answer._replace(probabilities=answer.probabilities.copy())
     predictor = answer.predictor if answer.portable else None
     predictor = predictor or Answers(answer.probabilities.copy())
-    predictions, books = answer.probabilities.argmax(axis=1), trainer.books
+    predictions, log = answer.probabilities.argmax(axis=1), trainer.log
     scores.warn_of_collapse(data, predictions, name)
-    losses, qs = zip(*books.history or [StepInfo(np.empty(0), np.empty(0))], strict=True)
+    losses, qs = zip(*log.history or [StepInfo(np.empty(0), np.empty(0))], strict=True)
     return Result(
         test_accuracy=scores.test_accuracy(data, predictions),
         predictions=predictions,
         probabilities=answer.probabilities,
         loss_history=np.concatenate(losses),
         q_history=np.concatenate(qs),
-        best_step=books.best_step,
+        best_step=log.best_step,
         backend=settings.backend,
         device=settings.device,
-        step_seconds=books.step_seconds / max(books.steps, 1),
-        compile_seconds=books.compile_seconds,
-        step_bytes=books.step_bytes,
+        step_seconds=log.step_seconds / max(log.steps, 1),
+        compile_seconds=log.compile_seconds,
+        step_bytes=log.step_bytes,
         val_accuracy=scores.accuracy(predictions, data.labels, data.val_mask),
         preset=settings.preset,
         details=dict(answer.details),

@@ -1,12 +1,14 @@
 """The Tsallis loss, -ln_q p = (1 - p^(1-q)) / (1 - q), computed from log p."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
+
+from tsallis_sparse._util.arrays import Array, Float, Int
 
 # For q > 1, p^(1-q) overflows as p -> 0. Past e^30 the loss goes on along its tangent in log p,
 # so that its gradient stays finite, and still points the right way.
@@ -30,6 +32,13 @@ def masked_tsallis_loss(
         labels: [nodes] whole numbers from -1 to K - 1.
         mask: [nodes] booleans, or 0 and 1.
         q: A finite scalar. Generalized cross entropy (Zhang and Sabuncu 2018) calls 1 - q its "q".
+
+    Returns:
+        A scalar, differentiable in the logits and in q.
+
+    >>> logits, labels = np.log([[0.25, 0.75], [0.5, 0.5]]), np.array([0, 1])
+    >>> print(f"{ts.masked_tsallis_loss(logits, labels, np.array([True, False]), q=0.5):.3f}")
+    1.000
     """
     logits = jnp.asarray(logits)
     labels, mask, q = _real("labels", labels), _real("mask", mask), _real("q", q)
@@ -50,13 +59,16 @@ def masked_tsallis_loss(
     return mean.astype(jnp.bfloat16) if logits.dtype == jnp.bfloat16 else mean
 
 
-def tsallis_loss(logits: jax.Array, labels: jax.Array, q: ArrayLike) -> jax.Array:
-    """One loss a node."""
+def tsallis_loss(
+    logits: Float[Array, "*rows classes"], labels: Int[Array, " rows"], q: ArrayLike
+) -> Float[jax.Array, "*rows"]:
     log_p = label_log_probability(logits, labels)
     return _negative_q_log(log_p, jnp.asarray(q, log_p.dtype))
 
 
-def label_log_probability(logits: jax.Array, labels: jax.Array) -> jax.Array:
+def label_log_probability(
+    logits: Float[Array, "*rows classes"], labels: Int[Array, " rows"]
+) -> Float[jax.Array, "*rows"]:
     """NaN for a label out of range."""
     classes = logits.shape[-1]
     # A select, where indexing would put a scatter into the backward pass.
@@ -71,7 +83,9 @@ def _negative_q_log(log_p: jax.Array, q: jax.Array) -> jax.Array:
 
 
 @_negative_q_log.defjvp
-def _negative_q_log_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _negative_q_log_jvp(
+    primals: Sequence[jax.Array], tangents: Sequence[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
     (log_p, q), (log_p_dot, q_dot) = primals, tangents
     power, ratio, slope = _exprel((1 - q) * log_p)
     return -log_p * ratio, -power * log_p_dot + log_p**2 * slope * q_dot
@@ -83,7 +97,7 @@ def _exprel(u: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     power = jnp.exp(capped)
     small = jnp.abs(u) < SERIES_RADIUS
     near, far = jnp.where(small, u, 0), jnp.where(small, 1, u)
-    slope_series: Any = 0.0
+    slope_series = jnp.zeros_like(near)
     for k in reversed(range(14 if u.dtype == jnp.float64 else 8)):
         slope_series = slope_series * near + (k + 1) / math.factorial(k + 2)
     ratio = jnp.where(small, power - near * slope_series, (power * (1 + u - capped) - 1) / far)
@@ -132,7 +146,7 @@ def _real(name: str, given: ArrayLike) -> jax.Array | np.ndarray:
     return array.astype(float)
 
 
-def _check(logits: jax.Array, labels: Any, mask: Any, q: Any) -> jax.Array:
+def _check(logits: jax.Array, labels: Array, mask: Array, q: Array) -> jax.Array:
     """Refuses what is known to be wrong, and returns whether the traced values are right."""
     if logits.shape[-1:] in ((), (0,)) or jnp.iscomplexobj(logits):
         raise ValueError(f"logits must be real and [nodes, K], not {logits.dtype} {logits.shape}")

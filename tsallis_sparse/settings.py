@@ -12,8 +12,9 @@ from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from tsallis_sparse.checks import count, flag, function, one_of, real
-from tsallis_sparse.constants import BACKEND_NAMES, DEVICE_NAMES, MAX_SHARDS, NOISE_KINDS
+from tsallis_sparse._util.checks import check_name, count, flag, function, one_of, real
+from tsallis_sparse._util.constants import DEVICE_NAMES, MAX_SHARDS, NOISE_KINDS
+from tsallis_sparse.engine import backends
 from tsallis_sparse.methods import METHODS, find_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -75,6 +76,11 @@ def _late(check: str) -> Callable[[str, Any], Any]:
     return lambda name, value: pkgutil.resolve_name(f"tsallis_sparse.{check}")(name, value)
 
 
+def _backend(_: str, name: str) -> str:
+    check_name("back end", name, backends.CHOICES)
+    return name
+
+
 # fmt: off
 # ruff: noqa: RUF009
 @dataclass(frozen=True)
@@ -114,8 +120,8 @@ class Settings:
         "coupled L2, on all weights, or with kipf on the first layer's")
     dropout: float = setting(None, Role.STEP, float, real(0, below=1),
         "share of hidden units dropped, and with kipf of features too")
-    backend: str = setting("auto", Role.REPEAT, str, one_of(BACKEND_NAMES, what="back end"),
-        ", ".join(BACKEND_NAMES))
+    backend: str = setting("auto", Role.REPEAT, str, _backend,
+        ", ".join(backends.CHOICES))
     device: str = setting(None, Role.REPEAT, str, one_of(DEVICE_NAMES),
         "cpu or gpu (default: a GPU where JAX has one)")
     shards: int = setting(1, Role.REPEAT, int, count(1, MAX_SHARDS),
@@ -149,8 +155,7 @@ FIT_NAMES = [name for name, declared in DECLARED.items() if declared.role is not
 
 def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
     """Checked, and with every default filled in, so that equal runs have equal settings."""
-    from tsallis_sparse.devices import find_devices
-    from tsallis_sparse.ops.backends import choose_backend
+    from tsallis_sparse.engine.devices import find_devices
 
     values = _checked(given)
     preset = values.setdefault("preset", usual_preset)
@@ -169,7 +174,7 @@ def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
         steps=values.get("steps") or method.own_steps(preset) or settings.steps,
         warmup=0.0 if q == 1 and not method.learns_q else settings.warmup,
         device=device,
-        backend=choose_backend(settings.backend, device).name,
+        backend=backends.choose_backend(settings.backend, device).name,
     )
 
 

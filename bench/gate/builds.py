@@ -12,7 +12,7 @@ from asv import config, environment, repo, util
 from filelock import FileLock
 
 from bench.worker import ROOT
-from tsallis_sparse.cards import find_card
+from tsallis_sparse.engine.cards import find_card
 
 CONFIGS = {"cpu": "asv.conf.json", "gpu": "asv.gpu.conf.json"}
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from bench.gate.verdicts import Finding
-from tsallis_sparse.cli.display import duration
+from tsallis_sparse._util.messages import duration
 
 OUTCOMES = ("pass", "regression", "could not judge")
 _HEADER = ["check", "base", "head", "change", "95% interval", "verdict"]

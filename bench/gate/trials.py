@@ -42,19 +42,27 @@ _SPOIL = """    draws = np.random.default_rng(settings.seed).random(len(predicti
 
 TRIALS = {
     "no change": Trial(50, ["step/100k"]),
-    "step 8% slower": Trial(10, ["step/100k"], "ops/native/parallel.h", _PARTS, _SLOWER),
+    "step 8% slower": Trial(
+        10, ["step/100k"], "engine/backends/native/parallel.h", _PARTS, _SLOWER
+    ),
     "generation slower": Trial(1, ["generation"], "data/sbm.py", GENERATE, SLOWER_GENERATION),
     "2 points less accurate": Trial(1, ["error"], "fitting.py", _PREDICT, _PREDICT + _SPOIL),
     "hidden matrix stored by XLA": Trial(
-        1, ["memory"], "ops/native/__init__.py", "calls.pack, calls.mlp,", "dense.pack, dense.mlp,"
+        1,
+        ["memory"],
+        "engine/backends/native/__init__.py",
+        "pack=calls.pack,\n        mlp=calls.mlp,",
+        "",
     ),
     "hidden matrix stored in C++": Trial(
-        1, ["memory"], "ops/native/cpu.cc", _FORWARD, _STORED + _FORWARD
+        1, ["memory"], "engine/backends/native/cpu.cc", _FORWARD, _STORED + _FORWARD
     ),
     "compiled again for every fit": Trial(
-        1, ["compilations"], "gcn/step.py", "@lru_cache(maxsize=_KEPT_PROGRAMS)\n", ""
+        1, ["compilations"], "engine/step.py", "@lru_cache(maxsize=_KEPT_PROGRAMS)\n", ""
     ),
-    "kernels not built": Trial(1, ["backend"], "ops/native/CMakeLists.txt", "OR WIN32", "OR TRUE"),
+    "kernels not built": Trial(
+        1, ["backend"], "engine/backends/native/CMakeLists.txt", "OR WIN32", "OR TRUE"
+    ),
 }
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from bench.gpu.suite import CLASSES, KINDS
 from bench.machine import slug
-from tsallis_sparse.files import replacing
-from tsallis_sparse.version import git, has_edits, sources_digest
+from tsallis_sparse._util.files import replacing
+from tsallis_sparse._util.version import git, has_edits, sources_digest
 
 _FORMAT = 2
 

@@ -15,15 +15,15 @@ import jax
 import numpy as np
 
 from bench import axes, workloads
+from bench.contenders import registry
+from bench.contenders.problem import Problem
+from bench.contenders.reference import reference_step
 from bench.gpu.suite import benchmarks
 from bench.race import alternate
-from bench.rivals import contenders
-from bench.rivals.problem import Problem
-from bench.rivals.reference import reference_step
 from bench.worker import ROOT
 from tsallis_sparse import cli
-from tsallis_sparse.devices import find_devices
-from tsallis_sparse.ops.native.library import why_unavailable
+from tsallis_sparse.engine.backends.native.library import why_unavailable
+from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import is_out_of_memory
 
@@ -54,16 +54,16 @@ def check(nodes: int) -> Findings:
     for model in _CHECKED_MODELS:
         problem = Problem(workloads.noisy_graph(nodes, **model))
         reference = reference_step(problem)
-        for backend in contenders.OURS:
+        for backend in registry.OURS:
             try:
                 workloads.skip_unless_available(backend)
             except NotImplementedError as reason:
                 yield {"backend": backend, "skipped": str(reason)}
                 continue
-            contender = contenders.build(backend, problem)
+            contender = registry.build(backend, problem)
             first, second = contender.first_step(), contender.first_step()
-            error = contenders.disagreement(first, reference)
-            repeats = contenders.disagreement(first, second) == 0
+            error = registry.disagreement(first, reference)
+            repeats = registry.disagreement(first, second) == 0
             wrong = {} if error < 1e-4 else {"failed": "it differs from the reference"}
             yield {"backend": backend, **model, "error": error, "same_bits": repeats, **wrong}
 
@@ -89,10 +89,10 @@ def timings(sizes: str, names: str, workload: str = "standard") -> Findings:
 
 
 def _time(name: str, problem: Problem, reference: dict[str, Any] | None) -> dict[str, Any]:
-    contender, finding = contenders.build(name, problem), {}
+    contender, finding = registry.build(name, problem), {}
     if reference is not None:
-        finding["error"] = contenders.disagreement(contender.first_step(), reference)
-        if not finding["error"] < contenders.TOLERANCE:
+        finding["error"] = registry.disagreement(contender.first_step(), reference)
+        if not finding["error"] < registry.TOLERANCE:
             return {**finding, "failed": "it does other work than the reference"}
     rows = alternate([partial(workloads.seconds_a_step, contender, _BURST_SECONDS)], _ROUNDS)
     return finding | {"median": np.median(rows), "min": np.min(rows), "max": np.max(rows)}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from bench import accuracy, speed
 from bench.race import alternate
-from tsallis_sparse.memory import peak_host_bytes
+from tsallis_sparse._util.memory import peak_host_bytes
 
 # By the start of a method's name: asv's type, and its unit.
 KINDS = {"time": ("time", "seconds"), "peakmem": ("peakmemory", "bytes"), "track": ("track", "")}

@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench.peers.heats import Heats
+from bench.contenders.registry import CONTENDERS
+from bench.contenders.slices import INPUTS
 from bench.peers.races import RACES, source
+from bench.peers.rounds import Heats
 from bench.peers.tables import page, table
-from bench.rivals.contenders import CONTENDERS
-from bench.rivals.slices import INPUTS
 from tsallis_sparse.data.readers.planetoid import cache_folder
 from tsallis_sparse.study.environment import describe_environment
 

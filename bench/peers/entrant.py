@@ -12,9 +12,9 @@ from typing import Any
 import jax
 
 from bench import workloads
+from bench.contenders import registry
 from bench.peers import races
-from bench.rivals import contenders
-from tsallis_sparse.memory import available_bytes, peak_host_bytes
+from tsallis_sparse._util.memory import available_bytes, peak_host_bytes
 
 OUT_OF_MEMORY = "it does not fit in memory"
 _RESERVE_BYTES = 2e9
@@ -43,11 +43,11 @@ class Entrant:
     @_within_memory()
     def start(self, race: str, name: str, path: str | None, inputs: str | None) -> dict[str, Any]:
         """Set-up is all from the graph in memory to the first timed step: preparing, compiling."""
-        build, in_torch = contenders.builder(name), contenders.uses_torch(name)
+        build, in_torch = registry.builder(name), registry.uses_torch(name)
         usual = races.RACES[race].torch_inputs if in_torch else races.RACES[race].jax_inputs
         problem = races.problem(race, path, inputs or usual)
         jax.devices()  # Like the imports, starting a framework is not counted.
-        if name not in contenders.OURS:  # Nor is what a rival takes from us, to be comparable.
+        if name not in registry.OURS:  # Nor is what a rival takes from us, to be comparable.
             _ = problem.widths, in_torch and problem.first_bits
         start = time.perf_counter()
         self.contender, self.warm = build(problem), False
@@ -59,8 +59,8 @@ class Entrant:
             "setup_seconds": seconds,
             "first_step": first_step or self.contender.first_step(),
             "steps": problem.recipe.steps - in_torch,  # Those left after the set-up.
-            "versions": {package: version(package) for package in contenders.packages(name)},
-            "inputs": problem.inputs if name in contenders.BY_HAND else None,
+            "versions": {package: version(package) for package in registry.packages(name)},
+            "inputs": problem.inputs if name in registry.BY_HAND else None,
         }
 
     @_within_memory()

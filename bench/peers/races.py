@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tsallis_sparse as ts
 from bench.axes import TIMED_ETA
-from bench.rivals.problem import Problem
+from bench.contenders.problem import Problem
 
 
 class Race(NamedTuple):

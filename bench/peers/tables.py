@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tsallis_sparse.cli.display import duration, size
+from tsallis_sparse._util.messages import duration, size
 
 _METHOD = (
     "Set-up runs from a graph in memory to a compiled step, in a fresh process after its imports, "

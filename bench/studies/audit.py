@@ -12,7 +12,7 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 
 import tsallis_sparse as ts
-from tsallis_sparse.messages import DoubtWarning
+from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
 
 GRAPHS = {

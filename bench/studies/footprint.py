@@ -14,7 +14,7 @@ from typing import Any, cast
 
 import psutil
 
-from tsallis_sparse import memory
+from tsallis_sparse._util import memory
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import Run

@@ -23,7 +23,7 @@ _MLP = "kernels().mlp(p, w1.typed_data(), w2.typed_data(), z->typed_data(), scra
 PLANTED = {
     4: (
         "Slow the step",
-        "ops/native/cpu.cc",
+        "engine/backends/native/cpu.cc",
         {
             _SPMM: _SPMM
             + _SPMM.replace("(part + 1))", "(part) * 4 / 5 + first_row(part + 1) / 5)"),
@@ -52,7 +52,7 @@ def other_work() -> Iterator[None]:
 def make_commits(clone: Path) -> None:
     git = ["git", "-c", "user.name=trial", "-c", "user.email=trial"]
     for number in range(1, COMMITS + 1):
-        subject, file, edits = PLANTED.get(number, (f"Add comment {number}", "version.py", {}))
+        subject, file, edits = PLANTED.get(number, (f"Add comment {number}", "__main__.py", {}))
         text = (path := clone / "tsallis_sparse" / file).read_text()
         for before, after in edits.items():
             text = text.replace(before, after)

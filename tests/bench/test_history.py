@@ -139,7 +139,7 @@ def test_each_planted_slowdown_still_has_its_place():
 
 
 def test_the_kernels_are_built_again_only_when_their_sources_change(tmp_path):
-    native = tmp_path / "tsallis_sparse/ops/native"
+    native = tmp_path / "tsallis_sparse/engine/backends/native"
     native.mkdir(parents=True)
 
     def after_writing(name, text):

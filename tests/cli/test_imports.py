@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +29,8 @@ def test_the_public_names_are_there_however_they_are_asked_for():
     exec("from tsallis_sparse import *", starred)
     for name in ts.__all__:
         assert name in dir(ts) and starred[name] is getattr(ts, name)
-        assert starred[name].__name__ == name
+        assert starred[name].__name__.rpartition(".")[2] == name
+        assert f" import {name} as {name}\n" in Path(ts.__file__).read_text()  # For editors.
     with pytest.raises(AttributeError, match="fitt"):
         _ = ts.fitt
 

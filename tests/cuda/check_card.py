@@ -8,19 +8,19 @@ import pytest
 from jaxlib import xla_client
 
 from bench import workloads
-from bench.rivals import contenders
-from bench.rivals.problem import Problem
-from bench.rivals.reference import reference_step
-from tsallis_sparse.ops import backends
-from tsallis_sparse.ops.native import calls, library
+from bench.contenders import registry
+from bench.contenders.problem import Problem
+from bench.contenders.reference import reference_step
+from tsallis_sparse.engine import backends
+from tsallis_sparse.engine.backends.native import calls, library
 
 
 @pytest.mark.parametrize(("features", "classes", "layers"), [(4, 4, 2), (17, 7, 2), (5, 3, 3)])
 def test_the_step_matches_float64(features, classes, layers):
     data = workloads.noisy_graph(3000, features=features, classes=classes, degree_exponent=2.2)
     problem = Problem(data, settings={"layers": layers})
-    outcome = contenders.build("native", problem).first_step()
-    assert contenders.disagreement(outcome, reference_step(problem)) < 1e-5
+    outcome = registry.build("native", problem).first_step()
+    assert registry.disagreement(outcome, reference_step(problem)) < 1e-5
 
 
 @pytest.mark.parametrize(("features", "classes"), [(17, 4), (4, 17)])

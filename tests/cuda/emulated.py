@@ -11,8 +11,8 @@ import jax
 import jaxlib
 import pytest
 
-from tsallis_sparse.ops import native
-from tsallis_sparse.ops.native import library
+from tsallis_sparse.engine.backends import native
+from tsallis_sparse.engine.backends.native import library
 
 SOURCES = Path(native.__file__).parent
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import jax
 import pytest
 
-from tsallis_sparse import cards
-from tsallis_sparse.devices import find_devices
+from tsallis_sparse.engine import cards
+from tsallis_sparse.engine.devices import find_devices
 
 NVIDIA_SMI = """#!/bin/sh
 case "$1" in

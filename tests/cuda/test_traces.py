@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tsallis_sparse.messages import DoubtWarning
+from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.study.traces import name_stages
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import tsallis_sparse as ts
+from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data.noise import NOISE_KINDS, changed_share
-from tsallis_sparse.messages import DoubtWarning
 
 DATA = ts.hold_out(ts.sbm(60_000, degree=0, train_count=50_000), 0.5)
 OWN = np.array([[0.5, 0.5, 0, 0], [0, 1, 0, 0], [0.1, 0.2, 0.3, 0.4], [1, 0, 0, 0]])

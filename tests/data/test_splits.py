@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import tsallis_sparse as ts
+from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data import splits
 from tsallis_sparse.data.dataset import trusted
 from tsallis_sparse.data.noise import changed_share
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.data.splits import loaded_split
-from tsallis_sparse.messages import DoubtWarning
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated
 

@@ -3,7 +3,7 @@ import pytest
 
 import tsallis_sparse as ts
 from bench.workloads import clustered_graph
-from tsallis_sparse.views.folds import clearly_beats, draw_folds
+from tsallis_sparse.methods.ensemble.folds import clearly_beats, draw_folds
 
 
 @pytest.fixture(scope="module")

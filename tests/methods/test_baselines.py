@@ -27,7 +27,7 @@ def test_apl():
 
 
 def test_forward_finds_the_transitions_at_its_anchors_and_corrects_by_them():
-    assert_close(forward.estimated_transitions(FLIPS[np.arange(500) % 5]), FLIPS)
+    assert_close(forward.anchored_transitions(FLIPS[np.arange(500) % 5]), FLIPS)
     expected = -(ONE_HOT * np.log(P @ FLIPS)).sum(axis=-1)
     assert_close(forward.corrected(FLIPS, LOGITS, LABELS), expected)
 
@@ -49,7 +49,7 @@ def test_the_robust_ones_beat_cross_entropy_under_noise(method):
 
 def test_forward_finds_the_anchor_of_a_rare_class():
     classes = np.minimum(np.arange(500)[::-1] // 2, 4)  # Four of them have two nodes each.
-    assert_close(forward.estimated_transitions(FLIPS[classes]), FLIPS)
+    assert_close(forward.anchored_transitions(FLIPS[classes]), FLIPS)
 
 
 DATA = ts.corrupt(ts.sbm(200, classes=5), 0.3, "pair")

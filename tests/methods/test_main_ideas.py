@@ -7,7 +7,7 @@ from scipy.special import softmax
 import tsallis_sparse as ts
 from bench.workloads import clustered_graph
 from tests.graphs import assert_close, dense_a_hat
-from tsallis_sparse.gcn.trainer import Trainer
+from tsallis_sparse.engine.trainer import Trainer
 
 NOISY = ts.corrupt(ts.sbm(300, features=40), 0.3, "uniform")
 

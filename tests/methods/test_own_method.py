@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from tsallis_sparse import methods
-from tsallis_sparse.functions import source_digest
+from tsallis_sparse._util.functions import source_digest
 
 DATA = ts.corrupt(ts.sbm(100), 0.4)
 GRID = {"nodes": 100, "eta": 0.4, "seeds": 1, "steps": 3}

@@ -11,11 +11,11 @@ from scipy.special import softmax
 from scipy.stats import mannwhitneyu
 
 import tsallis_sparse as ts
-from tsallis_sparse import memory
-from tsallis_sparse.messages import DoubtWarning
-from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.study.audit import CAVEAT, judges
-from tsallis_sparse.study.audit.flips import Flips, fit_flips, loss_and_slopes
+from tsallis_sparse._util import memory
+from tsallis_sparse._util.messages import DoubtWarning
+from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.study.audit import CAVEAT, held_out
+from tsallis_sparse.study.audit.noise_model import NoiseModel, fit_noise, loss_and_slopes
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -30,17 +30,17 @@ def read(path):
         return list(csv.DictReader(file))
 
 
-def test_no_judge_sees_the_label_it_judges():
+def test_no_predictor_sees_the_label_that_it_scores():
     data = noisy_sbm(nodes=200, features=20)
     graph, changed = Normalized(data.adjacency), data.labels.copy()
     changed[7] = (changed[7] + 1) % 4
 
     def scores(labels):
-        by_views = judges.by_views(graph, data.features, True, labels, 4)
-        return dict(chain(by_views, judges.by_neighbours(graph, labels, 4)))
+        by_features = held_out.by_features(graph, data.features, True, labels, 4)
+        return dict(chain(by_features, held_out.by_neighbours(graph, labels, 4)))
 
     before, after = scores(data.labels), scores(changed)
-    assert len(before) == judges.COUNT
+    assert len(before) == held_out.COUNT
     for name in before:
         np.testing.assert_allclose(after[name][7], before[name][7], atol=1e-6, err_msg=name)
         assert abs(after[name] - before[name]).max() > 1e-3
@@ -52,7 +52,7 @@ def test_slopes_match_finite_differences():
 
     def at(x):
         return loss_and_slopes(
-            Flips(x[:2], x[2:5], x[5], x[6:].reshape(3, 3), np.array([0.2, 0.3, 0.5])),
+            NoiseModel(x[:2], x[2:5], x[5], x[6:].reshape(3, 3), np.array([0.2, 0.3, 0.5])),
             scores,
             labels,
         )
@@ -72,9 +72,9 @@ def test_tells_flips_from_the_judges_mistakes(transitions):
     def draw(rows):
         return (rows.cumsum(axis=1) < random.random_sample((len(rows), 1))).sum(axis=1)
 
-    flips = fit_flips(scores, draw(np.array(transitions)[draw(softmax(4 * scores[0], axis=1))]))
-    np.testing.assert_allclose(flips.transitions, transitions, atol=0.04)
-    np.testing.assert_allclose(flips.weights, [4, 0], atol=0.6)
+    noise = fit_noise(scores, draw(np.array(transitions)[draw(softmax(4 * scores[0], axis=1))]))
+    np.testing.assert_allclose(noise.transitions, transitions, atol=0.04)
+    np.testing.assert_allclose(noise.weights, [4, 0], atol=0.6)
 
 
 @pytest.mark.parametrize(("kind", "has_features"), [("uniform", False), ("pair", True)])

@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 import tsallis_sparse
+from tsallis_sparse._util.messages import DoubtWarning, printable
 from tsallis_sparse.cli.commands import COMMANDS
-from tsallis_sparse.messages import DoubtWarning, printable
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
@@ -58,8 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _execute(parsed: argparse.Namespace) -> int:
     from jax.errors import JaxRuntimeError
 
+    from tsallis_sparse._util.messages import DivergedError
     from tsallis_sparse.cli.out import check_out
-    from tsallis_sparse.gcn.network import DivergedError
 
     check_out(parsed)
     try:

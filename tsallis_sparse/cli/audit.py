@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tsallis_sparse._util.files import check_writable, staged
+from tsallis_sparse._util.messages import printable
 from tsallis_sparse.cli.display import print_rows, progress_bar
 from tsallis_sparse.cli.options import noise_of, sources
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import generate
-from tsallis_sparse.files import check_writable, staged
-from tsallis_sparse.messages import printable
 from tsallis_sparse.study.audit import CAVEAT, Audit, audit
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
 from tsallis_sparse.study.outputs import (

@@ -4,9 +4,9 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
+from tsallis_sparse._util.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
 from tsallis_sparse.cli.flags import add_device_check, add_graph_arguments, add_run_arguments
 from tsallis_sparse.cli.reading import add_reading_arguments
-from tsallis_sparse.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
 from tsallis_sparse.settings import DEFAULTS, help_text
 
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import Any
 
+from tsallis_sparse._util.constants import SbmDefaults
 from tsallis_sparse.cli.reading import add_reading_arguments
-from tsallis_sparse.constants import SbmDefaults
 from tsallis_sparse.settings import DECLARED, DEFAULTS, help_text
 
 BLOCK_MODEL = {
@@ -76,7 +76,7 @@ def add_device_check(parser: ArgumentParser) -> None:
     """For commands that work on the host, so that a script can pass one --device to all."""
 
     def present(name: str) -> str:
-        from tsallis_sparse.devices import find_devices
+        from tsallis_sparse.engine.devices import find_devices
 
         try:
             return find_devices(name)[0].platform

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tsallis_sparse._util.constants import NOISE_KINDS
 from tsallis_sparse.cli.flags import BLOCK_MODEL, FLAGS, ONE_A_PROCESS, flag_of
 from tsallis_sparse.cli.reading import reading_options
 from tsallis_sparse.cli.runtime import start_jax
-from tsallis_sparse.constants import NOISE_KINDS
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source

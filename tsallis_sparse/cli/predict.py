@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from tsallis_sparse._util.files import replacing
 from tsallis_sparse.cli.display import print_rows
 from tsallis_sparse.cli.reading import reading_options
-from tsallis_sparse.files import replacing
-from tsallis_sparse.model import load_model
+from tsallis_sparse.saved.model import load_model
 from tsallis_sparse.study.outputs import PREDICTIONS, prediction_columns, write_columns
 
 

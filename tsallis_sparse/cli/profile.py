@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 
-from tsallis_sparse.cli.display import duration, print_rows, size
+from tsallis_sparse._util.files import check_writable
+from tsallis_sparse._util.messages import duration, size
+from tsallis_sparse.cli.display import print_rows
 from tsallis_sparse.cli.options import one_run
-from tsallis_sparse.files import check_writable
 from tsallis_sparse.study.profiling import profile
 from tsallis_sparse.study.traces import TRACE
 

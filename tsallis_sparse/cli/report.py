@@ -3,8 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
+from tsallis_sparse._util.messages import printable
 from tsallis_sparse.cli.runtime import start_jax
-from tsallis_sparse.messages import printable
 
 
 def execute(arguments: Namespace) -> int:

@@ -11,9 +11,9 @@ from typing import Any
 
 import jax
 
-from tsallis_sparse.checks import check_count
+from tsallis_sparse._util.checks import check_count
 from tsallis_sparse.data.readers.planetoid import cache_folder
-from tsallis_sparse.devices import make_host_devices
+from tsallis_sparse.engine.devices import make_host_devices
 
 _PEER_TIMEOUT_SECONDS = 20
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)'")

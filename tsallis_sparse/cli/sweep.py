@@ -3,11 +3,11 @@
 import sys
 from argparse import Namespace
 
+from tsallis_sparse._util.messages import printable, warn
 from tsallis_sparse.cli import options
 from tsallis_sparse.cli.display import progress_bar
 from tsallis_sparse.cli.report import write_and_print
 from tsallis_sparse.cli.runtime import start_jax
-from tsallis_sparse.messages import printable, warn
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.store import Store
 from tsallis_sparse.study.sweep import grid, part_of, run_all

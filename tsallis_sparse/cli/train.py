@@ -5,10 +5,10 @@ from argparse import Namespace
 
 import jax
 
-from tsallis_sparse.cli.display import duration, print_rows, progress_bar
+from tsallis_sparse._util.files import check_writable
+from tsallis_sparse._util.messages import DivergedError, duration
+from tsallis_sparse.cli.display import print_rows, progress_bar
 from tsallis_sparse.cli.options import one_run
-from tsallis_sparse.files import check_writable
-from tsallis_sparse.gcn.network import DivergedError
 from tsallis_sparse.study.outputs import write_outputs
 from tsallis_sparse.study.store import Record
 

@@ -1,16 +1,19 @@
 """The one way a graph is cleaned."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jraph
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from tsallis_sparse.messages import warn
+from tsallis_sparse._util.messages import warn
 
 MAX_NODES = 2_000_000_000  # Node ids are int32, with room for padding.
+
+Adjacency: TypeAlias = sp.sparray | ArrayLike | jraph.GraphsTuple  # Or JAX's BCOO or BCSR.
 
 
 class Cleaning(NamedTuple):

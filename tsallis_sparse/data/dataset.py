@@ -8,10 +8,10 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse.checks import check_count
+from tsallis_sparse._util.checks import check_count
+from tsallis_sparse._util.messages import warn
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency
 from tsallis_sparse.data.reading import Reading
-from tsallis_sparse.messages import warn
 
 UNLABELLED = -1
 MAX_CLASSES = 65_536

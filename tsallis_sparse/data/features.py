@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
+from tsallis_sparse._util.messages import warn
 from tsallis_sparse.data.dataset import Dataset, Features
-from tsallis_sparse.messages import warn
 
 # Initial weights and Adam's steps are made for features near 1.
 _UNSCALED = 1000

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tsallis_sparse._util.messages import warn
 from tsallis_sparse.data import readers
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
 from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.reading import Reading
 from tsallis_sparse.data.splits import loaded_split
-from tsallis_sparse.messages import warn
 
 
 def load(

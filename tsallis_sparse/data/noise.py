@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse.checks import check_name, check_range
-from tsallis_sparse.constants import NOISE_KINDS
+from tsallis_sparse._util.checks import check_name, check_range
+from tsallis_sparse._util.constants import NOISE_KINDS
+from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, detached, observed_mask
-from tsallis_sparse.streams import Stream, random_stream
 
 
 def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) -> Dataset:

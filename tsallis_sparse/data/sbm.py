@@ -14,15 +14,15 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse import memory
-from tsallis_sparse.checks import check_count, check_range
-from tsallis_sparse.constants import SbmDefaults
+from tsallis_sparse._util import memory
+from tsallis_sparse._util.checks import check_count, check_range
+from tsallis_sparse._util.constants import SbmDefaults
+from tsallis_sparse._util.messages import warn
+from tsallis_sparse._util.streams import Stream, random_stream
+from tsallis_sparse._util.threads import threaded_map, workers
 from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, sorted_unique
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
 from tsallis_sparse.data.splits import generated_split
-from tsallis_sparse.messages import warn
-from tsallis_sparse.streams import Stream, random_stream
-from tsallis_sparse.threads import threaded_map, workers
 
 _MIN_TILE_NODES = 2**16
 _MAX_TILES = 256

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tsallis_sparse.checks import check_count
+from tsallis_sparse._util.checks import check_count
+from tsallis_sparse._util.messages import some, warn
+from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import (
     UNLABELLED,
     Dataset,
@@ -15,8 +17,6 @@ from tsallis_sparse.data.dataset import (
     trusted,
     warn_of_stale_noise,
 )
-from tsallis_sparse.messages import some, warn
-from tsallis_sparse.streams import Stream, random_stream
 
 GENERATED_TRAIN_SHARE = 0.25
 LOADED_SHARE = 0.1  # For training, and as much again for validation.

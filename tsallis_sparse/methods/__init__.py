@@ -1,4 +1,7 @@
-"""One file a method. The file's name, with hyphens, is the method's, and nothing lists them."""
+"""One file a method: `half_q.py`, with a function `half_q`, is `--method half-q`.
+
+Nothing lists them. `fixed_q.py` is the smallest. The folders hold the parts of the larger methods.
+"""
 
 import pkgutil
 from collections.abc import Callable
@@ -6,18 +9,19 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from tsallis_sparse.checks import check_name
-from tsallis_sparse.constants import LOWEST_LEARNED_Q
-from tsallis_sparse.functions import name_of
+from tsallis_sparse._util.checks import check_name
+from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
+from tsallis_sparse._util.functions import name_of
 
-METHODS = tuple(sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__)))
+_FILES = (module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
+METHODS = tuple(sorted(name.replace("_", "-") for name in _FILES))
 
 
 @dataclass(frozen=True)
 class Method:
     """`run(trainer, data)` returns a `Fit`, or [nodes, K] probabilities."""
 
-    run: Callable[..., Any]
+    run: Callable[..., object]
     name: str
     q: float | None = None  # The default.
     takes_q: bool = True
@@ -25,9 +29,7 @@ class Method:
     own_loss: bool = False  # Then a user's loss has no place in it.
     stages: int = 1  # Calls of `trainer.train`, for the progress bar.
     every_node: bool = False  # Whether a stage trains on all nodes, for the memory check.
-    whole_graph: bool = (
-        False  # Whether it reads edges other than through `trainer.graph`'s products.
-    )
+    whole_graph: bool = False  # Whether it reads edges other than through `trainer.graph`.
     noisygl_steps: int | None = None  # Under that preset, where NoisyGL gives it more than a GCN.
     revision: int = 0  # Raised when its results change on purpose, which sets old records apart.
 
@@ -52,13 +54,16 @@ class Method:
         return self.name in METHODS and find_method(self.name) is self
 
 
-def method(**traits: Any) -> Callable[[Callable[..., Any]], Method]:
+MethodLike = str | Method | Callable[..., object]
+
+
+def method(**traits: Any) -> Callable[[Callable[..., object]], Method]:
     """Marks a file's method. It takes `--q` if it has a default q, unless `takes_q` says not."""
     traits.setdefault("takes_q", "q" in traits)
     return lambda run: Method(run, run.__name__.replace("_", "-"), **traits)
 
 
-def find_method(given: Any) -> Method:
+def find_method(given: MethodLike) -> Method:
     """By its name, or from a user's function."""
     if isinstance(given, Method):
         return given

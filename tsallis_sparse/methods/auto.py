@@ -3,16 +3,16 @@
 import jax
 import numpy as np
 
-from tsallis_sparse.belief.attempt import attempt_beliefs
-from tsallis_sparse.belief.misfit import is_too_clustered
+from tsallis_sparse._util.memory import TooLargeError
+from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.gcn.trainer import Fit, Trainer
-from tsallis_sparse.memory import TooLargeError
+from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.methods import method
-from tsallis_sparse.streams import Stream, random_stream
-from tsallis_sparse.views.embedding import learn_embedding
-from tsallis_sparse.views.folds import clearly_beats, describe_folds, draw_folds
-from tsallis_sparse.views.pool import Pool
+from tsallis_sparse.methods.belief_propagation.attempt import attempt_beliefs
+from tsallis_sparse.methods.belief_propagation.misfit import is_too_clustered
+from tsallis_sparse.methods.ensemble.ensemble import Ensemble
+from tsallis_sparse.methods.ensemble.folds import clearly_beats, describe_folds, draw_folds
+from tsallis_sparse.methods.features.embedding import learn_embedding
 
 _MOSTLY = 0.75
 
@@ -25,17 +25,19 @@ def auto(
     random = random_stream(trainer.settings.seed, Stream.VALIDATION, 1)
     folds = draw_folds(data, random)
     embedding, z = learn_embedding(trainer.graph, data.features, data.has_features)
-    pool = Pool(trainer.graph, z, data.labels, data.num_classes, folds, random)
+    ensemble = Ensemble(trainer.graph, z, data.labels, data.num_classes, folds, random)
     del z
     masks = (np.bincount(fold.train, minlength=data.num_nodes) > 0 for fold in folds)
-    pool.add_gcn(trainer.train(mask, data.labels) for mask in masks)
-    pool.learn_given()
-    pool.learn_relabelled(relabelling)
+    ensemble.add_gcn(trainer.train(mask, data.labels) for mask in masks)
+    ensemble.learn_given()
+    ensemble.learn_relabelled(relabelling)
     for _ in range(self_training):
-        pool.self_train()
-    pool.fall_back()
-    judges = describe_folds(folds)
-    mixture = trainer.apply(pool.predictor(embedding), chose=f"{pool.describe()}; by {judges}")
+        ensemble.self_train()
+    ensemble.fall_back()
+    held_out = describe_folds(folds)
+    mixture = trainer.apply(
+        ensemble.predictor(embedding), chose=f"{ensemble.describe()}; by {held_out}"
+    )
     if is_too_clustered(data.adjacency, data.num_classes):
         return mixture
     with jax.default_device(trainer.shards.devices[0]):
@@ -44,10 +46,14 @@ def auto(
         except TooLargeError:
             chose = f"{mixture.details['chose']}; belief propagation does not fit in memory"
             return mixture._replace(details={"chose": chose})
-        guesses = found.guesses[pool.held_out], pool.held_out_guesses(), data.labels[pool.held_out]
+        guesses = (
+            found.guesses[ensemble.held_out],
+            ensemble.held_out_guesses(),
+            data.labels[ensemble.held_out],
+        )
         if found.doubts or not found.converged or not _holds_its_own(*guesses):
             return mixture
-        chose = f"belief propagation, since a block model fits the graph and {judges}"
+        chose = f"belief propagation, since a block model fits the graph and {held_out}"
         return trainer.apply(found.predictor, chose=chose, estimated_noise=found.estimated_noise)
 
 

@@ -2,18 +2,18 @@
 
 import jax
 
-from tsallis_sparse import messages
-from tsallis_sparse.belief.attempt import attempt_beliefs
-from tsallis_sparse.belief.rounds import require_memory
+from tsallis_sparse._util import messages
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.methods import method
-from tsallis_sparse.views.embedding import RANK
+from tsallis_sparse.methods.belief_propagation.attempt import attempt_beliefs
+from tsallis_sparse.methods.belief_propagation.rounds import require_memory
+from tsallis_sparse.methods.features.embedding import RANK
 
 
 @method(q=0.3, whole_graph=True)
 def belief(trainer: Trainer, data: Dataset) -> Fit:
-    width = data.has_features * min(data.features.shape[1], RANK)
+    width = min(data.features.shape[1], RANK) if data.has_features else 0
     require_memory(trainer.graph, width, data.num_classes)
     with jax.default_device(trainer.shards.devices[0]):
         start = trainer.train(data.train_mask, data.labels).probabilities

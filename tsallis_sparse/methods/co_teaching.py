@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
 

@@ -1,7 +1,7 @@
 """The Tsallis loss at a constant q. It is the control for a learned one."""
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.methods import method
 
 

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
 
 
-def estimated_transitions(probabilities: np.ndarray) -> np.ndarray:
+def anchored_transitions(probabilities: np.ndarray) -> np.ndarray:
     """From each class's surest node. A percentile would miss any class that is rarer than it."""
     return probabilities[probabilities.argmax(axis=0)]
 
@@ -28,5 +28,5 @@ def corrected(transitions: np.ndarray, logits: jax.Array, labels: jax.Array) -> 
 @method(q=1.0, takes_q=False, own_loss=True, stages=2, revision=1)
 def forward(trainer: Trainer, data: Dataset) -> Fit:
     first = trainer.train(data.train_mask, data.labels)
-    transitions = estimated_transitions(first.probabilities)
+    transitions = anchored_transitions(first.probabilities)
     return trainer.train(data.train_mask, data.labels, loss=partial(corrected, transitions))

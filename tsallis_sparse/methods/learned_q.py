@@ -2,9 +2,9 @@
 
 import math
 
-from tsallis_sparse.constants import LOWEST_LEARNED_Q
+from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.methods import method
 
 

@@ -1,7 +1,7 @@
 """Cross-entropy, which is the Tsallis loss at q = 1."""
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.gcn.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.methods import method
 
 

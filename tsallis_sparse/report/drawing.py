@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import breadth_first_order
 
-from tsallis_sparse.constants import ORIGINAL_METHODS
+from tsallis_sparse._util.constants import ORIGINAL_METHODS
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import BlockModel
+from tsallis_sparse.data.scores import scored_labels
 from tsallis_sparse.report import style
 from tsallis_sparse.report.names import completed
 from tsallis_sparse.report.style import Plate
-from tsallis_sparse.scores import scored_labels
 from tsallis_sparse.settings import DECLARED
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source

@@ -7,13 +7,13 @@ import jinja2
 import matplotlib
 import pandas as pd
 
-from tsallis_sparse.files import staged
+from tsallis_sparse._util.files import staged
+from tsallis_sparse._util.spreadsheet import write_csv
 from tsallis_sparse.report import changes, drawing, figures, latest, style, timeline, verdict
 from tsallis_sparse.report.asv_results import read_history
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.style import Plate
 from tsallis_sparse.report.summary import run_table, summarize, with_interval
-from tsallis_sparse.spreadsheet import write_csv
 from tsallis_sparse.study.store import RECORDS, Record, read_records
 
 _MAX_PRINTED_ROWS = 60

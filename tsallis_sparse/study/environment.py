@@ -12,11 +12,11 @@ import numpy as np
 import optax
 import scipy
 
-from tsallis_sparse.cards import find_card
-from tsallis_sparse.ops.dense import MATMUL_PRECISION
-from tsallis_sparse.ops.native import library
-from tsallis_sparse.threads import usable_cores
-from tsallis_sparse.version import find_version
+from tsallis_sparse._util.threads import usable_cores
+from tsallis_sparse._util.version import find_version
+from tsallis_sparse.engine.backends.dense import MATMUL_PRECISION
+from tsallis_sparse.engine.backends.native import library
+from tsallis_sparse.engine.cards import find_card
 
 
 @cache

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from tsallis_sparse._util.files import staged
+from tsallis_sparse._util.spreadsheet import write_csv
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.files import staged
+from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.data.scores import by_class
 from tsallis_sparse.fitting import Result
-from tsallis_sparse.ops.normalized import Normalized
-from tsallis_sparse.scores import by_class
-from tsallis_sparse.spreadsheet import write_csv
 from tsallis_sparse.study.store import RECORDS, Record
 from tsallis_sparse.study.traces import PROGRAM, TRACE
 

@@ -11,12 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tsallis_sparse import memory
+from tsallis_sparse._util import memory
+from tsallis_sparse.engine.backends import dense
+from tsallis_sparse.engine.plan import SparseInputs
+from tsallis_sparse.engine.step import Operands, State
+from tsallis_sparse.engine.timing import seconds_a_call
+from tsallis_sparse.engine.trainer import scan_length
 from tsallis_sparse.fitting import first_stage
-from tsallis_sparse.gcn.plan import SparseInputs
-from tsallis_sparse.gcn.step import Operands, State
-from tsallis_sparse.gcn.trainer import scan_length
-from tsallis_sparse.ops import dense
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.traces import trace_stages
@@ -31,7 +32,7 @@ def profile(run: Run, out: Path) -> dict[str, Any]:
         data = run.task()
     with _timed(seconds, "prepare"):
         trainer, step, state, operands = first_stage(data, run.settings)
-    seconds["transfer"] = trainer.books.transfer_seconds
+    seconds["transfer"] = trainer.log.transfer_seconds
     seconds["prepare"] -= seconds["transfer"]
     length = scan_length(min(run.settings.steps, 100), data.num_nodes)
     with _timed(seconds, "compile"):
@@ -41,7 +42,7 @@ def profile(run: Run, out: Path) -> dict[str, Any]:
     usage = {
         "peak_host": memory.peak_host_bytes(),
         "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
-        "temporary": scan.memory_analysis().temp_size_in_bytes,
+        "temporary": getattr(scan.memory_analysis(), "temp_size_in_bytes", None),
     }
     stages = trace_stages(step.jitted(), state, operands, out, len(trainer.shards.devices))
     floor = _floor(state, operands, device, run.settings.shards)
@@ -63,13 +64,9 @@ def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
     seconds[name] = time.perf_counter() - start
 
 
-def _times(call: Callable[[], Any], repeats: int) -> list[float]:
-    """After one call to warm up."""
-    marks = []
-    for _ in range(repeats + 1):
-        jax.block_until_ready(call())
-        marks.append(time.perf_counter())
-    return np.diff(marks).tolist()
+def _times(call: Callable[[], object], repeats: int) -> list[float]:
+    seconds_a_call(call)  # To warm up.
+    return [seconds_a_call(call) for _ in range(repeats)]
 
 
 def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[str, float]:

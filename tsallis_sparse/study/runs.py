@@ -11,18 +11,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from tsallis_sparse._util.functions import name_of, plain_values, source_digest
+from tsallis_sparse._util.memory import TooLargeError
+from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.noise import changed_share, checked_transitions, corrupt
+from tsallis_sparse.data.scores import scored_labels
 from tsallis_sparse.data.splits import held_out_count
-from tsallis_sparse.devices import find_devices
+from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.own_loss import own_loss
+from tsallis_sparse.engine.shards import Shards
+from tsallis_sparse.engine.trainer import Progress
 from tsallis_sparse.fitting import Result, fit_with
-from tsallis_sparse.functions import name_of, plain_values, source_digest
-from tsallis_sparse.gcn.network import DivergedError
-from tsallis_sparse.gcn.own_loss import own_loss
-from tsallis_sparse.gcn.trainer import Progress
-from tsallis_sparse.memory import TooLargeError
-from tsallis_sparse.ops.shards import Shards
-from tsallis_sparse.scores import scored_labels
 from tsallis_sparse.settings import DECLARED, Settings, resolve, value_before
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.sources import Generated, Source

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse.checks import check_count
+from tsallis_sparse._util.checks import check_count
+from tsallis_sparse._util.memory import TooLargeError
+from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data import splits
 from tsallis_sparse.data.dataset import Dataset, has_validation, observed_mask, trusted
 from tsallis_sparse.data.load import load
 from tsallis_sparse.data.sbm import BlockModel, generate
-from tsallis_sparse.devices import find_devices
-from tsallis_sparse.gcn.footprint import Workload
-from tsallis_sparse.memory import TooLargeError
-from tsallis_sparse.messages import DoubtWarning
-from tsallis_sparse.ops.shards import Shards
+from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.footprint import Workload
+from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.settings import Settings
 
 SPLIT_SETTINGS = ("seed", "split", "train_count", "val_share")

@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from tsallis_sparse.checks import check_count
-from tsallis_sparse.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
+from tsallis_sparse._util.checks import check_count
+from tsallis_sparse._util.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
+from tsallis_sparse._util.functions import named
+from tsallis_sparse._util.threads import ahead_map, usable_cores
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import BlockModel
-from tsallis_sparse.functions import named
 from tsallis_sparse.methods import find_method
 from tsallis_sparse.settings import DECLARED, refuse_others, takes_settings
 from tsallis_sparse.study.runs import FAILURES, Run, digest_function
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record, Store
-from tsallis_sparse.threads import ahead_map, usable_cores
 
 MAX_RUNS = 200_000  # A grid is checked, and held in memory, before its first run.
 _SMALL_WORK = 3e8  # About 1,500 nodes of the standard experiment.

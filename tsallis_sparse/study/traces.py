@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from tsallis_sparse.messages import warn
+from tsallis_sparse._util.messages import warn
 
 STAGES = ("dense", "sparse", "loss", "optimizer", "validation", "other")
 TRACE, PROGRAM = "trace.json.gz", "step.hlo"

@@ -11,11 +11,11 @@ import pytest
 import scipy.sparse as sp
 
 import tsallis_sparse as ts
-from tsallis_sparse import memory
+from tsallis_sparse._util import memory
 from tsallis_sparse.data.readers import read_graph
 from tsallis_sparse.data.readers.choices import Choices
 
-pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse.messages.DoubtWarning")
+pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse._util.messages.DoubtWarning")
 TRAIN, VAL, TEST = np.split(np.arange(48), [24, 32])
 MASKS = [np.isin(np.arange(48), part) for part in (TRAIN, VAL, TEST)]
 

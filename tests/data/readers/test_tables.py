@@ -16,7 +16,7 @@ import tsallis_sparse as ts
 from tsallis_sparse.data.readers import read_graph, read_labels
 from tsallis_sparse.data.readers.choices import Choices
 
-pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse.messages.DoubtWarning")
+pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse._util.messages.DoubtWarning")
 TREES = np.array(["elm", "fir", "oak"])
 PARTS = np.repeat(["train", "val", "test"], [24, 8, 16])
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tsallis_sparse._util.messages import note, some, warn
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers.words import is_number, split_named
-from tsallis_sparse.messages import note, some, warn
 
 EDGES = ("edges", "edge_index")
 FEATURES = ("node_features", "x", "features", "node_feat", "feat", "attr_matrix")

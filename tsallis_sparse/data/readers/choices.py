@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tsallis_sparse.checks import check_name, flag
+from tsallis_sparse._util.checks import check_name, flag
 from tsallis_sparse.data.reading import Reading
 
 Column = str | int

@@ -7,9 +7,9 @@ import jraph
 import numpy as np
 import scipy.sparse as sp
 
+from tsallis_sparse._util.memory import require
+from tsallis_sparse._util.messages import note
 from tsallis_sparse.data.readers.arrays import EDGES, WEIGHTS, Arrays, from_arrays
-from tsallis_sparse.memory import require
-from tsallis_sparse.messages import note
 
 
 def from_graphs_tuple(graph: jraph.GraphsTuple, unlabelled: Sequence[str]) -> dict[str, Any]:

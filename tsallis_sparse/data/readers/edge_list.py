@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tsallis_sparse._util.threads import threaded_map
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers.choices import OF_THE_EDGE_LIST, Choices, any_by_name
@@ -17,7 +18,6 @@ from tsallis_sparse.data.readers.node_table import read_nodes
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import ID, ROW_NAMES, brief, counts, is_number, matches
 from tsallis_sparse.data.reading import Reading
-from tsallis_sparse.threads import threaded_map
 
 _ENDPOINT = r"(source|src|from|target|dst|dest|destination|to|sender|receiver)([ _.-]?(node|id))*"
 _EDGE_WORD = (

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tsallis_sparse._util.memory import require
 from tsallis_sparse.data.readers.grid import Table
 from tsallis_sparse.data.readers.words import BOOLEANS, MISSING, brief, matches
 from tsallis_sparse.data.reading import Encoding
-from tsallis_sparse.memory import require
 
 MAX_CATEGORIES = 300  # Every country fits.
 _ALWAYS_FEW = 20  # More categories than this must have two rows each, on average.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tsallis_sparse.memory import TooLargeError, require
+from tsallis_sparse._util.memory import TooLargeError, require
 
 # Deflate packs mere repetition 400 to 1,030 times, and tables that are mostly zeros less.
 MAX_UNPACKING, FREE_UNPACKED_BYTES = 300, 64e6

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tsallis_sparse._util.messages import note, warn
 from tsallis_sparse.data.readers.choices import Column
 from tsallis_sparse.data.readers.words import NUMBER, brief, counts, is_number, matches
 from tsallis_sparse.data.reading import Place
-from tsallis_sparse.messages import note, warn
 
 SAMPLE_ROWS = 200
 

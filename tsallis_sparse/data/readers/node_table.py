@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from tsallis_sparse._util.messages import some
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers import words
 from tsallis_sparse.data.readers.choices import Choices, any_by_name
@@ -16,7 +17,6 @@ from tsallis_sparse.data.readers.labels import doubt_leaks, label_columns, read_
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import MISSING, SPLITS, brief, counts, is_number, matches
 from tsallis_sparse.data.reading import Encoding, Reading
-from tsallis_sparse.messages import some
 
 _LIKE_AN_ID = rf"{words.ID}|.*[ _.-]id|.*(?-i:[a-z]I[dD])|{words.ROW_NAMES}"
 _TOTAL = r"((grand |sub-?)?totals?|sum|average|mean):?"

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tsallis_sparse._util.memory import require
+from tsallis_sparse._util.messages import note, warn
 from tsallis_sparse.data.readers.arrays import Arrays, from_arrays
 from tsallis_sparse.data.readers.files import blaming, read_bytes
-from tsallis_sparse.memory import require
-from tsallis_sparse.messages import note, warn
 
 _NAMES = {"edge": "edges", "node-feat": "node_feat", "node-label": "node_label"}
 _SIZES = {"num-node-list": ("node_label", "node_feat"), "num-edge-list": ("edges",)}

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tsallis_sparse._util.messages import some, warn
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
-from tsallis_sparse.messages import some, warn
+from tsallis_sparse.study.audit.held_out import COARSE, held_out_scores
+from tsallis_sparse.study.audit.noise_model import are_rare, fit_noise, plausible_shares
 
 CAVEAT = (
     "a labeller's consistent mistakes can escape the estimate, since the models learn them too; "
@@ -18,7 +20,7 @@ _FEWEST_A_CLASS = 5
 _LOOSE = 0.04  # How far an estimate that fits as well may lie, without a warning.
 _UNEXPLAINED = 0.15  # The share of labels that may be disputed yet not thought flipped, likewise.
 _UNRECOGNIZED = 0.25  # The same within a rare class, where a few labels make a large share.
-_NEVER_FOUND = 0.9  # Of a rare class's labels. They then look like flips, right or not.
+_NEVER_FOUND = 0.9  # Of a rare class's labels. They then look randomly flipped, right or not.
 _NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
 
 
@@ -26,7 +28,9 @@ _NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
 class Audit:
     """Arrays have a row a node, but for `suspects` and `confusion`."""
 
-    estimated_noise: float  # The share of labels thought flipped; a consistent mistake is no flip.
+    estimated_noise: (
+        float  # The share of labels thought flipped; consistent mistakes are not in it.
+    )
     disputed_share: float  # Of labels that are not the held-out models' likeliest class.
     suspects: np.ndarray = field(repr=False)  # The labelled nodes, the most suspect first.
     suspicion: np.ndarray = field(repr=False)  # The probability that its label is wrong, or NaN.
@@ -46,26 +50,23 @@ def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) 
     It never reads `clean_labels`. A labeller's consistent mistakes can escape `estimated_noise`.
     `progress` is called now and then with the parts done and their total.
     """
-    from tsallis_sparse.study.audit import judges  # These two would slow every command's start.
-    from tsallis_sparse.study.audit.flips import are_rare, fit_flips, rival_shares
-
     nodes = np.flatnonzero(data.labels != UNLABELLED)
     labels, classes = data.labels[nodes], data.num_classes
     if len(np.unique(labels)) < 2:
         raise ValueError("an audit needs labels of at least two classes")
-    names, scores = judges.held_out_scores(data, progress)
+    names, scores = held_out_scores(data, progress)
     fitted = np.random.RandomState(0).permutation(nodes)[:_MOST_FITTED]
     sample = np.array(scores[:, fitted], float, order="C"), data.labels[fitted]
-    flips = fit_flips(*sample)
+    noise = fit_noise(*sample)
 
-    held_out = flips.classes(scores).astype(np.float32)
-    posterior = flips.posterior(scores, data.labels)[nodes]
+    held_out = noise.classes(scores).astype(np.float32)
+    posterior = noise.posterior(scores, data.labels)[nodes]
     probabilities, confusion = held_out.copy(), np.zeros((classes, classes))
     probabilities[nodes] = posterior
     np.add.at(confusion.T, labels, posterior)
     flipped = 1 - posterior[np.arange(len(nodes)), labels]
-    # Among labels that look like no flip, those that the graph's broad shape opposes come first.
-    opposed = _opposition(scores[names.index(judges.COARSE), nodes], labels)
+    # Among labels that look right, those that the graph's broad shape opposes come first.
+    opposed = _opposition(scores[names.index(COARSE), nodes], labels)
     suspicion = np.full(data.num_nodes, np.nan)
     suspicion[nodes] = flipped + (1 - flipped) * _TIE_BREAK * opposed
     is_given = data.labels[:, None] == np.arange(classes)
@@ -80,7 +81,7 @@ def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) 
         confusion=confusion,
     )
     sizes = np.bincount(labels, minlength=classes)
-    _warn_of_doubts(result, sizes, rival_shares(flips, *sample))
+    _warn_of_doubts(result, sizes, plausible_shares(noise, *sample))
     _warn_of_rare_classes(result, data, are_rare(sizes) & (sizes >= _FEWEST_A_CLASS))
     return result
 
@@ -93,14 +94,14 @@ def _opposition(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (1 + lead / (1 + abs(lead))) / 2
 
 
-def _warn_of_doubts(result: Audit, sizes: np.ndarray, rivals: list[float]) -> None:
+def _warn_of_doubts(result: Audit, sizes: np.ndarray, plausible: list[float]) -> None:
     estimate, disputed = result.estimated_noise, result.disputed_share
     if small := np.count_nonzero((sizes > 0) & (sizes < _FEWEST_A_CLASS)):
         warn(
             f"{small:,} of the classes have fewer than {_FEWEST_A_CLASS} labels, too few to learn "
             "from, so their labels may look wrong when they are right"
         )
-    if far := [f"{rival:.0%}" for rival in rivals if abs(rival - estimate) > _LOOSE]:
+    if far := [f"{share:.0%}" for share in plausible if abs(share - estimate) > _LOOSE]:
         warn(f"the estimate of {estimate:.0%} is loose: {' or '.join(far)} fits the labels as well")
     if disputed > _NEAR_CHANCE * (1 - np.sum((sizes / sizes.sum()) ** 2)):
         warn(
@@ -110,7 +111,7 @@ def _warn_of_doubts(result: Audit, sizes: np.ndarray, rivals: list[float]) -> No
     elif disputed - estimate > _UNEXPLAINED:
         warn(
             f"the held-out models dispute {disputed:.0%} of the labels, but only {estimate:.0%} "
-            "look like flips; the others are hard to classify, or consistently mislabelled"
+            "look randomly flipped; the others are hard to classify, or consistently mislabelled"
         )
 
 

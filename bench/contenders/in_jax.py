@@ -1,0 +1,180 @@
+"""The contenders written in JAX, ours included. Each runs inside the same scan."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+import optax
+import scipy.sparse as sp
+from jax.experimental import sparse as jsparse
+
+import tsallis_sparse as ts
+from bench import workloads
+from bench.contenders.problem import Problem, dropout_bits, named_weights
+from bench.contenders.slices import Layer, sliced
+
+# (weights, operands, linear) -> the logits of the operands' targets, where
+# linear(number, hidden, nodes) is the relu, the dropout and the weights of that layer.
+Forward = Callable[[Any, Any, Callable[[int, jax.Array, Any], jax.Array]], jax.Array]
+MAX_DENSE_NODES = 30_000
+dot = partial(jnp.dot, precision="float32")  # A GPU's default is TF32.
+
+
+class Scanned(workloads.Steps):
+    def first_step(self) -> dict[str, Any]:
+        state, info = self.training.step(self.training.state, self.training.operands)
+        moments = optax.tree_utils.tree_get(state[1], "mu")
+        moments = moments if isinstance(moments, dict) else named_weights(moments)
+        return {"loss": float(info[0])} | {k: 10 * np.asarray(v) for k, v in moments.items()}
+
+
+def ours(backend: str, problem: Problem) -> Scanned:
+    """Without the warm-up, which the rivals lack."""
+    settings: dict[str, Any] = problem.settings | {"preset": problem.preset, "warmup": 0}
+    return Scanned(workloads.prepare(problem.data, backend, **settings), problem.count)
+
+
+def _rival(problem: Problem, forward: Forward, views: list[tuple[Any, Any]]) -> Scanned:
+    """`views` has the operands and the labels for training, and for validation if there is any."""
+    preset, weights, key = problem.recipe, problem.weights(), problem.dropout_key
+    optimizer = optax.adam(preset.learning_rate)
+    if preset.weight_decay:
+        decayed = {name: name != "q_raw" for name in weights}
+        optimizer = optax.chain(optax.add_decayed_weights(preset.weight_decay, decayed), optimizer)
+
+    def linear(weights: Any, step: Any, number: int, hidden: jax.Array, nodes: Any) -> jax.Array:
+        w = weights[f"w{number}"]
+        if step is None or not preset.dropout:
+            return dot(jax.nn.relu(hidden), w)
+        from tsallis_sparse.engine.backends.dense import activate  # Not needed on older commits.
+
+        return dot(activate(hidden, dropout_bits(key, step, number - 2, nodes, len(w))), 2 * w)
+
+    def loss(weights: Any, view: Any, number: jax.Array) -> jax.Array:
+        logits = forward(weights, view[0], partial(linear, weights, number))
+        log_p = jnp.sum(
+            jax.nn.log_softmax(logits) * jax.nn.one_hot(view[1], logits.shape[1]), axis=1
+        )
+        exponent = 0.7 - jax.nn.sigmoid(weights["q_raw"])
+        return -jnp.expm1(exponent * log_p).mean() / exponent
+
+    def step(state: Any, views: Any) -> Any:
+        weights, moments, number, best = state
+        value, gradients = jax.value_and_grad(loss)(weights, views[0], number)
+        updates, moments = optimizer.update(gradients, moments, weights)
+        weights = optax.apply_updates(weights, updates)
+        for operands, labels in views[1:]:
+            logits = forward(weights, operands, partial(linear, weights, None))
+            correct = jnp.sum(logits.argmax(axis=1) == labels)
+            best = jax.tree.map(partial(jnp.where, correct > best[0]), (correct, weights), best)
+        return (weights, moments, number + 1, best), (value,)
+
+    best = (np.int32(-1), weights) if views[1:] else None
+    state = weights, optimizer.init(weights), np.int32(0), best
+    placed = jax.device_put((state, views), jax.devices(workloads.device())[0])
+    return Scanned(ts.Training(placed[0], placed[1], jax.jit(step), "rival"), problem.count)
+
+
+def _bias(x: jax.Array, weights: Any, number: int, scale: Any = None) -> jax.Array:
+    if (bias := weights.get(f"b{number}")) is None:
+        return x
+    return x + (bias if scale is None else scale * bias)
+
+
+def _whole_graph(problem: Problem, graph: Any, layer: Callable[..., jax.Array]) -> Scanned:
+    """`layer(graph, x, update)` is Â update(x)."""
+
+    def forward(weights: Any, operands: Any, linear: Any) -> jax.Array:
+        graph, x, targets = operands
+        x = _bias(layer(graph, x, partial(dot, b=weights["w1"])), weights, 1)
+        for number in range(2, len(problem.widths) + 1):
+            update = partial(linear, number, nodes=jnp.arange(len(x)))
+            x = _bias(layer(graph, x, update), weights, number)
+        return x[targets]
+
+    shared = jax.device_put((graph, problem.dense_features), jax.devices(workloads.device())[0])
+    views = [((*shared, np.flatnonzero(m)), problem.data.labels[m]) for m in problem.masks]
+    return _rival(problem, forward, views)
+
+
+def dense(problem: Problem) -> Scanned:
+    if problem.data.num_nodes > MAX_DENSE_NODES:
+        raise NotImplementedError("a dense adjacency does not fit")
+
+    def layer(a_hat: jax.Array, x: jax.Array, update: Any) -> jax.Array:
+        # Only the first update is linear, and only a first layer can widen.
+        widens = x.shape[1] < problem.widths[0]
+        return update(dot(a_hat, x)) if widens else dot(a_hat, update(x))
+
+    return _whole_graph(problem, problem.a_hat.toarray(), layer)
+
+
+def graph_convolution(problem: Problem) -> Scanned:
+    def layer(graph: jraph.GraphsTuple, x: jax.Array, update: Any) -> jax.Array:
+        return jraph.GraphConvolution(update)(graph._replace(nodes=x)).nodes
+
+    edges = problem.looped.tocoo()  # The self loops are added once, here.
+    sizes = np.array([problem.data.num_nodes]), np.array([edges.nnz])
+    return _whole_graph(
+        problem, jraph.GraphsTuple(None, None, edges.row, edges.col, None, *sizes), layer
+    )
+
+
+def _by_hand(problem: Problem, convert: Callable[[sp.csr_array], Any], multiply: Any) -> Scanned:
+    @jax.custom_vjp
+    def product(pair: Any, x: jax.Array) -> jax.Array:
+        return multiply(pair[0], x)
+
+    product.defvjp(
+        lambda pair, x: (product(pair, x), pair), lambda pair, g: (None, multiply(pair[1], g))
+    )
+
+    def forward(weights: Any, layers: list[Layer], linear: Any) -> jax.Array:
+        x = weights["w1"]
+        for number, layer in enumerate(layers, 1):
+            for factor in reversed(layer.factors):
+                x = product(factor, x) if isinstance(factor, tuple) else dot(factor, x)
+            x = x if layer.scale is None else layer.scale * x
+            x = _bias(x, weights, number, layer.bias_scale)
+            if number < len(layers):
+                x = linear(number + 1, x, layer.nodes)
+        return x
+
+    def both_ways(matrix: Any) -> Any:
+        return (convert(matrix), convert(matrix.T.tocsr())) if sp.issparse(matrix) else matrix
+
+    views = []
+    for mask in problem.masks:
+        layers = sliced(problem, mask, weighted=False)
+        layers = [layer._replace(factors=list(map(both_ways, layer.factors))) for layer in layers]
+        views.append((layers, problem.data.labels[layers[-1].nodes]))
+    return _rival(problem, forward, views)
+
+
+def segment_sum(problem: Problem) -> Scanned:
+    def convert(matrix: sp.csr_array) -> Any:
+        entries = matrix.tocoo()
+        values = None if (entries.data == 1).all() else entries.data[:, None]
+        return entries.row, entries.col, values, np.empty((matrix.shape[0], 0))
+
+    def multiply(matrix: Any, x: jax.Array) -> jax.Array:
+        rows, columns, values, no_data = matrix
+        terms = x.at[columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        terms = terms if values is None else terms * values
+        return jax.ops.segment_sum(terms, rows, len(no_data), True, mode="promise_in_bounds")
+
+    return _by_hand(problem, convert, multiply)
+
+
+def cusparse(problem: Problem) -> Scanned:
+    if workloads.device() != "gpu":
+        raise NotImplementedError("cuSPARSE needs a GPU")
+
+    def convert(matrix: sp.csr_array) -> Any:
+        return jsparse.CSR((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+    return _by_hand(problem, convert, jsparse.csr_matmat)

@@ -1,0 +1,217 @@
+"""The contenders written in PyTorch."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+import torch._dynamo  # The first optimizer would import it, and be charged for it as set-up.
+
+from bench import workloads
+from bench.contenders.problem import Problem
+from bench.contenders.slices import sliced
+from tsallis_sparse._util.threads import usable_cores
+
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+torch.set_num_threads(usable_cores())
+DEVICE = {"cpu": "cpu", "gpu": "cuda"}[workloads.device()]
+_BITS = torch.arange(8, device=DEVICE, dtype=torch.int32)
+_MASKS = (torch.arange(256, device=DEVICE)[:, None] >> _BITS & 1).float()
+
+
+def _tensor(array: Any, dtype: Any = None) -> Any:
+    return torch.as_tensor(np.array(array, order="C"), dtype=dtype, device=DEVICE)
+
+
+def _csr(matrix: sp.csr_array, index_type: Any = torch.int32) -> Any:
+    matrix = matrix.sorted_indices()
+    ids = _tensor(matrix.indptr, index_type), _tensor(matrix.indices, index_type)
+    return torch.sparse_csr_tensor(*ids, _tensor(matrix.data), matrix.shape)
+
+
+def _activate(hidden: Any, bits: Any) -> Any:
+    """relu, and dropout by a bit a unit, far faster than `F.dropout`. It does not scale."""
+    if bits is None:
+        return hidden.relu_()
+    if torch.compiler.is_compiling():
+        shifts = torch.arange(hidden.shape[1], device=DEVICE, dtype=torch.int32) % 8
+        spread = bits.int().repeat_interleave(8, 1)[:, : hidden.shape[1]]
+        return (hidden * (spread >> shifts & 1)).relu()
+    mask = _MASKS.index_select(0, bits.flatten().int()).view(len(hidden), -1)
+    hidden.detach().mul_(mask[:, : hidden.shape[1]])  # The relu's gradient is then the mask's too.
+    return hidden.relu_()
+
+
+class Eager:
+    """`forward(view, bits)` gives the logits of a view's targets from `weights`.
+
+    `rows` has the nodes of each hidden layer in training, and `bits` their dropout, or Nones.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        weights: dict[str, Any],
+        forward: Callable[..., Any],
+        views: list[tuple[Any, Any]],
+        rows: list[np.ndarray],
+        compiled: bool,
+    ) -> None:
+        self.problem, self.weights, self.forward, self.views = problem, weights, forward, views
+        self.count = problem.count if DEVICE == "cuda" else 1  # Only a GPU gains from a queue.
+        self.loss = torch.compile(self._loss) if compiled else self._loss
+        self.predict = torch.compile(forward) if compiled else forward
+        self.rows, self.no_bits = rows, [None] * len(rows)
+        decayed = [value for name, value in weights.items() if name != "q_raw"]
+        groups = [
+            {"params": decayed, "weight_decay": problem.recipe.weight_decay},
+            {"params": [weights["q_raw"]]},
+        ]
+        self.optimizer = torch.optim.Adam(groups, lr=problem.recipe.learning_rate, fused=True)
+        self.best: tuple[int, Any] = (-1, None)
+
+    def __call__(self) -> None:
+        for _ in range(self.count):
+            loss = self._step(self._random_bits())
+        loss.item()
+
+    def first_step(self) -> dict[str, Any]:
+        given = zip(self.problem.first_bits, self.rows, strict=False)
+        outcome = {"loss": self._step([_tensor(b[rows]) for b, rows in given]).item()}
+        for name, value in self.weights.items():
+            outcome[name] = 10 * self.optimizer.state[value]["exp_avg"].cpu().numpy()
+        return outcome
+
+    def _random_bits(self) -> list[Any]:
+        if not self.problem.recipe.dropout:
+            return []
+        return [
+            torch.empty(len(rows), -(-width // 32), dtype=torch.int32, device=DEVICE)
+            .random_(-(2**31), 2**31)
+            .view(torch.uint8)
+            for rows, width in zip(self.rows, self.problem.widths, strict=False)
+        ]
+
+    def _loss(self, bits: list[Any]) -> Any:
+        view, labels = self.views[0]
+        log_p = self.forward(view, bits).log_softmax(1).gather(1, labels[:, None])
+        exponent = 0.7 - self.weights["q_raw"].sigmoid()
+        return -(exponent * log_p).expm1().mean() / exponent
+
+    def _step(self, bits: list[Any]) -> Any:
+        self.optimizer.zero_grad()
+        loss = self.loss(bits or self.no_bits)
+        loss.backward()
+        self.optimizer.step()
+        with torch.no_grad():
+            for view, labels in self.views[1:]:
+                logits = self.predict(view, self.no_bits)
+                if (correct := int((logits.argmax(1) == labels).sum())) > self.best[0]:
+                    self.best = correct, [value.clone() for value in self.weights.values()]
+        return loss
+
+
+def _parameters(problem: Problem) -> dict[str, Any]:
+    return {name: torch.nn.Parameter(_tensor(value)) for name, value in problem.weights().items()}
+
+
+def _sparse(matrix: sp.csr_array) -> Any:
+    whole = _csr(matrix)
+    if DEVICE == "cuda":
+        return whole
+    # Copies, because `torch.compile` fails on views of a sparse tensor.
+    return whole.col_indices().clone(), whole.crow_indices().clone(), whole.values().clone()
+
+
+def _multiply(matrix: Any, x: Any) -> Any:
+    """On a CPU, `embedding_bag` is up to three times as fast as any product with a CSR tensor."""
+    if DEVICE == "cuda":
+        return matrix @ x
+    columns, starts, values = matrix
+    return torch.nn.functional.embedding_bag(
+        columns, x.detach(), starts, mode="sum", per_sample_weights=values, include_last_offset=True
+    )
+
+
+class _Product(torch.autograd.Function):
+    """A sparse product whose backward pass uses a prebuilt transpose."""
+
+    @staticmethod
+    def forward(context: Any, pair: Any, x: Any) -> Any:
+        context.transpose = pair[1]
+        return _multiply(pair[0], x)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return None, _multiply(context.transpose, gradient.contiguous())
+
+
+def by_hand(variant: str, problem: Problem) -> Eager:
+    """On slices of Â itself, since PyTorch's CSR always has values: "eager" or "compiled"."""
+    weights = _parameters(problem)
+
+    def forward(layers: list[list[Any]], bits: list[Any]) -> Any:
+        x = weights["w1"]
+        for number, factors in enumerate(layers, 1):
+            if number > 1:
+                w, keep = weights[f"w{number}"], bits[number - 2]
+                x = _activate(x, keep) @ (w if keep is None else 2 * w)
+            for factor in reversed(factors):
+                x = _Product.apply(factor, x) if isinstance(factor, tuple) else factor @ x
+            if f"b{number}" in weights:
+                x = x.add_(weights[f"b{number}"])
+        return x
+
+    def both_ways(matrix: Any) -> Any:
+        if not sp.issparse(matrix):
+            return _tensor(matrix)
+        return _sparse(matrix), _sparse(matrix.T.tocsr())
+
+    cuts = [sliced(problem, mask, weighted=True) for mask in problem.masks]
+    labels = _tensor(problem.data.labels, torch.int64)
+    views = [
+        ([list(map(both_ways, layer.factors)) for layer in cut], labels[_tensor(cut[-1].nodes)])
+        for cut in cuts
+    ]
+    rows = [layer.nodes for layer in cuts[0][:-1]]
+    return Eager(problem, weights, forward, views, rows, variant == "compiled")
+
+
+def pyg(variant: str, problem: Problem) -> Eager:
+    """`GCNConv` layers on a graph that is normalized once: "edges", "csr" or "compiled"."""
+    from torch_geometric.nn import GCNConv
+
+    weights, layers = _parameters(problem), []
+    for number in range(1, len(problem.widths) + 1):
+        w = weights[f"w{number}"]
+        layer = GCNConv(*w.shape, normalize=False, bias="b1" in weights)
+        layer.lin.weight = weights[f"w{number}"] = torch.nn.Parameter(w.detach().T.contiguous())
+        layer.bias = weights.get(f"b{number}")
+        layers.append(layer)
+    if variant == "csr":
+        graph = [_csr(problem.a_hat, torch.int64)]
+    else:
+        edges = problem.a_hat.tocoo()
+        graph = [_tensor([edges.col, edges.row], torch.int64), _tensor(edges.data)]
+    x = _tensor(problem.dense_features)
+
+    def forward(targets: Any, bits: list[Any]) -> Any:
+        hidden = layers[0](x, *graph)
+        for layer, keep in zip(layers[1:], bits, strict=True):
+            hidden = _activate(hidden, keep)
+            hidden = layer(hidden if keep is None else 2 * hidden, *graph)
+        return hidden[targets]
+
+    labels = _tensor(problem.data.labels, torch.int64)
+    views = [(t, labels[t]) for t in (_tensor(np.flatnonzero(mask)) for mask in problem.masks)]
+    rows = [np.arange(len(x))] * len(layers[1:])
+    return _Transposed(problem, weights, forward, views, rows, variant == "compiled")
+
+
+class _Transposed(Eager):
+    """PyG keeps its matrices as [out, in]."""
+
+    def first_step(self) -> dict[str, Any]:
+        return {name: np.transpose(value) for name, value in super().first_step().items()}

@@ -1,0 +1,120 @@
+"""Names for users' own functions, and digests that change whenever their behaviour may."""
+
+import hashlib
+import inspect
+import pickle
+import sysconfig
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def name_of(function: Any) -> str:
+    if isinstance(function, partial) and not hasattr(function, "__name__"):
+        return name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__).strip("<>")
+
+
+def named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    renamed: Any = partial(function)
+    renamed.__name__ = name
+    return renamed
+
+
+def plain_values(function: Any) -> dict[str, Any]:
+    """The numbers and texts bound into it, which tell a reader two of one name apart."""
+    values: dict[str, Any] = {}
+    if isinstance(function, partial):
+        values = plain_values(function.func) | function.keywords
+    elif isinstance(function, FunctionType):
+        parameters = inspect.signature(function).parameters
+        values = {name: parameter.default for name, parameter in parameters.items()}
+        values |= inspect.getclosurevars(function).nonlocals
+    elif hasattr(function, "__dict__"):
+        values = vars(function)
+    return {k: v for k, v in values.items() if isinstance(v, int | float | str) and k[0] != "_"}
+
+
+def source_digest(function: Any) -> str:
+    """Of its code and all that it refers to, down to installed libraries, which go by name."""
+    digest = hashlib.sha256()
+    for part in _parts(function, {}):
+        digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()[:8]
+
+
+def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
+    if value is None or isinstance(value, int | float | str | bytes):
+        yield repr(value).encode()
+    elif id(value) not in seen:
+        seen[id(value)] = value  # Kept alive, so that its id is not used again.
+        if (members := _members(value)) is None:
+            yield _pickled(value)
+        for member in members or ():
+            yield from _parts(member, seen)
+        yield b"end"
+
+
+def _members(value: Any) -> list[Any] | None:
+    """What a value is made of, or None where that is not for us to look into."""
+    if isinstance(value, dict):
+        return [part for pair in value.items() for part in pair]
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(value) if isinstance(value, list | tuple) else sorted(value, key=repr)
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names]
+    if hasattr(value, "__wrapped__"):
+        return [value.__wrapped__]
+    if isinstance(value, FunctionType) and _is_ours(value) and not value.__closure__:
+        return [value.__module__, value.__qualname__]  # Pickle cannot find a method's by that name.
+    if not _is_users(value):
+        return [value.__name__] if isinstance(value, ModuleType) else None
+    if isinstance(value, FunctionType):
+        names = list(_names_in(value.__code__))
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        used = [value.__globals__.get(name) for name in names] + captured
+        modules = [each for each in used if isinstance(each, ModuleType) and _is_users(each)]
+        used += [getattr(module, name, None) for module in modules for name in names]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, *used]
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    if isinstance(value, type):
+        own = {k: v for k, v in vars(value).items() if k == "__call__" or not k.startswith("__")}
+        return [value.__bases__, own]
+    return [type(value), vars(value)] if hasattr(value, "__dict__") else None
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _is_users(value: Any) -> bool:
+    if isinstance(value, FunctionType):
+        return not value.__code__.co_filename.startswith(_INSTALLED) and not _is_ours(value)
+    module = inspect.getmodule(value) or inspect.getmodule(type(value))
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = getattr(module, "__file__", None)
+    return file is not None and not file.startswith(_INSTALLED) and not _is_ours(module)
+
+
+def _is_ours(value: Any) -> bool:
+    name = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
+    return name.partition(".")[0] == "tsallis_sparse"
+
+
+def _pickled(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, protocol=5)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return repr(value).encode()  # Usually with an address, which errs toward running again.

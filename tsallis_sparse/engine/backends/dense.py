@@ -1,0 +1,57 @@
+"""The step's dense stages in plain JAX, which a back end gets unless it brings its own."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tsallis_sparse._util.arrays import Array, Float, Int, Scalar, UInt32
+from tsallis_sparse.engine.padding import padded
+from tsallis_sparse.losses import tsallis_loss
+
+MATMUL_PRECISION = "float32"  # Explicit, because a GPU's default is TF32.
+Keep = (
+    UInt32[Array, "words rows"] | None
+)  # Unit h of row i stays if bit h % 32 of [h // 32, i] is 1.
+
+
+def pack(x: np.ndarray, rows: int, hidden: int, outputs: int) -> np.ndarray:
+    """Lays out the input of `mlp`, on the host, with so many rows."""
+    return padded(x, rows)
+
+
+def dot(a: Float[Array, "rows inner"], b: Float[Array, "inner columns"]) -> jax.Array:
+    return jnp.dot(a, b, precision=MATMUL_PRECISION)
+
+
+def mlp(
+    x: Float[Array, "rows features"],
+    w1: Float[Array, "features units"],
+    w2: Float[Array, "units outputs"],
+    keep: Keep,
+) -> Float[jax.Array, "rows outputs"]:
+    return layer(dot(x, w1), w2, keep)
+
+
+def layer(
+    hidden: Float[Array, "rows units"], w: Float[Array, "units outputs"], keep: Keep
+) -> Float[jax.Array, "rows outputs"]:
+    return dot(activate(hidden, keep), w)
+
+
+def activate(hidden: Float[Array, "rows units"], keep: Keep) -> Float[jax.Array, "rows units"]:
+    """relu, then dropout."""
+    hidden = jax.nn.relu(hidden)
+    if keep is None:
+        return hidden
+    bits = keep.T[:, :, None] >> jnp.arange(32, dtype=jnp.uint32) & 1
+    return jnp.where(bits.reshape(len(hidden), -1)[:, : hidden.shape[1]] == 1, hidden, 0)
+
+
+def mean_loss(
+    z: Float[Array, "rows classes"],
+    scale: Float[Array, "rows 1"],
+    labels: Int[Array, " rows"],
+    q: Scalar,
+) -> Float[jax.Array, ""]:
+    """The Tsallis loss of the logits scale * z, where `scale` is positive."""
+    return tsallis_loss(scale * z, labels, q).mean()

@@ -1,0 +1,94 @@
+"""What a back end supplies: a sparse format, and any of the dense stages that it does better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import jax
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse._util.arrays import Array, Float, PyTree
+from tsallis_sparse.engine.backends import dense
+
+ROW_BLOCK = 64  # The dense stages take a multiple of this many rows.
+
+
+class Matrix(Protocol):
+    """A pytree that holds a sparse matrix in one back end's format."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def weights(self) -> PyTree:
+        """The entries' values, or None where all are 1."""
+
+    def with_weights(self, weights: PyTree) -> "Matrix": ...
+
+    def multiply(
+        self, x: Float[jax.Array, "columns width"], *, portable: bool = False
+    ) -> Float[jax.Array, "rows width"]:
+        """It needs no gradient. A portable product calls no kernel of ours."""
+
+
+class Format(Protocol):
+    """Builds a Matrix in two stages, so that shards can agree on its sizes in between."""
+
+    def sizes(self, matrix: sp.csr_array) -> list[int]: ...
+
+    def build(
+        self, matrix: sp.csr_array, weights: np.ndarray | None, sizes: list[int]
+    ) -> Matrix: ...
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The dense stages default to plain JAX. dense.py gives their arguments and shapes."""
+
+    name: str
+    format: Format
+    pack: Callable[[np.ndarray, int, int, int], np.ndarray] = dense.pack
+    mlp: Callable[[Array, Array, Array, Array | None], jax.Array] = dense.mlp
+    layer: Callable[[Array, Array, Array | None], jax.Array] = dense.layer
+    dot: Callable[[Array, Array], jax.Array] = dense.dot
+    mean_loss: Callable[[Array, Array, Array, Array], jax.Array] = dense.mean_loss
+
+    @property
+    def is_plain(self) -> bool:
+        return isinstance(self.format, PlainFormat)
+
+
+@dataclass(frozen=True)
+class PlainFormat:
+    """From `convert`, which takes a float32 CSR array, square or not, to a pytree that has `@`."""
+
+    convert: Callable[[sp.csr_array], PyTree]
+
+    def sizes(self, matrix: sp.csr_array) -> list[int]:
+        return [matrix.nnz]
+
+    def build(self, matrix: sp.csr_array, weights: np.ndarray | None, sizes: list[int]) -> Matrix:
+        """Shards need arrays of one shape, so there the last row is filled up with zeros."""
+        values = np.ones(matrix.nnz) if weights is None else weights
+        filling = (0, sizes[0] - matrix.nnz)
+        values, columns = np.pad(values, filling), np.pad(matrix.indices, filling)
+        starts = np.append(matrix.indptr[:-1], sizes[0])
+        parts = values.astype(np.float32), columns.astype(np.int32), starts.astype(np.int32)
+        leaves, tree = jax.tree.flatten(self.convert(sp.csr_array(parts, matrix.shape)))
+        return _PlainMatrix(leaves, tree, matrix.shape)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _PlainMatrix:
+    leaves: list[Array]
+    tree: jax.tree_util.PyTreeDef = field(metadata={"static": True})
+    shape: tuple[int, int] = field(metadata={"static": True})
+    weights = None  # They are among the leaves, and nothing says which.
+
+    def with_weights(self, weights: PyTree) -> Matrix:
+        raise TypeError("a plain back end's values cannot be replaced")
+
+    def multiply(self, x: jax.Array, *, portable: bool = False) -> jax.Array:
+        return jax.tree.unflatten(self.tree, self.leaves) @ x

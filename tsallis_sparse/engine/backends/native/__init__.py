@@ -1,0 +1,25 @@
+"""Back end `native`: C++ and CUDA kernels, called through `jax.ffi`."""
+
+from tsallis_sparse.engine.backends.interface import Backend
+from tsallis_sparse.engine.backends.native import calls
+from tsallis_sparse.engine.backends.native.library import why_unavailable
+
+BACKENDS = {
+    "cpu": Backend(
+        "native",
+        calls.CsrMatrix,
+        pack=calls.pack,
+        mlp=calls.mlp,
+        layer=calls.layer,
+        dot=calls.dot,
+        mean_loss=calls.mean_loss,
+    ),
+    # On a GPU, XLA's own products and its fused loss need no replacing.
+    "gpu": Backend("native", calls.CsrMatrix, pack=calls.pack_for_gpu, mlp=calls.mlp_on_gpu),
+}
+
+
+def backend_for(platform: str) -> Backend:
+    if reason := why_unavailable(platform):
+        raise ValueError(reason)
+    return BACKENDS[platform]

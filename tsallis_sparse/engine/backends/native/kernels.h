@@ -1,0 +1,94 @@
+// The CPU kernels. Each does one range of rows on one thread. Matrices are row-major float32.
+#pragma once
+
+#include <cstdint>
+
+namespace tsallis {
+
+using Index = std::int64_t;
+
+constexpr Index kBlock = 64;     // Nodes in a block; ROW_BLOCK in interface.py.
+constexpr Index kMaxLanes = 16;  // A "padded" width is a multiple of this.
+
+// Static, like all that the kernels inline: each instruction set must keep its own copy.
+static inline Index padded(Index width) { return (width + kMaxLanes - 1) / kMaxLanes * kMaxLanes; }
+static inline Index grouped(Index units) { return (units + kBlock - 1) / kBlock * kBlock; }
+
+// y = A x.
+struct Spmm {
+  const std::int32_t* indptr;
+  const std::int32_t* indices;
+  const float* weights;  // Null where every entry is 1.
+  const float* x;
+  float* y;
+  Index entries, columns, width;
+};
+
+// The input of z = (keep * relu(x W1)) W2.
+struct Mlp {
+  const float* x;             // [blocks, features, kBlock]
+  const std::uint32_t* keep;  // [ceil(hidden / 32), blocks * kBlock] dropout bits, or null.
+  Index blocks, features, hidden, classes;
+};
+
+// The input of z = (keep * relu(hidden)) W, where W is [grouped(units), padded(outputs)].
+struct Layer {
+  const float* hidden;        // [blocks * kBlock, units]
+  const std::uint32_t* keep;  // As in Mlp.
+  Index blocks, units, outputs;
+};
+
+// An odd number of cache lines, so that a column of a block does not fall into a few cache sets.
+static inline Index block_stride(const Layer& p) { return grouped(p.units) + kMaxLanes; }
+static inline Index scratch_floats(const Layer& p) {
+  return (2 * kBlock + 4) * block_stride(p) + kBlock * (padded(p.outputs) + kBlock * kMaxLanes);
+}
+
+// With `x`, hidden = x W1, and the gradient goes on to W1. Otherwise it ends in `hidden_gradient`.
+struct LayerGradient {
+  const float *w, *w_transposed, *z_gradient;
+  const float* x;  // [blocks * kBlock, features], with features padded.
+  float* hidden_gradient;
+  Index features;
+};
+
+// The mean Tsallis loss over `rows` rows of logits scale * z, and its gradient in z.
+struct Loss {
+  const float* z;
+  const float* scale;  // One for each row.
+  const std::int32_t* labels;
+  float* gradient;
+  float q;
+  Index rows, classes;
+};
+
+struct Kernels {
+  const char* name;
+  void (*spmm)(const Spmm&, Index begin, Index end);
+  // `scratch` holds (hidden + classes) * kBlock floats.
+  void (*mlp)(const Mlp&, const float* w1, const float* w2, float* z, float* scratch,
+              Index begin_block, Index end_block);
+  // `weights` is W1 above W2's transpose, with hidden padded. Its gradient is added to `sums`.
+  void (*mlp_gradient)(const Mlp&, const float* weights, const float* z_gradient, float* sums,
+                       Index begin_block, Index end_block);
+  // Both take scratch_floats() zeros. The gradient of W, [units, padded(outputs)], is added to
+  // `sums`, and that of W1's transpose after it.
+  void (*layer)(const Layer&, const float* w, float* z, float* scratch, Index begin_block,
+                Index end_block);
+  void (*layer_gradient)(const Layer&, const LayerGradient&, float* sums, float* scratch,
+                         Index begin_block, Index end_block);
+  // Lays out b, [depth, width], for `dot`.
+  void (*pack_panels)(const float* b, float* panels, Index depth, Index width);
+  // c = a b for a [rows, depth], and c += a^T b for a [depth, rows]. `width` is padded.
+  void (*dot)(const float* a, const float* panels, float* c, Index rows, Index depth, Index width);
+  void (*add_transposed_dot)(const float* a, const float* b, float* c, Index rows, Index depth,
+                             Index width);
+  // Adds the rows' losses to sums[0], and their derivatives in q to sums[1].
+  // `scratch` holds classes * kBlock floats.
+  void (*tsallis)(const Loss&, double* sums, float* scratch, Index begin, Index end);
+};
+
+// kernels.cc is compiled once for each.
+extern const Kernels portable, avx2, avx512;
+
+}  // namespace tsallis

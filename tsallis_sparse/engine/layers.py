@@ -1,0 +1,102 @@
+"""The GCN on a device: its first weights, and its logits on a plan's targets."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tsallis_sparse._util.arrays import Array, Float, Scalar
+from tsallis_sparse.engine.backends.interface import Backend
+from tsallis_sparse.engine.dropout import keep_bits, kept_share, random_bits, unit_bits
+from tsallis_sparse.engine.operator import Operator
+from tsallis_sparse.engine.plan import Plan, SparseInputs
+from tsallis_sparse.engine.shards import add_up, add_up_gradients, add_up_own_rows
+from tsallis_sparse.settings import Settings
+
+
+class Params(NamedTuple):
+    """With other than two layers, `w2` and `b2` are tuples: one array for each later layer."""
+
+    w1: Float[Array, "features hidden"]  # Where the preset has biases, the first is one more row.
+    w2: Float[Array, "hidden classes"] | tuple[Array, ...]
+    b2: Float[Array, " classes"] | tuple[Array, ...] | None = None
+    q_raw: Scalar | None = None  # Where q is learned.
+
+
+def initial_params(
+    features: int, classes: int, settings: Settings, random: np.random.RandomState
+) -> Params:
+    def draw(fan_in: int, fan_out: int) -> np.ndarray:
+        if settings.glorot:
+            values = random.uniform(-1, 1, (fan_in, fan_out)) * np.sqrt(6 / (fan_in + fan_out))
+        else:
+            values = random.normal(0, np.sqrt(2 / fan_in), (fan_in, fan_out))
+        return values.astype(np.float32)
+
+    def as_field(arrays: list[np.ndarray]) -> np.ndarray | tuple[np.ndarray, ...]:
+        return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+    widths = [features, *[settings.hidden] * (settings.layers - 1), classes]
+    w1, *later = (draw(*shape) for shape in pairwise(widths))
+    if not settings.bias:
+        return Params(w1=w1, w2=as_field(later))
+    biases = [np.zeros(width, np.float32) for width in widths[2:]]
+    return Params(w1=np.pad(w1, ((0, 1), (0, 0))), w2=as_field(later), b2=as_field(biases))
+
+
+def target_logits(
+    params: Params, plan: Plan, key: Array, rate: float, backend: Backend, sharded: bool
+) -> tuple[Float[Array, "targets classes"], Float[Array, "targets 1"]]:
+    """Two factors of the logits: rows, and a positive scale for each, which the loss applies.
+
+    Dropout, drawn from `key`, applies where the plan carries ids for it.
+    """
+    inputs, hops = plan.sources
+    biases = jax.tree.leaves(params.b2)
+    on_own_rows = params.w1, jax.tree.leaves(params.w2), biases[:-1]
+    w1, later, inner_biases = add_up_gradients(on_own_rows) if sharded else on_own_rows
+
+    def dropout(layer: int) -> tuple[jax.Array, jax.Array | None]:
+        """The weights that read a hidden layer, scaled to make up for dropout, and its bits."""
+        w, nodes = later[layer], hops[layer].node_ids
+        if nodes is None:
+            return w, None
+        return w / kept_share(rate), unit_bits(key, layer, nodes, len(w), rate)
+
+    with jax.named_scope("dense"):
+        if isinstance(inputs, SparseInputs):
+            z = inputs.spread @ (_thinned_features(inputs, random_bits(key, 0), rate) @ w1)
+            z = backend.layer(z, *dropout(0)) if later else z
+        else:
+            z = backend.mlp(inputs, w1, *dropout(0)) if later else backend.dot(inputs, w1)
+    sums = hops[0].to_next @ z
+    for layer, hop in enumerate(hops[1:], 1):
+        with jax.named_scope("dense"):
+            # S relu(S sums + b) W = S² relu(sums + b / S) W, which scales the narrower side.
+            assert hop.scale is not None
+            hidden = add_up_own_rows(sums) if sharded else sums
+            if inner_biases:
+                hidden += backend.dot(1 / hop.scale, inner_biases[layer - 1][None])
+            z = hop.scale**2 * backend.layer(hidden, *dropout(layer))
+        sums = hop.to_next @ z
+    with jax.named_scope("loss"):
+        sums = add_up(sums) if sharded else sums
+        if not biases:
+            return sums, plan.scale
+        # As a product, so that the back end sums its gradient, in an order of its own.
+        ones = jnp.ones_like(plan.scale)
+        return plan.scale * sums + backend.dot(ones, biases[-1][None]), ones
+
+
+def _thinned_features(inputs: SparseInputs, key: jax.Array, rate: float) -> Operator:
+    if inputs.entry_ids is None:
+        return inputs.features
+
+    def thin(values: jax.Array, ids: jax.Array) -> jax.Array:
+        return jnp.where(keep_bits(key, ids, rate) & 1, values / kept_share(rate), 0)
+
+    return inputs.features.with_weights(
+        jax.tree.map(thin, inputs.features.weights, inputs.entry_ids)
+    )

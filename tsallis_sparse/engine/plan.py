@@ -1,0 +1,179 @@
+"""Cuts the graph down to what the logits of some target nodes need, and lays that out.
+
+With S = D^-1/2, and the sources being the nodes next to a target, two layers give
+
+    logits[targets] = S · (A + I)[targets, sources] · relu(S [Â X, 1] W1) W2 + b2.
+
+The sources' S has moved inside the relu, which is exact because it is positive, and the first
+bias is the last row of W1. A shard holds the sources among its own rows, and so a share of the sum.
+Each further layer is one more hop, whose targets are the sources of the hop after it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse._util.arrays import Array, Float, Int, PyTree
+from tsallis_sparse.data.adjacency import compressed_rows
+from tsallis_sparse.data.dataset import Features
+from tsallis_sparse.data.normalized import Normalized, sorted_by
+from tsallis_sparse.engine.backends import segment
+from tsallis_sparse.engine.backends.interface import ROW_BLOCK, Backend, Matrix
+from tsallis_sparse.engine.operator import Operator
+from tsallis_sparse.engine.padding import padded
+from tsallis_sparse.engine.shards import Shards
+from tsallis_sparse.settings import Settings
+
+
+class SparseInputs(NamedTuple):
+    """Â X in two factors, where X is sparse or changes with dropout."""
+
+    spread: Operator  # [sources, their neighbours]
+    features: Operator  # [those neighbours, F]
+    entry_ids: PyTree  # For dropout: laid out like the weights of `features` and of its transpose.
+
+
+class Hop(NamedTuple):
+    """The rows of one hidden layer, and the way from them to the next layer's."""
+
+    node_ids: Int[Array, " rows"] | None  # For dropout, so that no mask depends on the layout.
+    scale: Float[Array, "rows 1"] | None  # The first hop's is already in the inputs.
+    to_next: Operator
+
+
+class Sources(NamedTuple):
+    """One shard's part of a plan."""
+
+    inputs: Array | SparseInputs  # The array is S [Â X, 1], as the back end packs it.
+    hops: tuple[Hop, ...]
+
+
+class Plan(NamedTuple):
+    sources: Sources
+    scale: Float[Array, "targets 1"]
+    labels: Int[Array, " targets"]
+    nodes: Int[Array, " targets"] | None  # For a loss that may ask for them.
+
+
+class Planner(NamedTuple):
+    graph: Normalized
+    features: Features
+    classes: int
+    settings: Settings
+    backend: Backend
+    shards: Shards
+
+    def plan(self, mask: np.ndarray, labels: np.ndarray, *, training: bool) -> list[Plan]:
+        """On the host, for each of this process's shards. They differ only in `sources`."""
+        targets = np.flatnonzero(mask).astype(np.int32)
+        # Rows of one length side by side keep a CPU's branches and a GPU's warps in step.
+        targets = sorted_by(-self.graph.neighbour_counts()[targets], targets)
+        hops, rows = [], targets
+        for _ in range(self.settings.layers - 2):
+            sources, count, by_shard = self._hop(rows, training)
+            scales = [padded(self.graph.scale[nodes, None], count, fill=1) for nodes in sources]
+            hops.append([hop._replace(scale=s) for hop, s in zip(by_shard, scales, strict=True)])
+            rows = self.shards.all_shards([padded(nodes, count, fill=-1) for nodes in sources])
+        sources, count, by_shard = self._hop(rows, training)
+        inputs: Sequence[np.ndarray | SparseInputs]
+        if isinstance(self.features, sp.csr_array):
+            inputs = self._sparse_inputs(sources, count, training)
+        else:
+            spans = zip(self.shards.spans, sources, strict=True)
+            inputs = [self._dense_inputs(span, nodes, count) for span, nodes in spans]
+        shards = map(Sources, inputs, zip(by_shard, *reversed(hops), strict=True))
+        scale = self.graph.scale[targets, None]
+        if self.settings.layers == 1:  # No product follows, so the inputs' S is undone.
+            scale = 1 / scale
+        nodes = targets if training and self.settings.loss is not None else None
+        labels = labels[targets].astype(np.int32, copy=False)
+        return [Plan(sources=own, scale=scale, labels=labels, nodes=nodes) for own in shards]
+
+    def _hop(self, targets: np.ndarray, training: bool) -> tuple[list[np.ndarray], int, list[Hop]]:
+        """Each shard's sources, the number of rows that they are padded to, and its hop."""
+        reach = self.graph.reach if self.settings.layers > 1 else _themselves
+        reached = [reach(span, targets) for span in self.shards.spans]
+        sources = [nodes for nodes, _ in reached]
+        (count,) = self.shards.common([[len(nodes)] for nodes in sources])
+        count = -(-count // ROW_BLOCK) * ROW_BLOCK
+        blocks = [_resized(reached.pop(0)[1], count, len(targets)).T for _ in sources]
+        drops = training and self.settings.dropout and self.settings.layers > 1
+        hops = [
+            Hop(node_ids=padded(nodes, count) if drops else None, scale=None, to_next=operator)
+            for nodes, operator in zip(sources, self._operators(blocks, training), strict=True)
+        ]
+        return sources, count, hops
+
+    def _dense_inputs(self, span: range, nodes: np.ndarray, count: int) -> np.ndarray:
+        x = self.graph.times(self.features, span).take(nodes - span.start, axis=0)
+        if self.settings.bias:
+            x = np.pad(x, ((0, 0), (0, 1)), constant_values=1)
+        x *= self.graph.scale[nodes, None]
+        if self.settings.layers == 1:
+            return padded(x, count)
+        second_width = self.classes if self.settings.layers == 2 else self.settings.hidden
+        return self.backend.pack(x, count, self.settings.hidden, second_width)
+
+    def _sparse_inputs(
+        self, sources: list[np.ndarray], count: int, training: bool
+    ) -> list[SparseInputs]:
+        x: sp.csr_array = self.features
+        if self.settings.bias:  # One more node, next to all, has one more feature.
+            x = sp.csr_array(sp.block_diag([x, np.ones((1, 1), np.float32)]))
+        spreads, neighbours = [], []
+        for span, nodes in zip(self.shards.spans, sources, strict=True):
+            spread = self.graph.explicit(span)[nodes - span.start]
+            if self.settings.bias:
+                spread = sp.hstack([spread, np.ones((len(nodes), 1), np.float32)], format="csr")
+            neighbours.append(np.unique(spread.indices))
+            spreads.append(sp.diags_array(self.graph.scale[nodes]) @ spread[:, neighbours[-1]])
+        (reached,) = self.shards.common([[len(nodes)] for nodes in neighbours])
+
+        drops = training and self.settings.input_dropout and self.settings.dropout > 0
+        # Dropout replaces the features' values, which a plain back end does not show.
+        planner = (
+            self._replace(backend=segment.BACKEND) if drops and self.backend.is_plain else self
+        )
+
+        def rows_of(matrix: sp.csr_array) -> list[Operator]:
+            rows = [_resized(matrix[nodes], reached, x.shape[1]) for nodes in neighbours]
+            return planner._operators(rows, training)
+
+        entry_ids: list[PyTree] = [None] * len(sources)
+        if drops:
+            numbered = x.copy()
+            numbered.data = np.arange(x.nnz, dtype=np.uint32)
+            entry_ids = [op.weights for op in rows_of(numbered)]
+        spread_ops = self._operators([_resized(s, count, reached) for s in spreads], training)
+        return list(map(SparseInputs, spread_ops, rows_of(x), entry_ids))
+
+    def _operators(self, matrices: list[sp.sparray], training: bool) -> list[Operator]:
+        """Boolean matrices are stored without values. Only training needs the transposes."""
+
+        sparse_format = self.backend.format
+
+        def build(oriented: list[sp.sparray]) -> list[Matrix]:
+            rows = [matrix.tocsr() for matrix in oriented]
+            needed = [sparse_format.sizes(matrix) for matrix in rows]
+            is_exact = self.backend.is_plain and self.shards.mesh is None
+            sizes = needed[0] if is_exact else self.shards.common(needed)
+            return [
+                sparse_format.build(m, None if m.dtype == bool else m.data, sizes) for m in rows
+            ]
+
+        transposes = build([m.T for m in matrices]) if training else [None] * len(matrices)
+        return list(map(Operator, build(matrices), transposes))
+
+
+def _resized(matrix: sp.csr_array, rows: int, columns: int) -> sp.csr_array:
+    indptr = padded(matrix.indptr, rows + 1, fill=matrix.nnz)
+    return compressed_rows(indptr, matrix.indices, matrix.data, columns=columns)
+
+
+def _themselves(span: range, targets: np.ndarray) -> tuple[np.ndarray, sp.csr_array]:
+    """Like `Normalized.reach`, for a graph without edges."""
+    own = np.flatnonzero((span.start <= targets) & (targets < span.stop))
+    ones = np.ones(len(own), bool)
+    return targets[own], compressed_rows(np.arange(len(own) + 1), own, ones, columns=len(targets))

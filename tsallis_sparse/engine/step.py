@@ -1,0 +1,162 @@
+"""The one training step, which `fit`, the profiler and every benchmark run."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import Mesh
+
+from tsallis_sparse._util.arrays import Array, Int, PyTree, Scalar, UInt32
+from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
+from tsallis_sparse.engine.backends.interface import Backend
+from tsallis_sparse.engine.dropout import random_bits
+from tsallis_sparse.engine.layers import Params, target_logits
+from tsallis_sparse.engine.own_loss import OwnLoss
+from tsallis_sparse.engine.plan import Plan
+from tsallis_sparse.engine.shards import BY_SHARD, REPLICATED
+from tsallis_sparse.engine.timing import scanned
+from tsallis_sparse.settings import Settings
+
+# Each compiled program holds up to some hundred memory mappings, of Linux's 65,530.
+_KEPT_PROGRAMS = 64
+
+
+class Best(NamedTuple):
+    """The first step that got the most validation labels right."""
+
+    params: Params
+    correct: Int[Array, ""]
+    step: Int[Array, ""]
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer: optax.OptState
+    step: Int[Array, ""]
+    best: Best | None
+
+
+class Operands(NamedTuple):
+    train: Plan
+    val: Plan | None
+    q: Scalar  # Unless it is learned.
+    dropout_key: UInt32[Array, "*models"]  # The weights of several models are stacked likewise.
+
+
+class StepInfo(NamedTuple):
+    """The training loss and q, before the step's update."""
+
+    loss: Scalar
+    q: Scalar
+
+
+@dataclass(frozen=True)
+class Step:
+    """`(state, operands) -> (state, info)`. Equal steps compile to the same program."""
+
+    settings: Settings
+    warmup_steps: float
+    backend: Backend
+    loss: OwnLoss | None
+    mesh: Mesh | None
+
+    def __call__(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
+        if self.mesh is None:
+            return self._on_one_shard(state, operands)
+        sources = jax.tree_util.GetAttrKey("sources")
+        specs = jax.tree.map_with_path(
+            lambda path, _: BY_SHARD if sources in path else REPLICATED, operands
+        )
+        return jax.shard_map(
+            self._on_one_shard,
+            mesh=self.mesh,
+            in_specs=(REPLICATED, specs),
+            out_specs=REPLICATED,
+            check_vma=False,
+        )(state, operands)
+
+    def jitted(self) -> jax.stages.Wrapped:
+        # jit traces when it is called, by when a kept loss might have captured other values.
+        return (_jitted if self.loss is None else _jitted.__wrapped__)(self)
+
+    def compiled(self, count: int, state: State, operands: Operands) -> jax.stages.Compiled:
+        """`count` steps under a scan, for arguments of these shapes."""
+        leaves, tree = jax.tree.flatten((state, operands))
+        shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in leaves)
+        return _compiled(self, count, tree, shapes, jax.config.values["jax_enable_x64"])
+
+    def optimizer(self) -> optax.GradientTransformation:
+        adam = optax.adam(self.settings.learning_rate)
+        if not self.settings.weight_decay:
+            return optax.chain(adam)
+        decayed = ("w1",) if self.settings.decay_first_only else ("w1", "w2", "b2")
+        mask = Params._make(name in decayed for name in Params._fields)
+        return optax.chain(optax.add_decayed_weights(self.settings.weight_decay, mask), adam)
+
+    def optimizer_shapes(self, params: Params) -> optax.OptState:
+        return _jitted_init(replace(self, loss=None)).eval_shape(params)
+
+    def _on_one_shard(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
+        differentiate = jax.value_and_grad(self._objective, has_aux=True)
+        (loss, q), gradients = differentiate(state.params, operands, state.step)
+        with jax.named_scope("optimizer"):
+            updates, moments = self.optimizer().update(gradients, state.optimizer, state.params)
+            params: PyTree = optax.apply_updates(state.params, updates)
+        best = state.best
+        if best is not None and operands.val is not None:
+            z, scale = self._logits(params, operands.val, operands.dropout_key)
+            with jax.named_scope("validation"):
+                scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
+                correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
+                choose = partial(jnp.where, correct > best.correct)
+                best = jax.tree.map(choose, Best(params, correct, state.step + 1), best)
+        return State(params, moments, state.step + 1, best), StepInfo(loss, q)
+
+    def _objective(self, params: Params, operands: Operands, step: Array) -> tuple[Scalar, Scalar]:
+        """The training loss, and the q that it used."""
+        plan = operands.train
+        z, scale = self._logits(params, plan, random_bits(operands.dropout_key, step))
+        with jax.named_scope("loss"):
+            q = operands.q
+            if params.q_raw is not None:
+                q = LOWEST_LEARNED_Q + jax.nn.sigmoid(params.q_raw)
+            if self.warmup_steps:
+                # A low q weakens the pull of labels with a low p, and weight decay then starves
+                # the small classes. So q stays near 1 until they have taken hold.
+                # Clipped first, or XLA takes the power of the step itself, which overflows.
+                done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
+                q += (1 - q) * (1 - done**8)
+            if self.loss is None:
+                return self.backend.mean_loss(z, scale, plan.labels, q), q
+            return self.loss.mean(scale * z, plan.labels, q, plan.nodes, step), q
+
+    def _logits(self, params: Params, plan: Plan, key: Array) -> tuple[Array, Array]:
+        def of_one(params: Params, key: Array) -> tuple[Array, Array]:
+            rate, sharded = self.settings.dropout, self.mesh is not None
+            return target_logits(params, plan, key, rate, self.backend, sharded)
+
+        return (jax.vmap(of_one) if key.ndim else of_one)(params._replace(q_raw=None), key)
+
+
+@lru_cache(maxsize=8)
+def _jitted_init(step: Step) -> Any:
+    return jax.jit(step.optimizer().init)  # Which keeps its trace for the next run.
+
+
+@lru_cache(maxsize=8)
+def _jitted(step: Step) -> jax.stages.Wrapped:
+    return jax.jit(partial(step))
+
+
+@lru_cache(maxsize=_KEPT_PROGRAMS)
+def _compiled(
+    step: Step,
+    count: int,
+    tree: jax.tree_util.PyTreeDef,
+    shapes: tuple[jax.ShapeDtypeStruct, ...],
+    x64: bool,
+) -> jax.stages.Compiled:
+    return scanned(step, count).lower(*jax.tree.unflatten(tree, shapes)).compile()

@@ -1,0 +1,313 @@
+"""What a method is written against: it trains GCNs on one graph."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from tsallis_sparse._util import memory
+from tsallis_sparse._util.arrays import Float
+from tsallis_sparse._util.checks import check_count
+from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
+from tsallis_sparse._util.messages import DivergedError
+from tsallis_sparse._util.streams import Stream, random_stream
+from tsallis_sparse.data.dataset import (
+    Dataset,
+    Features,
+    checked_features,
+    has_validation,
+    read_only,
+)
+from tsallis_sparse.data.features import first_layer_input
+from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.backends import choose_backend
+from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.footprint import Workload
+from tsallis_sparse.engine.layers import Params, initial_params
+from tsallis_sparse.engine.own_loss import own_loss
+from tsallis_sparse.engine.plan import Plan, Planner
+from tsallis_sparse.engine.shards import Shards
+from tsallis_sparse.engine.step import Best, Operands, State, Step, StepInfo
+from tsallis_sparse.saved.network import Network
+from tsallis_sparse.saved.predictors import Average, Inputs, Predictor
+from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others
+
+Progress = Callable[[int, int], None]
+_NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, and for Ctrl-C.
+_WORTH_RELEASING = 1e5  # Values. For fewer it would take longer than the steps.
+_WHOLE_RUN = ("method", "preset", "standardize", "backend", "device", "shards")
+_STAGE_NAMES = [name for name in FIT_NAMES if name not in _WHOLE_RUN]
+
+
+class Fit(NamedTuple):
+    """What `Trainer.train` returns, and what a method may return.
+
+    Attributes:
+        probabilities: [nodes, K], for every node.
+        predictor: What a saved model keeps. Without one it keeps only the probabilities.
+        details: More fields for the result and the record, such as `estimated_noise`.
+        portable: False if the predictor reads features that only its method can make.
+
+    >>> def neighbours(trainer, data):
+    ...     votes = (data.labels[:, None] == np.arange(data.num_classes)).astype(np.float32)
+    ...     return ts.Fit(trainer.graph.smooth(votes, 5, 0.9), details={"rounds": 5})
+    >>> ts.fit(ts.sbm(600), neighbours).details
+    {'rounds': 5}
+    """
+
+    probabilities: Float[np.ndarray, "nodes classes"]
+    predictor: Predictor | None = None
+    details: Mapping[str, Any] = MappingProxyType({})
+    portable: bool = True
+
+
+@dataclass
+class TrainingLog:
+    """What a trainer has run, over all stages."""
+
+    history: list[StepInfo] = field(default_factory=list)
+    steps: int = 0
+    best_step: int | None = None
+    step_bytes: int = 0
+    step_seconds: float = 0.0
+    compile_seconds: float = 0.0
+    transfer_seconds: float = 0.0
+
+
+class Trainer:
+    """What `fit` hands to a method, with a Dataset that holds no test label and no clean one.
+
+    `fit` makes it. Only `train` and these attributes are public.
+
+    Attributes:
+        settings: The run's, such as `settings.seed`.
+        graph: Â on the host. For [nodes, width] arrays, `graph.propagate(x)` is Â x, and
+            `graph.smooth(p, rounds, weight)` repeats S <- weight Â S + (1 - weight) p.
+
+    >>> def twice(trainer: ts.Trainer, data: ts.Dataset) -> ts.Fit:
+    ...     first = trainer.train(data.train_mask, data.labels, q=0.3)
+    ...     return trainer.train(np.ones(data.num_nodes, bool), first.probabilities.argmax(axis=1))
+    >>> len(ts.fit(ts.sbm(600), twice, steps=10).loss_history)
+    20
+    """
+
+    def __init__(self, data: Dataset, settings: Settings, progress: Progress | None = None) -> None:
+        self.settings, self.log = settings, TrainingLog()
+        self.shards = Shards(find_devices(settings.device, settings.shards), data.num_nodes)
+        self._data, self._progress = data, progress
+        self._backend = choose_backend(settings.backend, settings.device)
+        targets = data.num_nodes if settings.method.every_node else int(data.train_mask.sum())
+        self._features = self._first_layer_input(data.features, settings)
+        self._require_memory(self._features, targets, settings)
+        self.graph = Normalized(data.adjacency, self.shards.rows, self.shards.all_rows)
+        self.graph.scale = read_only(self.graph.scale)
+
+    def train(
+        self,
+        mask: ArrayLike,
+        labels: ArrayLike,
+        *,
+        features: Features | None = None,
+        models: int = 1,
+        **settings: object,
+    ) -> Fit:
+        """Train a fresh GCN on `labels[mask]`, and predict every node.
+
+        Args:
+            mask: [nodes] booleans.
+            labels: [nodes] integers, each a class wherever the mask is set.
+            features: [nodes, width], in place of the graph's own.
+            models: How many to train side by side, from different weights. Their `loss` gets
+                logits of [models, rows, K], and their predictions are averaged.
+            settings: Replace the run's own for this stage, as in `q=0.3` or `loss=mine`.
+
+        Returns:
+            The [nodes, K] probabilities, and what a saved model needs to give them again.
+        """
+        stage = self._stage_settings(settings)
+        if features is not None:
+            features = checked_features(features, self._data.num_nodes)
+        params = self._run(stage.steps, *self.start(mask, labels, stage, features, models))
+        self._release_memory()
+        predictor: Predictor
+        if models == 1:
+            predictor = Network.of(params, stage)
+        else:
+            stacked = params._replace(q_raw=None)
+            members = (jax.tree.map(itemgetter(i), stacked) for i in range(models))
+            predictor = Average(tuple(Network.of(member, stage) for member in members))
+        inputs = self._inputs if features is None else self._inputs._replace(features=features)
+        return Fit(predictor.probabilities(inputs), predictor, portable=features is None)
+
+    def apply(self, predictor: Predictor, **details: object) -> Fit:
+        """The answer that `predictor` will give again once it is saved and opened."""
+        inputs = self._inputs._replace(known=np.arange(self._data.num_nodes, dtype=np.int32))
+        return Fit(predictor.probabilities(inputs), predictor, details)
+
+    def start(
+        self,
+        mask: ArrayLike,
+        labels: ArrayLike,
+        stage: Settings,
+        features: Features | None,
+        models: int,
+    ) -> tuple[Step, State, Operands]:
+        """A stage's step, its first state and its operands, on the devices."""
+        data = self._data
+        mask, labels = _checked_targets(mask, labels, data)
+        check_count("models", models, 1)
+        if models > 1 and stage.loss is None:
+            raise ValueError("models that train side by side need a loss that joins them")
+        if features is None and stage.for_step() == self.settings.for_step():
+            features = self._features
+        else:
+            features = self._first_layer_input(
+                data.features if features is None else features, stage
+            )
+        self._require_memory(features, int(mask.sum()), stage, models)
+        stack = () if models == 1 else (models,)
+        shape = (*stack, int(mask.sum()), data.num_classes)
+        loss = None if stage.loss is None else own_loss(stage.loss, shape)
+        step = Step(
+            stage.for_step(), stage.warmup * stage.steps, self._backend, loss, self.shards.mesh
+        )
+        planner = Planner(self.graph, features, data.num_classes, stage, self._backend, self.shards)
+        train, val = planner.plan(mask, labels, training=True), None
+        if (val_mask := self._validation_mask(stage)) is not None:
+            val = planner.plan(val_mask, data.labels, training=False)
+        state = self._first_state(step, stage, features.shape[1], models, val is not None)
+        keys = random_stream(stage.seed, Stream.DROPOUT).randint(2**32, size=stack, dtype=np.uint32)
+        start = time.perf_counter()
+        state, q, keys = self.shards.replicate((state, np.array(stage.q, np.float32), keys))
+        operands = Operands(self._place(train), self._place(val) if val else None, q, keys)
+        jax.block_until_ready(operands)
+        self.log.transfer_seconds += time.perf_counter() - start
+        return step, state, operands
+
+    def _place(self, plans: list[Plan]) -> Plan:
+        """Each shard's sources on its device, and the rest on all of them."""
+        plan = plans[0]
+        scale, labels, nodes = self.shards.replicate((plan.scale, plan.labels, plan.nodes))
+        return Plan(self.shards.place([each.sources for each in plans]), scale, labels, nodes)
+
+    def _stage_settings(self, changes: dict[str, object]) -> Settings:
+        refuse_others(changes, _STAGE_NAMES, "a stage")
+        stage = self.settings.changed(**changes)
+        q = 1.0 if stage.q is None else stage.q
+        return replace(stage, q=q, warmup=stage.warmup if q != 1 or stage.method.learns_q else 0)
+
+    def _validation_mask(self, stage: Settings) -> np.ndarray | None:
+        wanted = stage.validates or bool(stage.val_share)
+        wanted = wanted if stage.keep_best is None else stage.keep_best
+        return self._data.val_mask if wanted and has_validation(self._data) else None
+
+    def _first_state(
+        self, step: Step, stage: Settings, features: int, models: int, validates: bool
+    ) -> State:
+        random, zero = random_stream(stage.seed, Stream.WEIGHTS), np.zeros((), np.int32)
+        drawn = [
+            initial_params(features, self._data.num_classes, stage, random) for _ in range(models)
+        ]
+        params = drawn[0] if models == 1 else jax.tree.map(lambda *w: np.stack(w), *drawn)
+        if stage.method.learns_q and stage.q is not None:
+            params = params._replace(q_raw=raw_q(stage.q))
+        # Adam starts from zeros, and making them here saves compiling a program for each.
+        shapes = step.optimizer_shapes(params)
+        moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        best = Best(params, correct=zero - 1, step=zero) if validates else None
+        return State(params, optimizer=moments, step=zero, best=best)
+
+    def _run(self, steps: int, step: Step, state: State, operands: Operands) -> Params:
+        """Returns the weights to predict from."""
+        log, length = self.log, scan_length(steps, self._data.num_nodes)
+        start = time.perf_counter()
+        scan = step.compiled(length, state, operands)
+        log.compile_seconds += time.perf_counter() - start
+        self._release_memory()
+        if usage := scan.memory_analysis():
+            log.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
+        total = max(self.settings.steps * self.settings.method.stages, log.steps + steps)
+        for _ in range(steps // length):
+            start = time.perf_counter()
+            state, info = scan(state, operands)
+            info = jax.device_get(info)
+            log.step_seconds += time.perf_counter() - start
+            if not (finite := np.isfinite(info.loss)).all():
+                at = log.steps + finite.argmin() + 1
+                raise DivergedError(f"training diverged: the loss is not finite at step {at}")
+            log.history.append(info)
+            log.steps += length
+            if self._progress is not None:
+                self._progress(log.steps, total)
+        log.best_step = None if state.best is None else int(state.best.step)
+        return jax.device_get(state.params if state.best is None else state.best.params)
+
+    @property
+    def _inputs(self) -> Inputs:
+        """A GCN does not ask which nodes it knows."""
+        return Inputs(self.graph, self._data.features, np.empty(0, np.int32))
+
+    def _first_layer_input(self, features: Features, stage: Settings) -> Features:
+        width = stage.hidden if stage.layers > 1 else self._data.num_classes
+        thinned = stage.input_dropout and stage.dropout > 0
+        return first_layer_input(features, width, stage.normalize_features, sparse=thinned)
+
+    def _release_memory(self) -> None:
+        if self._data.adjacency.nnz + self._features.size > _WORTH_RELEASING:
+            memory.release()
+
+    def _require_memory(
+        self, features: Features, targets: int, stage: Settings, models: int = 1
+    ) -> None:
+        indptr, rows = self._data.adjacency.indptr, self.shards.rows
+        val = self._validation_mask(stage)
+        self._release_memory()
+        Workload(
+            stage,
+            nodes=self._data.num_nodes,
+            entries=int(indptr[rows.stop] - indptr[rows.start]) * self.shards.processes,
+            features=features.shape[1],
+            classes=self._data.num_classes,
+            targets=targets,
+            validated=0 if val is None else int(val.sum()),
+            sparse_entries=features.nnz if isinstance(features, sp.csr_array) else None,
+            models=models,
+        ).require(self.shards)
+
+
+def scan_length(steps: int, nodes: int) -> int:
+    """A divisor of the steps, so that one compiled scan serves them all."""
+    longest = min(steps, max(1, int(_NODE_STEPS_A_SCAN / nodes)))
+    return next(length for length in range(longest, 0, -1) if steps % length == 0)
+
+
+def raw_q(q: float) -> np.ndarray:
+    share = q - LOWEST_LEARNED_Q
+    return np.array(math.log(share / (1 - share)), np.float32)
+
+
+def _checked_targets(
+    mask: ArrayLike, labels: ArrayLike, data: Dataset
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernels trust these, and a user's method may have made them."""
+    mask, labels, shape = np.asarray(mask), np.asarray(labels), (data.num_nodes,)
+    if not (
+        mask.shape == labels.shape == shape and mask.dtype == bool and labels.dtype.kind in "iu"
+    ):
+        raise ValueError(f"a stage needs a boolean mask and integer labels, each of shape {shape}")
+    if not mask.any():
+        raise ValueError("a stage's mask holds no node")
+    if (wrong := mask & ((labels < 0) | (labels >= data.num_classes))).any():
+        raise ValueError(
+            f"node {wrong.argmax()} is in a stage's mask, but its label, {labels[wrong][0]}, is no "
+            "class; a method sees only training and validation labels"
+        )
+    return mask, labels

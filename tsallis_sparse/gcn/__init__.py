@@ -1,1 +1,0 @@
-"""The GCN: its plan, its one step, and the trainer that runs it."""

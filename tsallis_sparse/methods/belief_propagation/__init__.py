@@ -1,0 +1,1 @@
+"""Belief propagation on a block model whose parameters are learned from the graph."""

@@ -1,0 +1,1 @@
+"""The ensemble behind `auto`: linear models and a GCN, weighed by held-out labels."""

@@ -1,0 +1,54 @@
+"""The ensemble's predictors: a linear model, a temperature, and a weighted mixture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsallis_sparse.methods.ensemble.calibration import log_of, softmax
+from tsallis_sparse.saved.predictors import Inputs, Predictor, Sizes, check_all, expect, saved_as
+
+
+@saved_as("softmax")
+@dataclass(frozen=True)
+class Softmax:
+    """Of a linear function of the leading features."""
+
+    weights: np.ndarray
+    intercept: np.ndarray
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        return softmax(inputs.features[:, : len(self.weights)] @ self.weights + self.intercept)
+
+    def check(self, sizes: Sizes) -> None:
+        expect(self.weights, min(len(self.weights), sizes.features), sizes.classes)
+        expect(self.intercept, sizes.classes)
+
+
+@saved_as("sharpened")
+@dataclass(frozen=True)
+class Sharpened:
+    power: float
+    inner: Predictor
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        return softmax(self.power * log_of(self.inner.probabilities(inputs)))
+
+    def check(self, sizes: Sizes) -> None:
+        expect(np.array(self.power), above=0)
+        self.inner.check(sizes)
+
+
+@saved_as("mixture")
+@dataclass(frozen=True)
+class Mixture:
+    weights: tuple[float, ...]
+    members: tuple[Predictor, ...]
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        shares = (weight / sum(self.weights) for weight in self.weights)
+        parts = zip(shares, self.members, strict=True)
+        return np.asarray(sum(share * member.probabilities(inputs) for share, member in parts))
+
+    def check(self, sizes: Sizes) -> None:
+        expect(np.array(self.weights), len(self.members), above=0)
+        check_all(self.members, sizes)

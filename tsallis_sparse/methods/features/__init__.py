@@ -1,0 +1,1 @@
+"""Low-rank features, propagated over the graph, for `auto`, `denoised`, `belief` and the audit."""

@@ -1,0 +1,1 @@
+"""The trained model: its predictors, its checks of a new graph, and its file."""

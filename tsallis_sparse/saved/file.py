@@ -1,0 +1,96 @@
+"""`model.npz`: a format number, a tree of dataclasses as JSON, and the arrays that it refers to."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from tsallis_sparse._util import memory
+from tsallis_sparse._util.files import replacing
+from tsallis_sparse.methods import METHODS, find_method
+from tsallis_sparse.saved.predictors import SAVED
+
+FORMAT = 2  # Format 1 has no reading and no fingerprint.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RecursionError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
+
+
+class Checked(Protocol):
+    def _check(self) -> None:
+        """Raises ValueError unless its parts fit together."""
+
+
+Root = TypeVar("Root", bound=Checked)
+
+
+def write_tree(path: Path, root: Any) -> None:
+    tags = {kind: tag for tag, kind in SAVED.items()}
+    arrays: dict[str, Any] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
+            return {"texts": list(map(str, value.tolist()))}
+        if isinstance(value, np.ndarray):
+            arrays[name := f"array{len(arrays)}"] = value
+            return {"array": name}
+        if isinstance(value, tuple):
+            return list(map(encode, value))
+        if type(value) in tags:
+            parts = {f.name.lstrip("_"): encode(getattr(value, f.name)) for f in fields(value)}
+            return {"kind": tags[type(value)], "fields": parts}
+        return value.item() if isinstance(value, np.generic) else value
+
+    tree = np.frombuffer(json.dumps(encode(root)).encode(), np.uint8)
+    with replacing(path) as unfinished, unfinished.open("wb") as file:
+        np.savez(file, format=FORMAT, tree=tree, **arrays)
+
+
+def read_tree(path: Path, kind: type[Root]) -> Root:
+    for name in METHODS:  # A method's file declares its predictors.
+        find_method(name)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            memory.require(str(path), sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            version = int(arrays["format"])
+            root = _decode(json.loads(arrays["tree"].tobytes()), arrays) if version <= FORMAT else 0
+        if isinstance(root, kind):
+            root._check()
+    except memory.TooLargeError:
+        raise
+    except _DAMAGE as error:
+        raise ValueError(f"{path} is not a saved model, or it is damaged ({error})") from error
+    if version > FORMAT:
+        raise ValueError(
+            f"{path} has format {version}, and this version reads up to {FORMAT}; "
+            "upgrade tsallis-sparse"
+        )
+    if not isinstance(root, kind):
+        raise ValueError(f"{path} is not a saved model")
+    return root
+
+
+def _decode(value: Any, arrays: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_decode(part, arrays) for part in value)
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return arrays[value["array"]]
+    if "texts" in value:
+        return np.array(value["texts"], object)
+    kind = SAVED[value["kind"]]
+    names = {f.name.lstrip("_"): f.name for f in fields(kind)}
+    return kind(**{names[name]: _decode(part, arrays) for name, part in value["fields"].items()})

@@ -1,0 +1,205 @@
+"""A trained model that outlives its process."""
+
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from tsallis_sparse._util.messages import DivergedError, note, some, warn
+from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.load import load_unlabelled
+from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.data.readers.choices import Choices, Trained
+from tsallis_sparse.data.reading import Encoding, Place, Reading
+from tsallis_sparse.saved.file import read_tree, write_tree
+from tsallis_sparse.saved.fingerprint import Fingerprint
+from tsallis_sparse.saved.predictors import SAVED, Inputs, Predictor, Sizes, reads_ids, saved_as
+
+SAVED.update({"reading": Reading, "encoding": Encoding, "place": Place})
+
+
+@saved_as("model")
+@dataclass(frozen=True, eq=False)
+class Model:
+    """From `fit(...).model` or `load_model`. Its columns of probabilities are `class_names`."""
+
+    method: str
+    class_names: tuple[str, ...] = field(repr=False)
+    feature_names: tuple[str, ...] | None = field(repr=False)
+    num_features: int | None  # None for a graph without features.
+    num_nodes: int
+    _node_ids: np.ndarray | None = field(repr=False)  # None for the numbers from 0.
+    _predictor: Predictor = field(repr=False)
+    _reading: Reading = field(default=Reading(), repr=False)
+    _fingerprint: Fingerprint | None = field(default=None, repr=False)  # None in format 1.
+
+    def read(
+        self, graph: Any, node_table: str | PathLike[str] | None = None, **columns: Any
+    ) -> Dataset:
+        """Read a graph for `predict`, as the training graph was read. It needs no labels.
+
+        The arguments are those of `load`. Options are needed only where the files are laid out
+        otherwise than in training. The Dataset's `labels` mean nothing.
+        """
+        reading = self._reading
+        if self.feature_names and not reading.encodings:
+            by_name = (Encoding(Place(name)) for name in self.feature_names)
+            reading = replace(reading, encodings=tuple(by_name))
+        weighted = None if self._fingerprint is None else self._fingerprint.weights is not None
+        trained = Trained(reading, self.num_features or 0, self._ids, weighted)
+        return load_unlabelled(graph, node_table, Choices.of(columns, trained))
+
+    def predict(self, data: Dataset, *, new_nodes: bool = False) -> np.ndarray:
+        """[nodes, K] probabilities, on the training graph, a grown one, or another of its kind.
+
+        It reads no label. Nodes are matched by `node_ids`, and features by their names if both
+        sides have names. It warns where the graph is not what the model was trained for.
+
+        Args:
+            new_nodes: Treat all nodes as new, whatever their ids.
+        """
+        known = np.full(data.num_nodes, -1) if new_nodes else self._rows_of(data)
+        features = self._features_of(data) if self.num_features else self._one_hots(data, known)
+        self._warn_of_changes(data, features, known)
+        try:
+            return self._predictor.probabilities(
+                Inputs(Normalized(data.adjacency), features, known)
+            )
+        except DivergedError as error:
+            raise ValueError(
+                "the model's scores overflow: these features are far too large for it, "
+                "or its file is damaged"
+            ) from error
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As an `.npz` archive without pickles. An earlier file stays until this one is whole."""
+        write_tree(Path(path), self)
+
+    @property
+    def _ids(self) -> np.ndarray:
+        return np.arange(self.num_nodes) if self._node_ids is None else self._node_ids
+
+    def _check(self) -> None:
+        sizes = Sizes(self.num_nodes, self.num_features or self.num_nodes, len(self.class_names))
+        if not all(isinstance(size, int) and size > 0 for size in sizes):
+            raise ValueError(f"its sizes are {sizes}")
+        if self._node_ids is not None and self._node_ids.shape != (sizes.nodes,):
+            raise ValueError(f"it has {self._node_ids.size:,} ids for {sizes.nodes:,} nodes")
+        encoded = [name for each in self._reading.encodings for name in each.feature_names]
+        if any(
+            len(names) not in (0, sizes.features) for names in (self.feature_names or (), encoded)
+        ):
+            raise ValueError(f"its columns do not make {sizes.features:,} features")
+        self._predictor.check(sizes)
+        if self._fingerprint is not None:
+            self._fingerprint.check(sizes)
+
+    def _rows_of(self, data: Dataset) -> np.ndarray:
+        """Each node's row in the training graph, or -1."""
+        if self._node_ids is None and data.own_ids is None:
+            rows = np.arange(data.num_nodes)
+            return np.where(rows < self.num_nodes, rows, -1)
+        from tsallis_sparse.data.readers.grid import as_texts, positions  # Slow to import.
+
+        return positions(as_texts(self._ids), as_texts(data.node_ids))
+
+    def _features_of(self, data: Dataset) -> Features:
+        width = data.features.shape[1] if data.has_features else None
+        ours, theirs = self.feature_names, data.feature_names
+        if ours and theirs and ours != theirs:
+            return data.features @ self._matching(ours, theirs, data.reading)
+        if width != self.num_features:
+            is_edge_list = data.reading.endpoints and data.reading.ids is None
+            way_out = "name them with --feature-columns" if data.reading.ids else "add them"
+            raise ValueError(
+                f"the model reads {self.num_features} feature columns, and this graph has "
+                f"{width or 'none'}; {'pass --node-table' if is_edge_list else way_out}"
+            )
+        if ours and not theirs:
+            warn(f"this graph's features have no names, and are taken to be {some(ours)}")
+        return data.features
+
+    def _matching(self, ours: tuple[str, ...], theirs: tuple[str, ...], read: Reading) -> Features:
+        """[theirs, ours], with a 1 where the names agree. Other columns of theirs go unused."""
+        position = {name: i for i, name in enumerate(theirs)}
+        # A table that `load` read has one-hot features only for the values that occur in it.
+        texts = {each.place.name: each for each in read.encodings if each.categories}
+        optional: set[str] = set()
+        for each in self._reading.encodings:
+            if each.categories and each.place.name in texts:
+                optional |= {*each.feature_names}
+                if unseen := sorted({*texts[each.place.name].feature_names} - optional):
+                    warn(f"training never saw {some(unseen)}, which count as empty cells")
+        if lacked := [name for name in ours if name not in position and name not in optional]:
+            raise ValueError(
+                f"the model was trained on other feature columns: this graph lacks {some(lacked)}"
+            )
+        wanted = set(ours)
+        used = [name for name in theirs if name in wanted]
+        if len(wanted) < len(ours) or len({*used}) < len(used):
+            raise ValueError("feature columns share a name, so they must be in the model's order")
+        pairs = np.array([(position[n], i) for i, n in enumerate(ours) if n in position], int)
+        ones = np.ones(len(pairs), np.float32)
+        return sp.csr_array((ones, pairs.reshape(-1, 2).T), (len(theirs), len(ours)))
+
+    def _one_hots(self, data: Dataset, known: np.ndarray) -> sp.csr_array:
+        if data.has_features and data.feature_names is None:
+            raise ValueError(
+                f"the model reads no feature columns, and this graph has {data.features.shape[1]}"
+            )
+        nodes = np.flatnonzero(known >= 0)
+        problem = "the model was trained without features, so it knows nodes only by their ids"
+        way_out = (
+            f"keep the ids of training, such as {some(self._ids[:3].tolist())}, or train again"
+        )
+        if not len(nodes):
+            raise ValueError(f"{problem}, and all of these nodes are new to it; {way_out}")
+        if len(nodes) < len(known) / 2:
+            warn(f"{problem}, and {1 - len(nodes) / len(known):.0%} of these are new; {way_out}")
+        ones = np.ones(len(nodes), np.float32)
+        return sp.csr_array((ones, (nodes, known[nodes])), (len(known), self.num_nodes))
+
+    def _warn_of_changes(self, data: Dataset, features: Features, known: np.ndarray) -> None:
+        if (fingerprint := self._fingerprint) is None:
+            note(
+                "this model, of format 1, cannot check the graph against the one it was trained on"
+            )
+            return
+        names, weight = self.feature_names or range(features.shape[1]), self._reading.weight
+        for doubt in (
+            *fingerprint.of_features(features, names, self.num_nodes),
+            *fingerprint.of_edges(data.adjacency, weight.name if weight else None, self.num_nodes),
+        ):
+            warn(doubt)
+        if self.num_features and not reads_ids(self._predictor):
+            return
+        rows = np.full(self.num_nodes, -1)
+        rows[known[known >= 0]] = np.flatnonzero(known >= 0)
+        if changed := fingerprint.what_changed(data.adjacency, features, rows):
+            way_out = "pass --new-nodes (new_nodes=True)" if self.num_features else "train again"
+            warn(
+                f"the model knows nodes by their ids, and these ids have {changed} than in "
+                f"training; if they are other nodes, its answers are wrong: {way_out}"
+            )
+
+
+def model_of(predictor: Predictor, method: str, data: Dataset) -> Model:
+    return Model(
+        method=method,
+        class_names=tuple(data.class_names),
+        feature_names=data.feature_names,
+        num_features=data.features.shape[1] if data.has_features else None,
+        num_nodes=data.num_nodes,
+        _node_ids=data.own_ids,
+        _predictor=predictor,
+        _reading=data.reading,
+        _fingerprint=Fingerprint.of(data),
+    )
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """Open what `Model.save` or `train --out` wrote. Nothing in the file is run."""
+    return read_tree(Path(path), Model)

@@ -1,1 +1,0 @@
-"""Low-rank views of a graph's nodes, and the linear models that read them."""
