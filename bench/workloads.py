@@ -21,7 +21,7 @@ from bench.axes import COMPARED, ETAS, LABELS, SEEDS_BY_SIZE, TIMED_ETA
 from bench.worker import ROOT
 
 # The scan that `fit` uses, from the working tree: the commit under test may not have the file.
-_scanned = runpy.run_path(str(ROOT / "tsallis_sparse/engine/scan.py"))["scanned"]
+_scanned = runpy.run_path(str(ROOT / "tsallis_sparse/engine/timing.py"))["scanned"]
 
 
 def device() -> str:

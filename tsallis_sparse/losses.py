@@ -15,6 +15,7 @@ from tsallis_sparse._util.arrays import Array, Float, Int
 MAX_EXPONENT = 30.0
 # The derivative of (e^u - 1) / u cancels near 0. Within this radius its series is used.
 SERIES_RADIUS = 0.5
+_LARGEST = float(np.finfo(np.float32).max)
 _UNDERFLOW_EXPONENT = 1000.0  # e^-1000 is 0 in every float.
 
 
@@ -160,7 +161,7 @@ def _check(logits: jax.Array, labels: Array, mask: Array, q: Array) -> jax.Array
     classes, is_valid = logits.shape[-1], jnp.asarray(True)
     ignored, in_range = mask == 0, (labels >= -1) & (labels < classes)
     for values, right, message in (
-        (q, abs(q) <= np.finfo(np.float32).max, "q must be finite, not {:g}"),
+        (q, (q >= -_LARGEST) & (q <= _LARGEST), "q must be finite, not {:g}"),
         (mask, ignored | (mask == 1), "the mask must hold 0 and 1, not {:g}; it takes no weights"),
         (
             labels,
