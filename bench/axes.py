@@ -1,4 +1,9 @@
-"""The grids that the suites cover. asv starts a process for each point, so this imports nothing."""
+"""The grids that the suites cover. asv starts a process for each point, so this stays light."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+_Method = TypeVar("_Method")
 
 # Raise this when a workload changes, so that asv starts a new history.
 VERSION = "1"
@@ -13,3 +18,13 @@ LABELS = {"25%": None, "150": 150}
 ETAS = [0.0, 0.2, 0.4]
 COMPARED = ["shannon", "learned-q"]
 BELIEF_SEEDS_BY_SIZE = {600: 8, 6_000: 2, 60_000: 1, 300_000: 1}  # Its error varies far less.
+
+
+def unit(name: str) -> Callable[[_Method], _Method]:
+    """Tells asv what a `track_` method counts."""
+
+    def mark(method: _Method) -> _Method:
+        vars(method)["unit"] = name
+        return method
+
+    return mark

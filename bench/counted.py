@@ -3,19 +3,15 @@
 import gc
 import os
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from bench import axes, instructions
-from bench.worker import ROOT
+from bench.worker import compile_cache
 
-_ENVIRONMENT = {
-    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
-    "JAX_COMPILATION_CACHE_DIR": str(ROOT / ".asv/compiled"),
-    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-}
+_ENVIRONMENT = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0", **compile_cache()}
 
 
-def work(name: str) -> Callable[[], Any]:
+def work(name: str) -> Callable[[], object]:
     """Small graphs, because Valgrind takes a thousand times as long over a fused multiply-add."""
     import tsallis_sparse as ts
     from bench import workloads
@@ -46,10 +42,9 @@ class _Counted:
         if work not in counts:
             raise NotImplementedError("it needs a CPU, and valgrind")
 
+    @axes.unit("instructions")
     def track_instructions(self, counts: dict[str, int], work: str) -> int:
         return counts[work]
-
-    track_instructions.unit = "instructions"  # type: ignore[attr-defined]
 
 
 class Defaults(_Counted):

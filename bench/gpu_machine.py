@@ -2,13 +2,14 @@
 
 import sys
 
-from tsallis_sparse.engine.cards import find_card
-
 from .machine import slug
 
 
 def setup() -> None:
     from asv.machine import Machine
+
+    # Only here, because asv also imports this file beside commits that lack it.
+    from tsallis_sparse.engine.cards import find_card
 
     try:
         card = find_card()

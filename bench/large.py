@@ -1,10 +1,10 @@
 """asv: large graphs, under names of their own. They run only where TSALLIS_BENCH_LARGE is set."""
 
 import os
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import tsallis_sparse as ts
-from bench import speed, workloads
+from bench import axes, speed, workloads
 
 
 class _Large(speed._Suite):
@@ -16,16 +16,15 @@ class _Large(speed._Suite):
             raise NotImplementedError("set TSALLIS_BENCH_LARGE=1 to run it")
         workloads.skip_unless_available("native")
 
+    @axes.unit("seconds")
     def track_step(self, nodes: int) -> float:
         return self._fit(nodes).step_seconds
 
     def peakmem_fit(self, nodes: int) -> None:
         self._fit(nodes)
 
-    def _fit(self, nodes: int) -> Any:
+    def _fit(self, nodes: int) -> ts.Result:
         return ts.fit(workloads.noisy_graph(nodes), steps=20, device=workloads.device())
-
-    track_step.unit = "seconds"  # type: ignore[attr-defined]
 
 
 class TenMillion(_Large):

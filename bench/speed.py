@@ -1,31 +1,31 @@
 """asv: the step's time and memory, and the costs around it."""
 
-import time
+from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import tsallis_sparse as ts
 from bench import axes, workloads
 
 
 @cache  # asv calls setup() before every timed call.
-def _step(nodes: int, backend: str, method: str) -> Any:
+def _step(nodes: int, backend: str, method: str) -> Callable[[], object]:
     workloads.skip_unless_available(backend)
     return workloads.bare_step(workloads.prepare(workloads.noisy_graph(nodes), backend, method))
 
 
 @cache
-def _wide_step(nodes: int) -> Any:
+def _wide_step(nodes: int) -> Callable[[], object]:
     return workloads.bare_step(workloads.wide(nodes))
 
 
 @cache
-def _jraph_step(nodes: int) -> Any:
+def _jraph_step(nodes: int) -> Callable[[], object]:
     try:
         from bench.contenders.in_jax import graph_convolution
         from bench.contenders.problem import Problem
     except ImportError as error:
-        raise NotImplementedError(f"this commit lacks what the rival needs: {error}") from error
+        raise NotImplementedError(f"this commit lacks what the peer needs: {error}") from error
     return workloads.bare_step(graph_convolution(Problem(workloads.noisy_graph(nodes))).training)
 
 
@@ -46,7 +46,7 @@ class Step(_Suite):
     def setup(self, nodes: int, backend: str, method: str) -> None:
         self.step = _step(nodes, backend, method)
 
-    def time_step(self, *_: Any) -> None:
+    def time_step(self, *_: object) -> None:
         self.step()
 
 
@@ -95,12 +95,12 @@ class Run(_Suite):
     def time_prepare(self, nodes: int, backend: str) -> None:
         workloads.prepare(self.data, backend)
 
+    @axes.unit("seconds")
     def track_compile(self, nodes: int, backend: str) -> float:
-        training = workloads.prepare(self.data, backend)
-        start = time.perf_counter()
-        workloads.Steps(training, workloads.steps_a_scan(nodes))
-        return time.perf_counter() - start
+        training, count = workloads.prepare(self.data, backend), workloads.steps_a_scan(nodes)
+        return workloads.seconds_a_call(lambda: workloads.Steps(training, count))
 
+    @axes.unit("bytes")
     def track_temporary_memory(self, nodes: int, backend: str) -> int:
         training = workloads.prepare(self.data, backend)
         return workloads.Steps(training, workloads.steps_a_scan(nodes)).temporary_bytes
@@ -108,6 +108,3 @@ class Run(_Suite):
     def peakmem_fit(self, nodes: int, backend: str) -> None:
         """The whole process: imports, the graph, preparing, training and predicting."""
         ts.fit(self.data, backend=backend, steps=4, device=workloads.device())
-
-    track_compile.unit = "seconds"  # type: ignore[attr-defined]
-    track_temporary_memory.unit = "bytes"  # type: ignore[attr-defined]

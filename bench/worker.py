@@ -16,6 +16,15 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 _RESUME = "resume the generator"
+Record = dict[str, Any]  # A JSON object. The package's own cannot be imported from an older commit.
+
+
+def compile_cache(folder: Path = ROOT / ".asv/compiled") -> dict[str, str]:
+    """The environment in which JAX keeps every program that it compiles."""
+    return {
+        "JAX_COMPILATION_CACHE_DIR": str(folder),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
 
 
 class WorkerError(RuntimeError):
@@ -48,7 +57,7 @@ class Worker:
             env={**os.environ, **environment},
         )
 
-    def send(self, method: str, *arguments: Any) -> None:
+    def send(self, method: str, *arguments: object) -> None:
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):  # `receive` says why it ended.
             os.write(self._process.stdin.fileno(), pickle.dumps((method, arguments)))
@@ -66,11 +75,11 @@ class Worker:
             raise answer
         return answer
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def call(self, method: str, *arguments: object) -> Any:
         self.send(method, *arguments)
         return self.receive()
 
-    def stream(self, method: str, *arguments: Any) -> Iterator[Any]:
+    def stream(self, method: str, *arguments: object) -> Iterator[Record]:
         """What a generator yields, as it comes, so that a crash loses none of it."""
         self.call(method, *arguments)
         return iter(lambda: self.call(_RESUME), None)
@@ -101,7 +110,7 @@ def _serve(name: str) -> None:
     os.dup2(2, 1)  # Whatever a library prints must not end up among the answers.
     calls, target = os.fdopen(os.dup(0), "rb"), pkgutil.resolve_name(name)
     target = target() if inspect.isclass(target) else target
-    generator: Iterator[Any] = iter(())
+    generator: Iterator[object] = iter(())
     while calls.peek(1):
         method, given = pickle.load(calls)
         try:

@@ -6,22 +6,21 @@ They use the public interface alone, because they run against older commits too.
 import itertools
 import os
 import runpy
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import jax
 import numpy as np
 import scipy.sparse as sp
 
 import tsallis_sparse as ts
-from bench.axes import COMPARED, ETAS, LABELS, SEEDS_BY_SIZE, TIMED_ETA
+from bench.axes import COMPARED, ETAS, LABELS, TIMED_ETA
 from bench.worker import ROOT
 
-# The scan that `fit` uses, from the working tree: the commit under test may not have the file.
-_scanned = runpy.run_path(str(ROOT / "tsallis_sparse/engine/timing.py"))["scanned"]
+# By path, from the working tree: the commit under test may not have the file.
+_timing = runpy.run_path(str(ROOT / "tsallis_sparse/engine/timing.py"))
+seconds_a_call: Callable[..., float] = _timing["seconds_a_call"]
+_last_sbm = lru_cache(maxsize=1)(ts.sbm)
 
 
 def device() -> str:
@@ -39,15 +38,11 @@ def skip_unless_available(backend: str) -> None:
         raise NotImplementedError(str(error)) from error
 
 
-@lru_cache(maxsize=1)
-def _clean_graph(nodes: int, labels: str, seed: int, model: tuple[tuple[str, Any], ...]) -> Any:
-    return ts.sbm(nodes, seed=seed, train_count=LABELS[labels], **dict(model))
-
-
 def noisy_graph(
-    nodes: int, eta: float = TIMED_ETA, labels: str = "25%", seed: int = 0, **model: Any
+    nodes: int, eta: float = TIMED_ETA, labels: str = "25%", seed: int = 0, **model: float
 ) -> ts.Dataset:
-    return ts.corrupt(_clean_graph(nodes, labels, seed, tuple(model.items())), eta, seed=seed)
+    clean = _last_sbm(nodes, seed=seed, train_count=LABELS[labels], **model)
+    return ts.corrupt(clean, eta, seed=seed)
 
 
 @lru_cache(maxsize=1)
@@ -70,26 +65,13 @@ def steps_a_scan(nodes: int) -> int:
     return int(np.clip(4 * work // nodes, 2, 100))
 
 
-def seconds_a_step(steps: Any, at_least: float) -> float:
-    """Calls `steps`, which takes `steps.count` of them, for `at_least` seconds."""
-    start, taken = time.perf_counter(), 0
-    while (seconds := time.perf_counter() - start) < at_least or not taken:
-        steps()
-        taken += steps.count
-    return seconds / taken
-
-
-@dataclass
 class Steps:
     """A compiled scan of a step, which is how `fit` runs it. Calling it waits for the result."""
 
-    training: Any  # Has the state, operands and step of a `ts.Training`.
-    count: int
-    compiled: Any = field(init=False)
-
-    def __post_init__(self) -> None:
-        scan = _scanned(self.training.step, self.count)
-        self.compiled = scan.lower(self.training.state, self.training.operands).compile()
+    def __init__(self, training: ts.Training, count: int) -> None:
+        self.training, self.count = training, count
+        scan = _timing["scanned"](training.step, count)
+        self.compiled = scan.lower(training.state, training.operands).compile()
 
     def __call__(self) -> None:
         jax.block_until_ready(self.compiled(self.training.state, self.training.operands))
@@ -99,33 +81,43 @@ class Steps:
         return self.compiled.memory_analysis().temp_size_in_bytes
 
 
-def prepare(data: ts.Dataset, backend: str = "auto", method: str = "learned-q", **more: Any) -> Any:
+def prepare(
+    data: ts.Dataset, backend: str = "auto", method: str = "learned-q", **more: object
+) -> ts.Training:
     return ts.prepare(data, method=method, backend=backend, device=device(), **more)
 
 
-def wide(nodes: int) -> Any:
+def wide(nodes: int) -> ts.Training:
     return prepare(noisy_graph(nodes, features=64, classes=16), hidden=128)
 
 
-def bare_step(training: Any) -> Callable[[], Any]:
+def bare_step(training: ts.Training) -> Callable[[], object]:
     """One compiled and warmed-up step a call, which waits for the result."""
 
-    def step() -> Any:
+    def step() -> object:
         return jax.block_until_ready(training.step(training.state, training.operands))
 
     step()
     return step
 
 
-def fit_once(nodes: int, labels: str, eta: float, method: str, seed: int) -> tuple[float, float]:
-    """The test error and the final q."""
-    result = ts.fit(noisy_graph(nodes, eta, labels, seed), method, seed=seed, device=device())
+def fit_once(data: ts.Dataset, method: str, seed: int) -> tuple[float, float]:
+    """The test error and the final q, or NotImplementedError on a commit from before the method."""
+    try:
+        result = ts.fit(data, method, seed=seed, device=device())
+    except ValueError as refusal:
+        if "unknown method" in str(refusal) and method not in COMPARED:
+            raise NotImplementedError(str(refusal)) from refusal
+        raise
     return 1 - result.test_accuracy, float(result.q_history[-1])
 
 
-def fit_grid(nodes: int, labels: str) -> dict[tuple[float, str], list[tuple[float, float]]]:
-    """`fit_once` for each η and method, over the size's seeds, building each graph once."""
+def fit_grid(
+    nodes: int, labels: str, methods: list[str], seeds: int
+) -> dict[tuple[float, str], list[tuple[float, float]]]:
+    """`fit_once` for each η and method, over the seeds, building each graph once."""
     outcomes: dict[tuple[float, str], list[tuple[float, float]]] = {}
-    for seed, eta, method in itertools.product(range(SEEDS_BY_SIZE[nodes]), ETAS, COMPARED):
-        outcomes.setdefault((eta, method), []).append(fit_once(nodes, labels, eta, method, seed))
+    for seed, eta, method in itertools.product(range(seeds), ETAS, methods):
+        data = noisy_graph(nodes, eta, labels, seed)
+        outcomes.setdefault((eta, method), []).append(fit_once(data, method, seed))
     return outcomes

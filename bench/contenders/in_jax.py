@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,39 +14,57 @@ from jax.experimental import sparse as jsparse
 
 import tsallis_sparse as ts
 from bench import workloads
-from bench.contenders.problem import Problem, dropout_bits, named_weights
+from bench.contenders.problem import FirstStep, Problem, dropout_bits, named_weights
 from bench.contenders.slices import Layer, sliced
+from bench.worker import Record
 
-# (weights, operands, linear) -> the logits of the operands' targets, where
-# linear(number, hidden, nodes) is the relu, the dropout and the weights of that layer.
-Forward = Callable[[Any, Any, Callable[[int, jax.Array, Any], jax.Array]], jax.Array]
+Operands = TypeVar("Operands")
+Matrix = TypeVar("Matrix")
+Weights = dict[str, jax.Array]
+Update = Callable[[jax.Array], jax.Array]
+# (number, hidden, nodes) -> hidden after the relu, the dropout and the weights of that layer.
+Linear = Callable[..., jax.Array]
+Splits = list[tuple[Operands, np.ndarray]]  # With labels: for training, then for any validation.
 MAX_DENSE_NODES = 30_000
 dot = partial(jnp.dot, precision="float32")  # A GPU's default is TF32.
 
 
+class _State(NamedTuple):
+    weights: Weights
+    optimizer: optax.OptState
+    step: jax.Array
+    best: tuple[jax.Array, Weights] | None  # The most validation labels right, and by what.
+
+
 class Scanned(workloads.Steps):
-    def first_step(self) -> dict[str, Any]:
-        state, info = self.training.step(self.training.state, self.training.operands)
-        moments = optax.tree_utils.tree_get(state[1], "mu")
+    def first_step(self) -> FirstStep:
+        state, (loss, *_) = self.training.step(self.training.state, self.training.operands)
+        moments = optax.tree_utils.tree_get(state.optimizer, "mu")
         moments = moments if isinstance(moments, dict) else named_weights(moments)
-        return {"loss": float(info[0])} | {k: 10 * np.asarray(v) for k, v in moments.items()}
+        return {"loss": float(loss), **{k: 10 * np.asarray(v) for k, v in moments.items()}}
 
 
 def ours(backend: str, problem: Problem) -> Scanned:
-    """Without the warm-up, which the rivals lack."""
-    settings: dict[str, Any] = problem.settings | {"preset": problem.preset, "warmup": 0}
+    """Without the warm-up, which the peers lack."""
+    settings: Record = problem.settings | {"preset": problem.preset, "warmup": 0}
     return Scanned(workloads.prepare(problem.data, backend, **settings), problem.count)
 
 
-def _rival(problem: Problem, forward: Forward, views: list[tuple[Any, Any]]) -> Scanned:
-    """`views` has the operands and the labels for training, and for validation if there is any."""
+def _peer(
+    problem: Problem,
+    forward: Callable[[Weights, Operands, Linear], jax.Array],
+    splits: Splits[Operands],
+) -> Scanned:
+    """`forward` gives the logits of the operands' targets."""
     preset, weights, key = problem.recipe, problem.weights(), problem.dropout_key
     optimizer = optax.adam(preset.learning_rate)
     if preset.weight_decay:
         decayed = {name: name != "q_raw" for name in weights}
         optimizer = optax.chain(optax.add_decayed_weights(preset.weight_decay, decayed), optimizer)
 
-    def linear(weights: Any, step: Any, number: int, hidden: jax.Array, nodes: Any) -> jax.Array:
+    def linear(
+        weights: Weights, step: jax.Array | None, number: int, hidden: jax.Array, nodes: jax.Array
+    ) -> jax.Array:
         w = weights[f"w{number}"]
         if step is None or not preset.dropout:
             return dot(jax.nn.relu(hidden), w)
@@ -54,41 +72,48 @@ def _rival(problem: Problem, forward: Forward, views: list[tuple[Any, Any]]) -> 
 
         return dot(activate(hidden, dropout_bits(key, step, number - 2, nodes, len(w))), 2 * w)
 
-    def loss(weights: Any, view: Any, number: jax.Array) -> jax.Array:
-        logits = forward(weights, view[0], partial(linear, weights, number))
-        log_p = jnp.sum(
-            jax.nn.log_softmax(logits) * jax.nn.one_hot(view[1], logits.shape[1]), axis=1
-        )
+    def loss(
+        weights: Weights, operands: Operands, labels: np.ndarray, step: jax.Array
+    ) -> jax.Array:
+        logits = forward(weights, operands, partial(linear, weights, step))
+        is_label = jax.nn.one_hot(labels, logits.shape[1])
+        log_p = jnp.sum(jax.nn.log_softmax(logits) * is_label, axis=1)
         exponent = 0.7 - jax.nn.sigmoid(weights["q_raw"])
         return -jnp.expm1(exponent * log_p).mean() / exponent
 
-    def step(state: Any, views: Any) -> Any:
-        weights, moments, number, best = state
-        value, gradients = jax.value_and_grad(loss)(weights, views[0], number)
-        updates, moments = optimizer.update(gradients, moments, weights)
-        weights = optax.apply_updates(weights, updates)
-        for operands, labels in views[1:]:
+    def step(state: _State, splits: Splits[Operands]) -> tuple[_State, tuple[jax.Array]]:
+        value, gradients = jax.value_and_grad(loss)(state.weights, *splits[0], state.step)
+        updates, moments = optimizer.update(gradients, state.optimizer, state.weights)
+        weights, best = optax.apply_updates(state.weights, updates), state.best
+        if best is not None:
+            (operands, labels), (most_correct, _) = splits[1], best
             logits = forward(weights, operands, partial(linear, weights, None))
             correct = jnp.sum(logits.argmax(axis=1) == labels)
-            best = jax.tree.map(partial(jnp.where, correct > best[0]), (correct, weights), best)
-        return (weights, moments, number + 1, best), (value,)
+            best = jax.tree.map(
+                partial(jnp.where, correct > most_correct), (correct, weights), best
+            )
+        return _State(weights, moments, state.step + 1, best), (value,)
 
-    best = (np.int32(-1), weights) if views[1:] else None
-    state = weights, optimizer.init(weights), np.int32(0), best
-    placed = jax.device_put((state, views), jax.devices(workloads.device())[0])
-    return Scanned(ts.Training(placed[0], placed[1], jax.jit(step), "rival"), problem.count)
+    best = (np.int32(-1), weights) if len(splits) > 1 else None
+    start = _State._make([weights, optimizer.init(weights), np.int32(0), best])
+    state, operands = jax.device_put((start, splits), jax.devices(workloads.device())[0])
+    return Scanned(ts.Training(state, operands, jax.jit(step), "peer"), problem.count)
 
 
-def _bias(x: jax.Array, weights: Any, number: int, scale: Any = None) -> jax.Array:
+def _bias(
+    x: jax.Array, weights: Weights, number: int, scale: np.ndarray | None = None
+) -> jax.Array:
     if (bias := weights.get(f"b{number}")) is None:
         return x
     return x + (bias if scale is None else scale * bias)
 
 
-def _whole_graph(problem: Problem, graph: Any, layer: Callable[..., jax.Array]) -> Scanned:
+def _whole_graph(problem: Problem, graph: object, layer: Callable[..., jax.Array]) -> Scanned:
     """`layer(graph, x, update)` is Â update(x)."""
 
-    def forward(weights: Any, operands: Any, linear: Any) -> jax.Array:
+    def forward(
+        weights: Weights, operands: tuple[object, jax.Array, np.ndarray], linear: Linear
+    ) -> jax.Array:
         graph, x, targets = operands
         x = _bias(layer(graph, x, partial(dot, b=weights["w1"])), weights, 1)
         for number in range(2, len(problem.widths) + 1):
@@ -96,16 +121,16 @@ def _whole_graph(problem: Problem, graph: Any, layer: Callable[..., jax.Array]) 
             x = _bias(layer(graph, x, update), weights, number)
         return x[targets]
 
-    shared = jax.device_put((graph, problem.dense_features), jax.devices(workloads.device())[0])
-    views = [((*shared, np.flatnonzero(m)), problem.data.labels[m]) for m in problem.masks]
-    return _rival(problem, forward, views)
+    graph, x = jax.device_put((graph, problem.dense_features), jax.devices(workloads.device())[0])
+    splits = [((graph, x, np.flatnonzero(m)), problem.data.labels[m]) for m in problem.masks]
+    return _peer(problem, forward, splits)
 
 
 def dense(problem: Problem) -> Scanned:
     if problem.data.num_nodes > MAX_DENSE_NODES:
         raise NotImplementedError("a dense adjacency does not fit")
 
-    def layer(a_hat: jax.Array, x: jax.Array, update: Any) -> jax.Array:
+    def layer(a_hat: jax.Array, x: jax.Array, update: Update) -> jax.Array:
         # Only the first update is linear, and only a first layer can widen.
         widens = x.shape[1] < problem.widths[0]
         return update(dot(a_hat, x)) if widens else dot(a_hat, update(x))
@@ -114,7 +139,7 @@ def dense(problem: Problem) -> Scanned:
 
 
 def graph_convolution(problem: Problem) -> Scanned:
-    def layer(graph: jraph.GraphsTuple, x: jax.Array, update: Any) -> jax.Array:
+    def layer(graph: jraph.GraphsTuple, x: jax.Array, update: Update) -> jax.Array:
         return jraph.GraphConvolution(update)(graph._replace(nodes=x)).nodes
 
     edges = problem.looped.tocoo()  # The self loops are added once, here.
@@ -124,16 +149,20 @@ def graph_convolution(problem: Problem) -> Scanned:
     )
 
 
-def _by_hand(problem: Problem, convert: Callable[[sp.csr_array], Any], multiply: Any) -> Scanned:
+def _by_hand(
+    problem: Problem,
+    convert: Callable[[sp.csr_array], Matrix],
+    multiply: Callable[[Matrix, jax.Array], jax.Array],
+) -> Scanned:
     @jax.custom_vjp
-    def product(pair: Any, x: jax.Array) -> jax.Array:
+    def product(pair: tuple[Matrix, Matrix], x: jax.Array) -> jax.Array:
         return multiply(pair[0], x)
 
     product.defvjp(
         lambda pair, x: (product(pair, x), pair), lambda pair, g: (None, multiply(pair[1], g))
     )
 
-    def forward(weights: Any, layers: list[Layer], linear: Any) -> jax.Array:
+    def forward(weights: Weights, layers: list[Layer], linear: Linear) -> jax.Array:
         x = weights["w1"]
         for number, layer in enumerate(layers, 1):
             for factor in reversed(layer.factors):
@@ -144,24 +173,31 @@ def _by_hand(problem: Problem, convert: Callable[[sp.csr_array], Any], multiply:
                 x = linear(number + 1, x, layer.nodes)
         return x
 
-    def both_ways(matrix: Any) -> Any:
+    def both_ways(matrix: sp.csr_array) -> tuple[Matrix, Matrix] | np.ndarray:
         return (convert(matrix), convert(matrix.T.tocsr())) if sp.issparse(matrix) else matrix
 
-    views = []
+    splits = []
     for mask in problem.masks:
         layers = sliced(problem, mask, weighted=False)
         layers = [layer._replace(factors=list(map(both_ways, layer.factors))) for layer in layers]
-        views.append((layers, problem.data.labels[layers[-1].nodes]))
-    return _rival(problem, forward, views)
+        splits.append((layers, problem.data.labels[layers[-1].nodes]))
+    return _peer(problem, forward, splits)
+
+
+class _Entries(NamedTuple):
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray | None  # None where all are 1.
+    no_data: np.ndarray  # Its length is the number of rows, which jit must know.
 
 
 def segment_sum(problem: Problem) -> Scanned:
-    def convert(matrix: sp.csr_array) -> Any:
+    def convert(matrix: sp.csr_array) -> _Entries:
         entries = matrix.tocoo()
         values = None if (entries.data == 1).all() else entries.data[:, None]
-        return entries.row, entries.col, values, np.empty((matrix.shape[0], 0))
+        return _Entries(entries.row, entries.col, values, np.empty((matrix.shape[0], 0)))
 
-    def multiply(matrix: Any, x: jax.Array) -> jax.Array:
+    def multiply(matrix: _Entries, x: jax.Array) -> jax.Array:
         rows, columns, values, no_data = matrix
         terms = x.at[columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
         terms = terms if values is None else terms * values
@@ -174,7 +210,7 @@ def cusparse(problem: Problem) -> Scanned:
     if workloads.device() != "gpu":
         raise NotImplementedError("cuSPARSE needs a GPU")
 
-    def convert(matrix: sp.csr_array) -> Any:
+    def convert(matrix: sp.csr_array) -> jsparse.CSR:
         return jsparse.CSR((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
     return _by_hand(problem, convert, jsparse.csr_matmat)

@@ -2,17 +2,23 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 import torch._dynamo  # The first optimizer would import it, and be charged for it as set-up.
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
 from bench import workloads
-from bench.contenders.problem import Problem
+from bench.contenders.problem import FirstStep, Problem
 from bench.contenders.slices import sliced
 from tsallis_sparse._util.threads import usable_cores
+
+Sparse: TypeAlias = Tensor | tuple[Tensor, Tensor, Tensor]  # On a CPU: columns, starts and values.
+Layers = list[list[Tensor | tuple[Sparse, Sparse]]]  # Their factors, if sparse with the transpose.
+Bits = list[Tensor | None]  # Of each hidden layer's dropout.
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 torch.set_num_threads(usable_cores())
@@ -21,17 +27,17 @@ _BITS = torch.arange(8, device=DEVICE, dtype=torch.int32)
 _MASKS = (torch.arange(256, device=DEVICE)[:, None] >> _BITS & 1).float()
 
 
-def _tensor(array: Any, dtype: Any = None) -> Any:
+def _tensor(array: object, dtype: torch.dtype | None = None) -> Tensor:
     return torch.as_tensor(np.array(array, order="C"), dtype=dtype, device=DEVICE)
 
 
-def _csr(matrix: sp.csr_array, index_type: Any = torch.int32) -> Any:
+def _csr(matrix: sp.csr_array, index_type: torch.dtype = torch.int32) -> Tensor:
     matrix = matrix.sorted_indices()
     ids = _tensor(matrix.indptr, index_type), _tensor(matrix.indices, index_type)
     return torch.sparse_csr_tensor(*ids, _tensor(matrix.data), matrix.shape)
 
 
-def _activate(hidden: Any, bits: Any) -> Any:
+def _activate(hidden: Tensor, bits: Tensor | None) -> Tensor:
     """relu, and dropout by a bit a unit, far faster than `F.dropout`. It does not scale."""
     if bits is None:
         return hidden.relu_()
@@ -45,21 +51,22 @@ def _activate(hidden: Any, bits: Any) -> Any:
 
 
 class Eager:
-    """`forward(view, bits)` gives the logits of a view's targets from `weights`.
+    """`forward(operands, bits)` gives the logits of the operands' targets from `weights`.
 
-    `rows` has the nodes of each hidden layer in training, and `bits` their dropout, or Nones.
+    `splits` has the operands and labels for training, then for any validation. `rows` has the
+    nodes of each hidden layer in training.
     """
 
     def __init__(
         self,
         problem: Problem,
-        weights: dict[str, Any],
-        forward: Callable[..., Any],
-        views: list[tuple[Any, Any]],
+        weights: dict[str, Tensor],
+        forward: Callable[..., Tensor],
+        splits: list[tuple[Layers | Tensor, Tensor]],
         rows: list[np.ndarray],
         compiled: bool,
     ) -> None:
-        self.problem, self.weights, self.forward, self.views = problem, weights, forward, views
+        self.problem, self.weights, self.forward, self.splits = problem, weights, forward, splits
         self.count = problem.count if DEVICE == "cuda" else 1  # Only a GPU gains from a queue.
         self.loss = torch.compile(self._loss) if compiled else self._loss
         self.predict = torch.compile(forward) if compiled else forward
@@ -70,21 +77,21 @@ class Eager:
             {"params": [weights["q_raw"]]},
         ]
         self.optimizer = torch.optim.Adam(groups, lr=problem.recipe.learning_rate, fused=True)
-        self.best: tuple[int, Any] = (-1, None)
+        self.most_correct = -1
 
     def __call__(self) -> None:
         for _ in range(self.count):
             loss = self._step(self._random_bits())
         loss.item()
 
-    def first_step(self) -> dict[str, Any]:
+    def first_step(self) -> FirstStep:
         given = zip(self.problem.first_bits, self.rows, strict=False)
         outcome = {"loss": self._step([_tensor(b[rows]) for b, rows in given]).item()}
         for name, value in self.weights.items():
             outcome[name] = 10 * self.optimizer.state[value]["exp_avg"].cpu().numpy()
         return outcome
 
-    def _random_bits(self) -> list[Any]:
+    def _random_bits(self) -> Bits:
         if not self.problem.recipe.dropout:
             return []
         return [
@@ -94,30 +101,31 @@ class Eager:
             for rows, width in zip(self.rows, self.problem.widths, strict=False)
         ]
 
-    def _loss(self, bits: list[Any]) -> Any:
-        view, labels = self.views[0]
-        log_p = self.forward(view, bits).log_softmax(1).gather(1, labels[:, None])
+    def _loss(self, bits: Bits) -> Tensor:
+        operands, labels = self.splits[0]
+        log_p = self.forward(operands, bits).log_softmax(1).gather(1, labels[:, None])
         exponent = 0.7 - self.weights["q_raw"].sigmoid()
         return -(exponent * log_p).expm1().mean() / exponent
 
-    def _step(self, bits: list[Any]) -> Any:
+    def _step(self, bits: Bits) -> Tensor:
         self.optimizer.zero_grad()
         loss = self.loss(bits or self.no_bits)
         loss.backward()
         self.optimizer.step()
         with torch.no_grad():
-            for view, labels in self.views[1:]:
-                logits = self.predict(view, self.no_bits)
-                if (correct := int((logits.argmax(1) == labels).sum())) > self.best[0]:
-                    self.best = correct, [value.clone() for value in self.weights.values()]
+            for operands, labels in self.splits[1:]:
+                correct = int((self.predict(operands, self.no_bits).argmax(1) == labels).sum())
+                if correct > self.most_correct:
+                    self.most_correct = correct
+                    self.best = [value.clone() for value in self.weights.values()]
         return loss
 
 
-def _parameters(problem: Problem) -> dict[str, Any]:
+def _parameters(problem: Problem) -> dict[str, Tensor]:
     return {name: torch.nn.Parameter(_tensor(value)) for name, value in problem.weights().items()}
 
 
-def _sparse(matrix: sp.csr_array) -> Any:
+def _sparse(matrix: sp.csr_array) -> Sparse:
     whole = _csr(matrix)
     if DEVICE == "cuda":
         return whole
@@ -125,7 +133,7 @@ def _sparse(matrix: sp.csr_array) -> Any:
     return whole.col_indices().clone(), whole.crow_indices().clone(), whole.values().clone()
 
 
-def _multiply(matrix: Any, x: Any) -> Any:
+def _multiply(matrix: Sparse, x: Tensor) -> Tensor:
     """On a CPU, `embedding_bag` is up to three times as fast as any product with a CSR tensor."""
     if DEVICE == "cuda":
         return matrix @ x
@@ -139,12 +147,12 @@ class _Product(torch.autograd.Function):
     """A sparse product whose backward pass uses a prebuilt transpose."""
 
     @staticmethod
-    def forward(context: Any, pair: Any, x: Any) -> Any:
+    def forward(context: FunctionCtx, pair: tuple[Sparse, Sparse], x: Tensor) -> Tensor:
         context.transpose = pair[1]
         return _multiply(pair[0], x)
 
     @staticmethod
-    def backward(context: Any, gradient: Any) -> Any:
+    def backward(context: FunctionCtx, gradient: Tensor) -> tuple[None, Tensor]:
         return None, _multiply(context.transpose, gradient.contiguous())
 
 
@@ -152,7 +160,7 @@ def by_hand(variant: str, problem: Problem) -> Eager:
     """On slices of Â itself, since PyTorch's CSR always has values: "eager" or "compiled"."""
     weights = _parameters(problem)
 
-    def forward(layers: list[list[Any]], bits: list[Any]) -> Any:
+    def forward(layers: Layers, bits: Bits) -> Tensor:
         x = weights["w1"]
         for number, factors in enumerate(layers, 1):
             if number > 1:
@@ -164,19 +172,19 @@ def by_hand(variant: str, problem: Problem) -> Eager:
                 x = x.add_(weights[f"b{number}"])
         return x
 
-    def both_ways(matrix: Any) -> Any:
+    def both_ways(matrix: sp.csr_array) -> Tensor | tuple[Sparse, Sparse]:
         if not sp.issparse(matrix):
             return _tensor(matrix)
         return _sparse(matrix), _sparse(matrix.T.tocsr())
 
     cuts = [sliced(problem, mask, weighted=True) for mask in problem.masks]
     labels = _tensor(problem.data.labels, torch.int64)
-    views = [
+    splits = [
         ([list(map(both_ways, layer.factors)) for layer in cut], labels[_tensor(cut[-1].nodes)])
         for cut in cuts
     ]
     rows = [layer.nodes for layer in cuts[0][:-1]]
-    return Eager(problem, weights, forward, views, rows, variant == "compiled")
+    return Eager(problem, weights, forward, splits, rows, variant == "compiled")
 
 
 def pyg(variant: str, problem: Problem) -> Eager:
@@ -197,7 +205,7 @@ def pyg(variant: str, problem: Problem) -> Eager:
         graph = [_tensor([edges.col, edges.row], torch.int64), _tensor(edges.data)]
     x = _tensor(problem.dense_features)
 
-    def forward(targets: Any, bits: list[Any]) -> Any:
+    def forward(targets: Tensor, bits: Bits) -> Tensor:
         hidden = layers[0](x, *graph)
         for layer, keep in zip(layers[1:], bits, strict=True):
             hidden = _activate(hidden, keep)
@@ -205,13 +213,13 @@ def pyg(variant: str, problem: Problem) -> Eager:
         return hidden[targets]
 
     labels = _tensor(problem.data.labels, torch.int64)
-    views = [(t, labels[t]) for t in (_tensor(np.flatnonzero(mask)) for mask in problem.masks)]
+    splits = [(t, labels[t]) for t in (_tensor(np.flatnonzero(mask)) for mask in problem.masks)]
     rows = [np.arange(len(x))] * len(layers[1:])
-    return _Transposed(problem, weights, forward, views, rows, variant == "compiled")
+    return _Transposed(problem, weights, forward, splits, rows, variant == "compiled")
 
 
 class _Transposed(Eager):
     """PyG keeps its matrices as [out, in]."""
 
-    def first_step(self) -> dict[str, Any]:
+    def first_step(self) -> FirstStep:
         return {name: np.transpose(value) for name, value in super().first_step().items()}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -10,6 +10,13 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from bench import workloads
+from bench.worker import Record
+
+if TYPE_CHECKING:
+    from tsallis_sparse._util.arrays import Array
+    from tsallis_sparse.engine.layers import Params
+
+FirstStep = dict[str, np.ndarray | float]  # The loss, and each weight's gradient.
 
 
 class Contender(Protocol):
@@ -18,7 +25,7 @@ class Contender(Protocol):
     def __call__(self) -> None:
         """Take `count` steps, and wait for them."""
 
-    def first_step(self) -> dict[str, Any]:
+    def first_step(self) -> FirstStep:
         """The loss, and the gradients as Adam received them, from the problem's weights."""
 
 
@@ -40,7 +47,7 @@ class Problem:
 
     data: ts.Dataset
     preset: str = "sbm"
-    settings: dict[str, Any] = field(default_factory=dict)  # Of layers, hidden and dropout.
+    settings: Record = field(default_factory=dict)  # Of layers, hidden and dropout.
     inputs: str = "(AX)W"  # For the hand-written contenders: one of `slices.INPUTS`.
     steps_a_scan: int | None = None
 
@@ -48,7 +55,7 @@ class Problem:
     def recipe(self) -> Recipe:
         recipe = RECIPES[self.preset]
         if (dropout := self.settings.get("dropout", recipe.dropout)) not in (0, 0.5):
-            raise ValueError("the rivals draw one bit a unit, so their dropout is 0 or 0.5")
+            raise ValueError("the peers draw one bit a unit, so their dropout is 0 or 0.5")
         return recipe._replace(dropout=dropout)
 
     @property
@@ -110,15 +117,17 @@ class Problem:
         return a_hat
 
 
-def dropout_bits(key: Any, step: Any, layer: int, nodes: Any, width: int) -> jax.Array:
+def dropout_bits(
+    key: "Array", step: "Array | int", layer: int, nodes: "Array", width: int
+) -> jax.Array:
     """Our own, which are also much faster than `jax.random.bernoulli`."""
     from tsallis_sparse.engine.dropout import random_bits, unit_bits  # Older commits lack these.
 
     return unit_bits(random_bits(key, step), layer, nodes, width, 0.5)
 
 
-def named_weights(params: Any) -> dict[str, np.ndarray]:
-    """Ours, under the names that the rivals use: w1, w2 and so on, b1 and so on, and q_raw."""
+def named_weights(params: "Params") -> dict[str, np.ndarray]:
+    """Ours, under the names that the peers use: w1, w2 and so on, b1 and so on, and q_raw."""
     weights, biases = [params.w1, *jax.tree.leaves(params.w2)], []
     if params.b2 is not None:
         weights[0], biases = params.w1[:-1], [params.w1[-1], *jax.tree.leaves(params.b2)]

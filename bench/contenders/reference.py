@@ -1,15 +1,13 @@
 """A step's loss and gradients from SciPy in float64, with no saving and no autodiff."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit, softmax
 
-from bench.contenders.problem import Problem
+from bench.contenders.problem import FirstStep, Problem
 
 
-def reference_step(problem: Problem) -> dict[str, Any]:
+def reference_step(problem: Problem) -> FirstStep:
     """With the weight decay in the gradients, as Adam receives them."""
     data, recipe, depth = problem.data, problem.recipe, len(problem.widths)
     weights = {name: value.astype(np.float64) for name, value in problem.weights().items()}
@@ -21,19 +19,18 @@ def reference_step(problem: Problem) -> dict[str, Any]:
     for n, width in enumerate(problem.widths, 1):
         z = a_hat @ (inputs[-1] @ weights[f"w{n}"]) + weights.get(f"b{n}", 0)
         if n < depth:
-            slopes.append(z > 0)
+            slope = z > 0
             if recipe.dropout:
-                slopes[-1] = (
-                    slopes[-1] * 2 * np.unpackbits(problem.first_bits[n - 1], 1, width, "little")
-                )
-            inputs.append(z * slopes[-1])
+                slope = slope * 2 * np.unpackbits(problem.first_bits[n - 1], 1, width, "little")
+            slopes.append(slope)
+            inputs.append(z * slope)
     probabilities = softmax(z, axis=1)
     is_label = np.eye(data.num_classes)[data.labels]
     p, share = (probabilities * is_label).sum(axis=1), data.train_mask / data.train_mask.sum()
     exponent = 0.7 - expit(q_raw)
     losses = (1 - p**exponent) / exponent
     z_gradient = (share * p**exponent)[:, None] * (probabilities - is_label)
-    gradients: dict[str, Any] = {}
+    gradients: FirstStep = {}
     for n in range(depth, 0, -1):
         spread = a_hat @ z_gradient
         gradients |= {f"w{n}": inputs.pop().T @ spread, f"b{n}": z_gradient.sum(axis=0)}

@@ -1,12 +1,13 @@
 """Every contender by name, and the check that two of them do the same work."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
-from bench.contenders.problem import Contender, Problem
+from bench.contenders.problem import Contender, FirstStep, Problem
 
 OURS = ("native", "segment", "gather")
 _BUILDERS = {
@@ -21,7 +22,7 @@ _BUILDERS = {
 }
 CONTENDERS = tuple(_BUILDERS)
 BY_HAND = ("jax-by-hand", "jax-cusparse", "torch-by-hand", "torch-compiled")
-TOLERANCE = 1e-3  # Some rivals add a million float32 numbers one by one.
+TOLERANCE = 1e-3  # Some peers add a million float32 numbers one by one.
 
 
 def uses_torch(name: str) -> bool:
@@ -30,11 +31,11 @@ def uses_torch(name: str) -> bool:
 
 def packages(name: str) -> list[str]:
     if uses_torch(name):
-        return ["torch"] + ["torch_geometric"] * name.startswith("pyg")
-    return ["jax"] + ["jraph"] * (name == "jraph")
+        return ["torch", "torch_geometric"] if name.startswith("pyg") else ["torch"]
+    return ["jax", "jraph"] if name == "jraph" else ["jax"]
 
 
-def builder(name: str) -> Any:
+def builder(name: str) -> Callable[[Problem], Contender]:
     """Imports what the contender needs. NotImplementedError says why it cannot run."""
     module, function, *arguments = _BUILDERS[name]
     for package in packages(name):
@@ -44,15 +45,14 @@ def builder(name: str) -> Any:
             import_module(package)
         except Exception as error:  # PyG breaks in many ways on a PyTorch that is newer than it.
             raise NotImplementedError(f"{package} cannot be imported: {error!r}") from error
-    build = getattr(import_module(f"bench.contenders.{module}"), function)
-    return lambda problem: build(*arguments, problem)
+    return partial(getattr(import_module(f"bench.contenders.{module}"), function), *arguments)
 
 
 def build(name: str, problem: Problem) -> Contender:
     return builder(name)(problem)
 
 
-def disagreement(outcome: dict[str, Any], reference: dict[str, Any]) -> float:
+def disagreement(outcome: FirstStep, reference: FirstStep) -> float:
     """The largest relative error among the loss and the gradients. NaN stays NaN."""
     errors = [
         np.linalg.norm(np.subtract(outcome[name], value)) / np.linalg.norm(value)

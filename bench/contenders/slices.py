@@ -1,6 +1,6 @@
 """The hand-written contenders' algebra: the savings and the node order of our own back ends."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,15 +9,16 @@ from bench.contenders.problem import Problem
 
 # The first layer: which product comes first, and whether the features are stored as sparse.
 INPUTS = ("(AX)W", "A(XW)", "sparse-(AX)W", "sparse-A(XW)")
+Factor: TypeAlias = sp.csr_array | np.ndarray
 
 
 class Layer(NamedTuple):
     """scale * (factors @ H W) + bias_scale * b. None is 1, and so is the first layer's H."""
 
-    factors: list[Any]
-    scale: Any
-    bias_scale: Any
-    nodes: Any  # Of its rows.
+    factors: list[Factor]  # A contender replaces a sparse one by its own, and its transpose.
+    scale: np.ndarray | None
+    bias_scale: np.ndarray | None
+    nodes: np.ndarray  # Of its rows.
 
 
 def sliced(problem: Problem, mask: np.ndarray, weighted: bool) -> list[Layer]:
@@ -41,7 +42,7 @@ def sliced(problem: Problem, mask: np.ndarray, weighted: bool) -> list[Layer]:
     return [Layer(_inputs(problem, rows, carried), None, carried, rows), *reversed(layers)]
 
 
-def _inputs(problem: Problem, rows: np.ndarray, scale: Any) -> list[Any]:
+def _inputs(problem: Problem, rows: np.ndarray, scale: np.ndarray | None) -> list[Factor]:
     sparse = problem.inputs.startswith("sparse")
     features = sp.csr_array(problem.data.features) if sparse else problem.dense_features
     spread = problem.a_hat[rows]

@@ -6,16 +6,15 @@ import tempfile
 import time
 import traceback
 from pathlib import Path
-from typing import Any
 
 from bench.gate import output
 from bench.gate.builds import CONFIGS, Builder, GateError, commit_of
 from bench.gate.checks import NAMES, Checks
 from bench.gate.verdicts import CANNOT_JUDGE, Finding, exit_status
-from bench.worker import WorkerError
+from bench.worker import Record, WorkerError
 
 
-def measure(arguments: argparse.Namespace, facts: dict[str, Any]) -> list[Finding]:
+def measure(arguments: argparse.Namespace, facts: Record) -> list[Finding]:
     for part in arguments.only:
         if not any(part in name for name in NAMES):
             raise GateError(f"--only {part} matches no check; they are {', '.join(NAMES)}")
@@ -44,7 +43,7 @@ def main() -> int:
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the table there")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample there")
     arguments = parser.parse_args()
-    facts: dict[str, Any] = {"device": arguments.device}
+    facts: Record = {"device": arguments.device}
     try:
         findings = measure(arguments, facts)
         head = facts["head"][:8] if arguments.head else "the working tree"

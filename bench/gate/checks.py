@@ -1,7 +1,6 @@
 """Takes the samples from the two versions, and more of them where the verdict is unclear."""
 
 import itertools
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -15,10 +14,11 @@ from bench import axes
 from bench.gate import verdicts
 from bench.gate.builds import Builder, GateError
 from bench.gate.verdicts import Finding
-from bench.race import alternate
-from bench.worker import ROOT, Worker, WorkerError
+from bench.worker import ROOT, Worker, WorkerError, compile_cache
+from tsallis_sparse.engine.timing import alternate
 
-TIMES: dict[str, Any] = {  # A method of the probe, and its arguments.
+Call = tuple[str, *tuple[object, ...]]  # A method of the probe, and its arguments.
+TIMES: dict[str, Call] = {
     "step/600": ("load_step", 600, "auto"),
     "step/100k": ("load_step", 100_000, "auto"),
     "step/1m": ("load_step", 1_000_000, "auto"),
@@ -28,7 +28,7 @@ TIMES: dict[str, Any] = {  # A method of the probe, and its arguments.
     "preparation": ("load_preparation", 100_000),
     "start-up": ("load_start_up",),
 }
-ERRORS: dict[str, Any] = {
+ERRORS: dict[str, Call] = {
     **{f"error/{m}/{eta:g}": ("errors", eta, m) for m in axes.COMPARED for eta in (0, 0.4)},
     **{f"error/auto/{graph}": ("errors_of_auto", graph) for graph in ("sbm", "clustered")},
 }
@@ -37,7 +37,7 @@ NAMES = ["backend", "compilations", "memory", *ERRORS, *TIMES]
 _SESSION_SECONDS, _MIN_PAIRS = 1.2, 2
 _SEED_BATCH, _MAX_SEEDS = 16, 128
 _RESIDENT_TOLERANCE, _TEMPORARY_TOLERANCE = 0.10, 0.05
-_SIDES = ("base", "head")
+_PROBE = "bench.gate.probe:Probe"
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Checks:
         (self.scratch / "bench").symlink_to(ROOT / "bench")
 
     def run(self, names: list[str]) -> list[Finding]:
-        findings = []
+        findings: list[Finding] = []
         if "memory" in names:
             findings += self._memory()
         if set(names) - {"memory", *TIMES}:
@@ -61,29 +61,22 @@ class Checks:
                 findings += [self._error(probes, name) for name in names if name in ERRORS]
         return findings + self._times([name for name in names if name in TIMES])
 
-    def _memory(self) -> list[Finding]:
+    def _memory(self) -> Iterator[Finding]:
         print("measuring memory", file=sys.stderr)
         with self._probes() as probes:
             base, head = _both(probes, "memory")
-        return [
-            verdicts.judge_amount(
-                f"memory/{name}",
-                "bytes",
-                base[name],
-                head[name],
-                _TEMPORARY_TOLERANCE if name == "temporaries" else _RESIDENT_TOLERANCE,
-            )
-            for name in base
-        ]
+        for name in base:
+            limit = _TEMPORARY_TOLERANCE if name == "temporaries" else _RESIDENT_TOLERANCE
+            yield verdicts.judge_amount(f"memory/{name}", "bytes", base[name], head[name], limit)
 
     def _compilations(self, probes: list[Worker], names: list[str]) -> Iterator[Finding]:
         base, head = _both(probes, "compilations")
         if "backend" in names:
             yield verdicts.judge_backend("backend", base["backend"], head["backend"])
-        for fit, count in base["counts"].items() if "compilations" in names else ():
-            yield verdicts.judge_amount(
-                f"compilations/{fit}", "count", count, head["counts"][fit], 0
-            )
+        if "compilations" in names:
+            for fit, count in base["counts"].items():
+                name = f"compilations/{fit}"
+                yield verdicts.judge_amount(name, "count", count, head["counts"][fit], 0)
 
     def _error(self, probes: list[Worker], name: str) -> Finding:
         print(f"measuring {name}", file=sys.stderr)
@@ -100,17 +93,14 @@ class Checks:
         return finding
 
     def _times(self, unclear: list[str]) -> list[Finding]:
-        sessions: dict[str, list[Any]] = {name: [] for name in unclear}
+        sessions: dict[str, list[list[list[float]]]] = {name: [] for name in unclear}
         findings: dict[str, Finding] = {}
         for number in itertools.count(1):
             if not unclear:
                 break
             print(f"round {number}: timing {', '.join(unclear)}", file=sys.stderr)
             start = time.monotonic()
-            with self._probes(
-                JAX_COMPILATION_CACHE_DIR=str(ROOT / ".asv/compiled"),
-                JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
-            ) as probes:
+            with self._probes(**compile_cache()) as probes:
                 for name in unclear:
                     _both(probes, *TIMES[name])
                     bursts = [partial(probe.call, "burst") for probe in probes]
@@ -118,36 +108,29 @@ class Checks:
                     sessions[name].append(pairs)
                     findings[name] = verdicts.judge_time(name, sessions[name])
             unclear = [name for name in unclear if findings[name].verdict == "inconclusive"]
-            if 2 * time.monotonic() - start > self.deadline:
+            if 2 * time.monotonic() - start > self.deadline:  # Another round would end too late.
                 break
         return list(findings.values())
 
     @contextmanager
     def _probes(self, **variables: str) -> Iterator[list[Worker]]:
-        shared = self.builder.variables | variables
         with ExitStack() as stack:
-            probes = [
-                stack.enter_context(
-                    Worker(
-                        "bench.gate.probe:Probe",
-                        shared | {"PYTHONPATH": os.fspath(package)},
-                        self.scratch,
-                        self.builder.python,
-                    )
-                )
-                for package in self.packages
-            ]
-            if _both(probes, "location") != list(map(os.fspath, self.packages)):
+            probes = []
+            for package in self.packages:
+                environment = self.builder.variables | variables | {"PYTHONPATH": str(package)}
+                probe = Worker(_PROBE, environment, self.scratch, self.builder.python)
+                probes.append(stack.enter_context(probe))
+            if _both(probes, "location") != list(map(str, self.packages)):
                 raise GateError("a process imported another tsallis_sparse than the one built")
             yield probes
 
 
-def _both(probes: list[Worker], method: str, *arguments: Any) -> list[Any]:
+def _both(probes: list[Worker], method: str, *arguments: object) -> list[Any]:
     """Side by side, so never for a timing."""
     answers = []
     for probe in probes:
         probe.send(method, *arguments)
-    for side, probe in zip(_SIDES, probes, strict=True):
+    for side, probe in zip(("base", "head"), probes, strict=True):
         try:
             answers.append(probe.receive())
         except (WorkerError, NotImplementedError) as error:

@@ -2,17 +2,18 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
 
 from bench.gate.verdicts import Finding
-from tsallis_sparse._util.messages import duration
+from bench.worker import Record
+from tsallis_sparse._util.messages import duration, size
 
 OUTCOMES = ("pass", "regression", "could not judge")
 _HEADER = ["check", "base", "head", "change", "95% interval", "verdict"]
-_VALUES: dict[str, Any] = {
+_SHOW: dict[str, Callable[..., str]] = {
     "seconds": duration,
-    "bytes": lambda value: f"{value / 1e6:.1f} MB",
+    "bytes": size,
     "error": "{:.2%}".format,
 }
 
@@ -21,7 +22,7 @@ def _cells(finding: Finding) -> list[str]:
     def change(value: float) -> str:
         return f"{100 * value:+.1f}" + (" points" if finding.unit == "error" else "%")
 
-    show, interval = _VALUES.get(finding.unit, str), ""
+    show, interval = _SHOW.get(finding.unit, str), ""
     if finding.interval is not None:
         known = math.isfinite(finding.interval[1])
         interval = " to ".join(map(change, finding.interval)) if known else "too few samples"
@@ -41,7 +42,7 @@ def as_markdown(headline: str, findings: list[Finding]) -> str:
     return "\n".join([f"**{title}**", "", *(f"| {' | '.join(row)} |" for row in rows)])
 
 
-def as_json(facts: dict[str, Any], findings: list[Finding]) -> str:
+def as_json(facts: Record, findings: list[Finding]) -> str:
     listed = [asdict(finding) for finding in findings]
     for entry in listed:
         if entry["interval"] and not math.isfinite(entry["interval"][1]):

@@ -4,27 +4,17 @@ import resource
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jax
 
 import tsallis_sparse as ts
 from bench import workloads
+from bench.worker import Record
 
 _BURST_SECONDS = 0.03
 _MEMORY_NODES = 1_000_000
 _RESET_PEAK = Path("/proc/self/clear_refs")
-
-
-@dataclass
-class _Timed:
-    call: Callable[[], Any]
-    count: int
-
-    def __call__(self) -> None:
-        self.call()
 
 
 class Probe:
@@ -51,12 +41,12 @@ class Probe:
         command = [sys.executable, "-m", "tsallis_sparse", *train]
         self._load(lambda: subprocess.run(command, check=True))
 
-    def _load(self, call: Callable[[], Any], count: int = 1) -> None:
+    def _load(self, call: Callable[[], object], count: int = 1) -> None:
         call()
-        self.timed = _Timed(call, count)
+        self.call, self.count = call, count
 
     def burst(self) -> float:
-        return workloads.seconds_a_step(self.timed, _BURST_SECONDS)
+        return workloads.seconds_a_call(self.call, _BURST_SECONDS) / self.count
 
     def memory(self) -> dict[str, int]:
         data = workloads.noisy_graph(_MEMORY_NODES)
@@ -69,7 +59,7 @@ class Probe:
             found["peak in the step"] = _peak_bytes()
         return found | {"temporaries": self.steps.temporary_bytes}
 
-    def compilations(self) -> dict[str, Any]:
+    def compilations(self) -> Record:
         events: list[str] = []
         jax.monitoring.register_event_duration_secs_listener(
             lambda event, *_, **__: events.append(event)
@@ -84,24 +74,23 @@ class Probe:
         return {"counts": counts, "backend": result.backend}
 
     def errors(self, eta: float, method: str, seeds: range) -> list[float]:
-        return [workloads.fit_once(600, "25%", eta, method, seed)[0] for seed in seeds]
+        return [_error(workloads.noisy_graph(600, eta, seed=seed), method, seed) for seed in seeds]
 
     def errors_of_auto(self, graph: str, seeds: range) -> list[float] | None:
-        """None for a version without it. One graph is for its beliefs, and one for its views."""
+        """None where it is absent. The graphs suit belief propagation, and propagated features."""
         if graph == "sbm":
             data = ts.hold_out(workloads.noisy_graph(600, 0.0), 0.4)
         else:
             data = workloads.clustered_graph()
-        noisy = ((seed, ts.corrupt(data, 0.3, "uniform", seed)) for seed in seeds)
         try:
-            fits = [
-                ts.fit(task, "auto", seed=seed, device=workloads.device()) for seed, task in noisy
-            ]
-        except ValueError as refusal:
-            if "unknown method" in str(refusal):
-                return None
-            raise
-        return [1 - fit.test_accuracy for fit in fits]
+            return [_error(ts.corrupt(data, 0.3, "uniform", seed), "auto", seed) for seed in seeds]
+        except NotImplementedError:
+            return None
+
+
+def _error(data: ts.Dataset, method: str, seed: int) -> float:
+    test_error, _ = workloads.fit_once(data, method, seed)
+    return test_error
 
 
 def _peak_bytes() -> int:

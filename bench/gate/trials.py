@@ -6,18 +6,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from bench.worker import ROOT
+from bench.worker import ROOT, Record
 
 
 class Trial(NamedTuple):
     runs: int
     only: list[str]
-    file: str = ""
-    before: str = ""
-    after: str = ""
+    file: str = ""  # In the package.
+    edits: Mapping[str, str] = {}  # From the text that is there to what replaces it.
 
 
 # Each part of each kernel waits for 9% more, and the kernels are nine tenths of the step.
@@ -29,62 +30,76 @@ _SLOWER = """void for_each_part(xla::ffi::ThreadPool& pool, Index parts, const B
     const auto end = start + (std::chrono::steady_clock::now() - start) * 1.09;
     while (std::chrono::steady_clock::now() < end) {}
   };"""
+_INCLUDES = "#include <atomic>\n"
 _FORWARD = "  const Index parts = count_parts(forward_work(p), p.blocks);"
 _STORED = """  std::vector<float> hidden(p.blocks * kBlock * p.hidden);
   asm volatile("" : : "r"(hidden.data()) : "memory");
 """
-GENERATE = "    return generate(model, seed, train_count)\n"
-SLOWER_GENERATION = "    generate(BlockModel(max(nodes // 12, 16)), seed, None)\n" + GENERATE
+_GENERATE = "    return generate(model, seed, train_count)\n"
+SLOWER_GENERATION = {
+    _GENERATE: "    generate(BlockModel(max(nodes // 12, 16)), seed, None)\n" + _GENERATE
+}
 _PREDICT = "    scores.warn_of_collapse(data, predictions, name)\n"
 _SPOIL = """    draws = np.random.default_rng(settings.seed).random(len(predictions))
     predictions[draws < 0.022] ^= 1
 """
+_FUSED = "pack=calls.pack,\n        mlp=calls.mlp,"
+_NATIVE = "engine/backends/native"
 
 TRIALS = {
     "no change": Trial(50, ["step/100k"]),
     "step 8% slower": Trial(
-        10, ["step/100k"], "engine/backends/native/parallel.h", _PARTS, _SLOWER
+        10,
+        ["step/100k"],
+        f"{_NATIVE}/parallel.h",
+        {_PARTS: _SLOWER, _INCLUDES: _INCLUDES + "#include <chrono>\n"},
     ),
-    "generation slower": Trial(1, ["generation"], "data/sbm.py", GENERATE, SLOWER_GENERATION),
-    "2 points less accurate": Trial(1, ["error"], "fitting.py", _PREDICT, _PREDICT + _SPOIL),
-    "hidden matrix stored by XLA": Trial(
-        1,
-        ["memory"],
-        "engine/backends/native/__init__.py",
-        "pack=calls.pack,\n        mlp=calls.mlp,",
-        "",
-    ),
+    "generation slower": Trial(1, ["generation"], "data/sbm.py", SLOWER_GENERATION),
+    "2 points less accurate": Trial(1, ["error"], "fitting.py", {_PREDICT: _PREDICT + _SPOIL}),
+    "hidden matrix stored by XLA": Trial(1, ["memory"], f"{_NATIVE}/__init__.py", {_FUSED: ""}),
     "hidden matrix stored in C++": Trial(
-        1, ["memory"], "engine/backends/native/cpu.cc", _FORWARD, _STORED + _FORWARD
+        1, ["memory"], f"{_NATIVE}/cpu.cc", {_FORWARD: _STORED + _FORWARD}
     ),
     "compiled again for every fit": Trial(
-        1, ["compilations"], "engine/step.py", "@lru_cache(maxsize=_KEPT_PROGRAMS)\n", ""
+        1, ["compilations"], "engine/step.py", {"@lru_cache(maxsize=_KEPT_PROGRAMS)\n": ""}
     ),
     "kernels not built": Trial(
-        1, ["backend"], "engine/backends/native/CMakeLists.txt", "OR WIN32", "OR TRUE"
+        1, ["backend"], f"{_NATIVE}/CMakeLists.txt", {"OR WIN32": "OR TRUE"}
     ),
 }
 
 
-def run_trial(clone: Path, trial: Trial) -> list[dict[str, Any]]:
+@contextmanager
+def scratch_clone() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        clone = Path(scratch, "clone")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        yield clone
+
+
+def edited(path: Path, edits: Mapping[str, str]) -> str:
+    """An edit that no longer fits is an error, or a trial would measure no change in silence."""
+    text = path.read_text()
+    for before, after in edits.items():
+        if text.count(before) != 1:
+            raise ValueError(f"{path.name} must hold {before!r} exactly once")
+        text = text.replace(before, after)
+    return text
+
+
+def run_trial(clone: Path, trial: Trial) -> list[Record]:
     subprocess.run(["git", "checkout", "--quiet", "."], cwd=clone, check=True)
     if trial.file:
         path = clone / "tsallis_sparse" / trial.file
-        text = path.read_text().replace(trial.before, trial.after)
-        path.write_text("#include <chrono>\n" * path.match("*.h") + text)
+        path.write_text(edited(path, trial.edits))
     saved, runs = clone.parent / "gate.json", []
     command = [sys.executable, "-m", "bench.gate", "HEAD", "--json", str(saved)]
     for _ in range(trial.runs):
         start = time.monotonic()
         done = subprocess.run(command + [f"--only={part}" for part in trial.only], cwd=clone)
         changes = {f["name"]: f["change"] for f in json.loads(saved.read_text())["findings"]}
-        runs.append(
-            {
-                "exit": done.returncode,
-                "seconds": round(time.monotonic() - start),
-                "changes": changes,
-            }
-        )
+        seconds = round(time.monotonic() - start)
+        runs.append({"exit": done.returncode, "seconds": seconds, "changes": changes})
     return runs
 
 
@@ -97,9 +112,7 @@ def main() -> None:
     arguments = parser.parse_args()
     out, names = arguments.json, [arguments.only] if arguments.only else list(TRIALS)
     results = json.loads(out.read_text()) if arguments.only and out.exists() else {}
-    with tempfile.TemporaryDirectory() as scratch:
-        clone = Path(scratch, "clone")
-        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+    with scratch_clone() as clone:
         for name in names:
             results[name] = run_trial(clone, TRIALS[name])
             out.write_text(json.dumps(results) + "\n")

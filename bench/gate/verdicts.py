@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median, stdev
-from typing import Any
 
 from scipy.special import stdtrit
 
@@ -29,13 +28,13 @@ ERROR = Margins(0.01, 0.01, 0.02)  # In absolute test error.
 class Finding:
     name: str
     unit: str
-    base: Any
-    head: Any
+    base: float | str
+    head: float | str
     verdict: str  # ok, better, regression, inconclusive or not compared
     status: int
     change: float | None = None
     interval: tuple[float, float] | None = None
-    samples: list[Any] = field(default_factory=list)
+    samples: list[object] = field(default_factory=list)
 
 
 def judge_time(name: str, sessions: Sequence[Sequence[Sequence[float]]]) -> Finding:

@@ -8,13 +8,14 @@ import json
 import math
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from bench.gpu.asv_results import AsvResults, this_commit
 from bench.gpu.schedule import Job, schedule
-from bench.worker import ROOT, Worker, WorkerError
+from bench.worker import ROOT, Record, Worker, WorkerError
+from tsallis_sparse._util.messages import duration
 from tsallis_sparse.report.page import write_report
 
 _REHEARSED_NODES = 100_000
@@ -31,8 +32,8 @@ class Places:
     @staticmethod
     def of(device: str, out: Path | None) -> "Places":
         if device == "gpu" and out is None:
-            others = ROOT / ".benchmarks/gpu", ROOT / "runs/bench-gpu"
-            return Places(_RESULTS / "gpu", _RESULTS / "asv-gpu", *others)
+            micro, page = ROOT / ".benchmarks/gpu", ROOT / "runs/bench-gpu"
+            return Places(_RESULTS / "gpu", _RESULTS / "asv-gpu", micro, page)
         out = (out or ROOT / "runs/rehearsal").resolve()
         if device == "cpu" and out.is_relative_to(_RESULTS):
             raise ValueError("a rehearsal is no result: choose an --out that is not in results")
@@ -61,7 +62,7 @@ class Run:
         """A job's fresh process has the whole device to itself, and its crash loses nothing."""
         if seconds <= 0:  # What an earlier run saved stays.
             return self.unfinished.append(name)
-        print(f"== {name}, for at most {seconds:.0f} s", file=sys.stderr, flush=True)
+        print(f"== {name}, for at most {duration(seconds)}", file=sys.stderr, flush=True)
         deadline = time.monotonic() + seconds
         self.places.findings.mkdir(parents=True, exist_ok=True)
         (self.places.findings / f"{name}.jsonl").write_text(json.dumps(self.machine) + "\n")
@@ -77,13 +78,13 @@ class Run:
                 self._save(name, {"stopped": "out of time"})
                 return self.unfinished.append(name)
 
-    def _worker(self, variables: dict[str, str], deadline: float | None) -> Worker:
+    def _worker(self, variables: Mapping[str, str], deadline: float | None) -> Worker:
         shared = {"TSALLIS_BENCH_DEVICE": self.device, "JAX_COMPILATION_CACHE_DIR": ""}
         shared |= {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # Or XLA would keep its autotuning.
         shared |= {"JAX_PLATFORMS": "cpu"} if self.device == "cpu" else {}
-        return Worker("bench.gpu.stages", shared | variables, deadline=deadline)
+        return Worker("bench.gpu.stages", {**shared, **variables}, deadline=deadline)
 
-    def _save(self, name: str, finding: dict[str, Any]) -> None:
+    def _save(self, name: str, finding: Record) -> None:
         if self.needs_kernels and "the native back end" in finding.get("skipped", ""):
             finding["failed"] = finding.pop("skipped")  # Each process loads the kernels anew.
         with (self.places.findings / f"{name}.jsonl").open("a") as file:
@@ -122,7 +123,7 @@ def main(argv: list[str] | None = None) -> int:
         if name in arguments.only and "check" not in run.failed:
             run.stage(name, jobs, min(at_most, end - time.monotonic()))
     _conclude(run)
-    return int(bool(run.failed) or "check" in run.unfinished)
+    return 1 if run.failed or "check" in run.unfinished else 0
 
 
 def _conclude(run: Run) -> None:

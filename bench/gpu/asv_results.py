@@ -6,10 +6,10 @@ import math
 import re
 import time
 from pathlib import Path
-from typing import Any
 
 from bench.gpu.suite import CLASSES, KINDS
 from bench.machine import slug
+from bench.worker import Record
 from tsallis_sparse._util.files import replacing
 from tsallis_sparse._util.version import git, has_edits, sources_digest
 
@@ -29,7 +29,7 @@ def this_commit(given: str | None) -> str:
 class AsvResults:
     """One commit on one machine. What an earlier run measured there stays until it is replaced."""
 
-    def __init__(self, folder: Path, described: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, described: Record) -> None:
         hardware, versions, commit = (described[k] for k in ("hardware", "versions", "commit"))
         self.machine = {"cpu": hardware["processor"], "num_cpu": str(hardware["cores"])}
         if described["device"] == "gpu":  # The name that bench/gpu_machine.py gives.
@@ -42,7 +42,7 @@ class AsvResults:
         environment = f"existing-py{python}-jax{jax}"
         self.path = folder / name / f"{commit[:8]}-{environment}.json"
         committed = git("show", "--no-patch", "--format=%ct", commit)
-        self.saved: dict[str, Any] = _read(self.path) or {
+        self.saved: Record = _read(self.path) or {
             "version": _FORMAT,
             "commit_hash": commit,
             "date": 1000 * int(committed or time.time()),
@@ -55,19 +55,20 @@ class AsvResults:
             "results": {},
         }
 
-    def add(self, benchmark: str, values: tuple[Any, ...], value: float | None) -> None:
+    def add(self, benchmark: str, values: tuple[object, ...], value: float | None) -> None:
         """asv shows None as failed, and NaN, a point that was skipped or not reached, as n/a."""
         described = _describe(benchmark)
         grid = list(itertools.product(*CLASSES[benchmark].params))
         empty = [[math.nan] * len(grid), described["params"], described["version"]]
-        self.saved["results"].setdefault(benchmark, empty)[0][grid.index(values)] = value
+        measured, _, _ = self.saved["results"].setdefault(benchmark, empty)
+        measured[grid.index(values)] = value
         _write(self.path, self.saved)
         _write(self.path.with_name("machine.json"), self.machine | {"version": 1})
         index = self.path.parent.with_name("benchmarks.json")
         _write(index, _read(index) | {benchmark: described, "version": _FORMAT})
 
 
-def _describe(benchmark: str) -> dict[str, Any]:
+def _describe(benchmark: str) -> Record:
     owner, method = CLASSES[benchmark], benchmark.rpartition(".")[2]
     kind, unit = KINDS[method.partition("_")[0]]
     return {
@@ -81,10 +82,10 @@ def _describe(benchmark: str) -> dict[str, Any]:
     }
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> Record:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
-def _write(path: Path, content: dict[str, Any]) -> None:
+def _write(path: Path, content: Record) -> None:
     with replacing(path) as unfinished:
         unfinished.write_text(json.dumps(content) + "\n")

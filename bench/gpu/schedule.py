@@ -1,25 +1,26 @@
 """The stages of the GPU run, the most wanted first. A job is one process."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bench.gpu import suite
 
-_OURS = "native,gather,segment"
-_JAX = f"{_OURS},jax-by-hand,jax-cusparse,jraph"
-_TORCH = "torch-by-hand,pyg-csr,pyg-edges"
+_OURS = ["native", "gather", "segment"]
+_JAX = [*_OURS, "jax-by-hand", "jax-cusparse", "jraph"]
+_TORCH = ["torch-by-hand", "pyg-csr", "pyg-edges"]
 _SHARED_CARD = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # PyTorch's process imports JAX too.
 
 
 class Job(NamedTuple):
     function: str  # In stages.py.
-    arguments: tuple[Any, ...]
-    variables: dict[str, str] = {}  # noqa: RUF012
+    arguments: tuple[object, ...]
+    variables: Mapping[str, str] = {}
 
 
 def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]:
-    def race(names: str, *sizes: int, workload: str = "standard") -> Job:
-        listed = ",".join(dict.fromkeys(str(min(size, max_nodes)) for size in sizes))
+    def race(names: list[str], *sizes: int, workload: str = "standard") -> Job:
+        listed = sorted({min(size, max_nodes) for size in sizes})
         return Job("timings", (listed, names, workload), {} if "native" in names else _SHARED_CARD)
 
     def asv(*prefixes: str, sizes: range = range(1, 10**9)) -> list[Job]:
@@ -39,7 +40,7 @@ def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]
         "wide": [race(names, 10**5, workload="wide") for names in (_JAX, _TORCH)],
         "three-layers": [race(_OURS, 10**5, 10**7, workload="three-layers")],
         "largest": [race(_JAX, 10**8)],
-        "torch-compiled": [race("pyg-compiled", 10**5, 10**7)],
+        "torch-compiled": [race(["pyg-compiled"], 10**5, 10**7)],
         "asv-rest": [
             *asv("accuracy", sizes=range(10**5, 10**9)),
             *asv("speed.Wide", "speed.Generation", "speed.Run"),

@@ -1,4 +1,4 @@
-"""What the GPU run's processes do. By hand: `python -m bench.gpu.stages timings SIZES NAMES`."""
+"""What the GPU run's processes do."""
 
 import gc
 import io
@@ -9,37 +9,35 @@ from contextlib import redirect_stdout
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
 
 from bench import axes, workloads
 from bench.contenders import registry
-from bench.contenders.problem import Problem
+from bench.contenders.problem import FirstStep, Problem
 from bench.contenders.reference import reference_step
 from bench.gpu.suite import benchmarks
-from bench.race import alternate
-from bench.worker import ROOT
+from bench.worker import ROOT, Record
 from tsallis_sparse import cli
 from tsallis_sparse.engine.backends.native.library import why_unavailable
 from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.timing import alternate, seconds_a_call
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import is_out_of_memory
 
 __all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings", "why_no_kernels"]
 
-Findings = Iterator[dict[str, Any]]
-_CHECKED_MODELS: list[dict[str, Any]] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
-_WORKLOADS: dict[str, dict[str, Any]] = {
-    "standard": {},
-    "wide": {"features": 64, "classes": 16, "hidden": 128},
-    "three-layers": {"layers": 3},
+Findings = Iterator[Record]
+_CHECKED_MODELS: list[Record] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
+_WORKLOADS: dict[str, tuple[Record, Record]] = {  # The block model, and the settings.
+    "standard": ({}, {}),
+    "wide": ({"features": 64, "classes": 16}, {"hidden": 128}),
+    "three-layers": ({}, {"layers": 3}),
 }
 _ROUNDS, _BURST_SECONDS, _MAX_CHECKED_NODES = 7, 0.02, 100_000
 
 
-def describe() -> dict[str, Any]:
+def describe() -> Record:
     """From the device that JAX found, so that no other can be filed as a GPU."""
     platform = find_devices(workloads.device())[0].platform
     return {"device": platform, **describe_environment(platform)}
@@ -68,14 +66,11 @@ def check(nodes: int) -> Findings:
             yield {"backend": backend, **model, "error": error, "same_bits": repeats, **wrong}
 
 
-def timings(sizes: str, names: str, workload: str = "standard") -> Findings:
+def timings(sizes: list[int], names: list[str], workload: str = "standard") -> Findings:
     """One contender after another, because at these sizes they do not fit side by side."""
-    remaining, model = names.split(","), dict(_WORKLOADS[workload])
-    shape: dict[str, Any] = {
-        name: model.pop(name) for name in ("hidden", "layers") if name in model
-    }
-    for nodes in map(int, sizes.split(",")):
-        problem = Problem(workloads.noisy_graph(nodes, **model), settings=shape)
+    remaining, (model, settings) = list(names), _WORKLOADS[workload]
+    for nodes in sizes:
+        problem = Problem(workloads.noisy_graph(nodes, **model), settings=settings)
         reference = reference_step(problem) if nodes <= _MAX_CHECKED_NODES else None
         for name in list(remaining):
             try:
@@ -88,17 +83,18 @@ def timings(sizes: str, names: str, workload: str = "standard") -> Findings:
             gc.collect()
 
 
-def _time(name: str, problem: Problem, reference: dict[str, Any] | None) -> dict[str, Any]:
+def _time(name: str, problem: Problem, reference: FirstStep | None) -> Record:
     contender, finding = registry.build(name, problem), {}
     if reference is not None:
         finding["error"] = registry.disagreement(contender.first_step(), reference)
         if not finding["error"] < registry.TOLERANCE:
             return {**finding, "failed": "it does other work than the reference"}
-    rows = alternate([partial(workloads.seconds_a_step, contender, _BURST_SECONDS)], _ROUNDS)
-    return finding | {"median": np.median(rows), "min": np.min(rows), "max": np.max(rows)}
+    rows = alternate([partial(seconds_a_call, contender, _BURST_SECONDS)], _ROUNDS)
+    steps = np.divide(rows, contender.count)
+    return finding | {"median": np.median(steps), "min": np.min(steps), "max": np.max(steps)}
 
 
-def _excuse(error: Exception) -> dict[str, Any]:
+def _excuse(error: Exception) -> Record:
     cause = str(error).partition("\n")[0]
     if is_out_of_memory(error) or "out of memory" in cause:
         return {"skipped": "out of memory"}
@@ -130,10 +126,3 @@ def micro(storage: str) -> Findings:
     newest = max(Path(storage).glob("*/*.json"), key=lambda path: path.stat().st_mtime)
     for saved in json.loads(newest.read_bytes())["benchmarks"]:
         yield {"test": saved["name"], **{k: saved["stats"][k] for k in ("median", "min", "iqr")}}
-
-
-if __name__ == "__main__":
-    if workloads.device() == "cpu":
-        jax.config.update("jax_platforms", "cpu")
-    for finding in {"timings": timings}[sys.argv[1]](*sys.argv[2:]):
-        print(json.dumps(finding), flush=True)

@@ -3,15 +3,16 @@
 import inspect
 import itertools
 import tempfile
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import chdir
+from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
 
 from bench import accuracy, speed
-from bench.race import alternate
+from bench.worker import Record
 from tsallis_sparse._util.memory import peak_host_bytes
+from tsallis_sparse.engine.timing import alternate, seconds_a_call
 
 # By the start of a method's name: asv's type, and its unit.
 KINDS = {"time": ("time", "seconds"), "peakmem": ("peakmemory", "bytes"), "track": ("track", "")}
@@ -28,11 +29,11 @@ CLASSES: dict[str, Any] = {
 
 class Point(NamedTuple):
     benchmark: str
-    values: tuple[Any, ...]
+    values: tuple[int | float | str, ...]
 
     @property
     def nodes(self) -> int:
-        return self.values[CLASSES[self.benchmark].param_names.index("nodes")]
+        return int(self.values[CLASSES[self.benchmark].param_names.index("nodes")])
 
     @property
     def needs_fresh_process(self) -> bool:
@@ -51,11 +52,11 @@ def points(prefixes: tuple[str, ...]) -> list[Point]:
     return sorted(found, key=lambda point: point.nodes)
 
 
-def benchmarks(chosen: list[Point]) -> Iterator[dict[str, Any]]:
+def benchmarks(chosen: list[Point]) -> Iterator[Record]:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):  # As asv does for `setup_cache`.
         for point in chosen:
             try:
-                outcome: dict[str, Any] = {"value": float(_measure(point))}
+                outcome: Record = {"value": float(_measure(point))}
             except NotImplementedError as reason:
                 outcome = {"skipped": str(reason)}
             except Exception as error:  # asv is told which point it was, and the others go on.
@@ -68,14 +69,9 @@ def _measure(point: Point) -> float:
     given = (suite.setup_cache(), *point.values) if hasattr(suite, "setup_cache") else point.values
     if hasattr(suite, "setup"):
         suite.setup(*given)
+    call = partial(getattr(suite, name), *given)
     if name.startswith("time_"):
-        return _seconds_a_call(lambda: getattr(suite, name)(*given))
-    value = getattr(suite, name)(*given)
+        burst = partial(seconds_a_call, call, _SAMPLE_SECONDS)
+        return median(seconds for (seconds,) in alternate([burst], _SAMPLES, _SECONDS_A_POINT))
+    value = call()
     return peak_host_bytes() if name.startswith("peakmem_") else value
-
-
-def _seconds_a_call(call: Callable[[], Any]) -> float:
-    timer = timeit.Timer(call)
-    calls = max(1, int(_SAMPLE_SECONDS / timer.timeit(1)))
-    rows = alternate([lambda: timer.timeit(calls)], _SAMPLES, _SECONDS_A_POINT, warm_up=False)
-    return median(row[0] for row in rows) / calls

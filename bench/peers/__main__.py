@@ -7,13 +7,13 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 from bench.contenders.registry import CONTENDERS
 from bench.contenders.slices import INPUTS
 from bench.peers.races import RACES, source
-from bench.peers.rounds import Heats
+from bench.peers.rounds import Rounds
 from bench.peers.tables import page, table
+from bench.worker import Record
 from tsallis_sparse.data.readers.planetoid import cache_folder
 from tsallis_sparse.study.environment import describe_environment
 
@@ -55,18 +55,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _saved(arguments: argparse.Namespace) -> dict[str, Any]:
+def _saved(arguments: argparse.Namespace) -> Record:
     """What the race adds to."""
     fresh = describe_environment("cpu") | {"compile_cache": "warm", "races": {}}
     whole = arguments.workloads is None and arguments.contenders is None
     if whole or not (arguments.json and arguments.json.exists()):
         return fresh
     saved = json.loads(arguments.json.read_text())
-    same = (
-        ["compile_cache", "hardware", "versions"]
-        if arguments.workloads != []
-        else ["compile_cache"]
-    )
+    same = ["compile_cache"]
+    if arguments.workloads != []:  # Saved samples can be read on any machine.
+        same += ["hardware", "versions"]
     if other := [key for key in same if saved.get(key) != fresh[key]]:
         raise ValueError(f"its {other[0]} is not this race's; name a new file")
     return saved
@@ -95,9 +93,8 @@ def main(argv: list[str] | None = None) -> int:
         first = [name for name in earlier if "skipped" not in earlier[name]][:1]
         names = list(dict.fromkeys([*first, *(arguments.contenders or CONTENDERS)]))
         cache = arguments.cache.resolve()
-        results = Heats(workload, arguments.rounds, cache, path, arguments.inputs, pythons).run(
-            names
-        )
+        rounds = Rounds(workload, arguments.rounds, cache, path, arguments.inputs, pythons)
+        results = rounds.run(names)
         if first and "skipped" in results[first[0]]:
             sys.exit(f"error: the saved ratios are to {first[0]}: {results[first[0]]['skipped']}")
         timed |= any("skipped" not in result for result in results.values())

@@ -1,17 +1,18 @@
 """The workloads of the race."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tsallis_sparse as ts
 from bench.axes import TIMED_ETA
 from bench.contenders.problem import Problem
+from bench.worker import Record
 
 
 class Race(NamedTuple):
-    graph: str | dict[str, Any]  # A path in the folder of public graphs, or a block model.
+    graph: str | Record  # A path in the folder of public graphs, or a block model.
     steps_a_scan: int  # Enough to hide a call, and few enough for the slowest contender.
-    settings: dict[str, Any] = {}  # noqa: RUF012
+    settings: Record = {}  # noqa: RUF012
     # The hand-written contenders' fastest first layer, found with --inputs.
     torch_inputs: str = "(AX)W"
     jax_inputs: str = "(AX)W"
@@ -25,9 +26,9 @@ RACES = {
     "deep-169k": Race(_ARXIV, 1, {"layers": 3, "hidden": 256, "dropout": 0.5}),
     "power-law-1m": Race({"nodes": 1_000_000, "degree_exponent": 2.5}, 2),
     "sbm-600": Race({"nodes": 600}, 100),
-    "cora": Race("planetoid/cora", 20, {}, _SPARSE, _SPARSE),
+    "cora": Race("planetoid/cora", 20, torch_inputs=_SPARSE, jax_inputs=_SPARSE),
     "photo": Race("npz/amazon_photo.npz", 10),
-    "blogcatalog": Race("npz/blogcatalog.npz", 10, {}, _SPARSE, _SPARSE),
+    "blogcatalog": Race("npz/blogcatalog.npz", 10, torch_inputs=_SPARSE, jax_inputs=_SPARSE),
 }
 
 

@@ -1,21 +1,19 @@
-"""One workload's race, in as many heats as the memory needs. The first contender is in each."""
+"""One workload's rounds, in as many groups as the memory needs. The first contender is in each."""
 
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from bench.contenders import registry
 from bench.peers.entrant import OUT_OF_MEMORY
-from bench.race import alternate
-from bench.worker import Worker, WorkerError
+from bench.worker import Record, Worker, WorkerError, compile_cache
 from tsallis_sparse._util.memory import available_bytes
+from tsallis_sparse.engine.timing import alternate, seconds_a_call
 
-Results = dict[str, dict[str, Any]]
+Results = dict[str, Record]
 # glibc keeps freed memory, in huge pages. Without this, page faults double some peers' steps.
 _ALLOCATOR = {"arena_max": 1, "mmap_max": 0, "trim_threshold": 2**40, "hugetlb": 1}
 _BURST_SECONDS = 0.25
@@ -24,9 +22,9 @@ _FAR_BEHIND, _FEWEST_ROUNDS, _PATIENCE_SECONDS = 5, 2, 2.0
 
 
 @dataclass
-class Heats:
+class Rounds:
     workload: str
-    rounds: int
+    count: int
     cache: Path  # Of compiled programs.
     path: str | None = None  # Of a real graph.
     inputs: str | None = None
@@ -40,10 +38,10 @@ class Heats:
             while waiting and not first:
                 first = self._enter(waiting.pop(0), whole, results)
             while first:
-                with ExitStack() as heat:
+                with ExitStack() as group:
                     others: dict[str, Worker] = {}
                     while waiting and not (others and available_bytes() < room / 2):
-                        entered = self._enter(waiting[0], heat, results)
+                        entered = self._enter(waiting[0], group, results)
                         if others and results[waiting[0]].get("skipped") == OUT_OF_MEMORY:
                             break
                         others |= entered
@@ -83,8 +81,7 @@ class Heats:
             "JAX_PLATFORMS": "cpu",
             "TSALLIS_BENCH_DEVICE": "cpu",
             "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _ALLOCATOR.items()),
-            "JAX_COMPILATION_CACHE_DIR": str(self.cache / "jax"),
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            **compile_cache(self.cache / "jax"),
             "TORCHINDUCTOR_CACHE_DIR": str(self.cache / "torch"),
             "TORCHINDUCTOR_COMPILE_THREADS": "1",  # A pool of compilers would outlast the set-up.
         }
@@ -96,25 +93,20 @@ class Heats:
         samples: dict[str, list[float]] = {name: [] for name in workers}
         spent = dict.fromkeys(workers, 0.0)
 
-        def burst(name: str) -> float:
-            own = samples[name]
+        def burst(name: str) -> None:
+            own, ask = samples[name], partial(workers[name].call, "burst", _BURST_SECONDS)
             enough = len(own) >= _FEWEST_ROUNDS and spent[name] > _PATIENCE_SECONDS
-            if "skipped" in results[name] or (
-                enough and min(own) > _FAR_BEHIND * min(samples[first])
-            ):
-                return 0
-            start = time.perf_counter()
+            far_behind = enough and min(own) > _FAR_BEHIND * min(samples[first])
+            if "skipped" in results[name] or far_behind:
+                return
             try:
-                own.append(workers[name].call("burst", _BURST_SECONDS))
+                spent[name] += seconds_a_call(lambda: own.append(ask()))
             except WorkerError as reason:
                 if name == first:
                     sys.exit(f"error: {name} stopped: {reason}")
                 results[name] = {"skipped": str(reason)}
-                return 0
-            spent[name] += time.perf_counter() - start
-            return own[-1]
 
-        alternate([partial(burst, name) for name in workers], self.rounds, warm_up=False)
+        alternate([partial(burst, name) for name in workers], self.count, warm_up=False)
         for name, own in samples.items():
             if "skipped" not in results[name] and "step_seconds" not in results[name]:
                 results[name] |= {

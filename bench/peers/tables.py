@@ -1,9 +1,8 @@
 """The race's samples as Markdown."""
 
-from typing import Any
-
 import numpy as np
 
+from bench.worker import Record
 from tsallis_sparse._util.messages import duration, size
 
 _METHOD = (
@@ -13,14 +12,14 @@ _METHOD = (
 )
 
 
-def page(saved: dict[str, Any]) -> str:
+def page(saved: Record) -> str:
     hardware = saved["hardware"]
     parts = [f"# Against the peers\n\n{hardware['processor']}, {hardware['cores']} cores.", _METHOD]
     parts += [f"## {workload}\n\n{table(results)}" for workload, results in saved["races"].items()]
     return "\n\n".join(parts) + "\n"
 
 
-def table(results: dict[str, dict[str, Any]]) -> str:
+def table(results: dict[str, Record]) -> str:
     timed = {name: result for name, result in results.items() if "skipped" not in result}
     skips = [
         f"- {name} skipped: {results[name]['skipped']}" for name in results if name not in timed
@@ -48,5 +47,5 @@ def table(results: dict[str, dict[str, Any]]) -> str:
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *skips]).rstrip()
 
 
-def _ratios(result: dict[str, Any]) -> np.ndarray:
+def _ratios(result: Record) -> np.ndarray:
     return np.divide(result["step_seconds"], result["first_seconds"])

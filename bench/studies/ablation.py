@@ -4,13 +4,13 @@ import argparse
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import tsallis_sparse as ts
+from bench.worker import Record
 from tsallis_sparse.methods.auto import auto
 
 GRAPHS = {"planetoid/cora": None, "planetoid/citeseer": None, "npz/dblp.npz": "1%/15%"}
-PARTS: dict[str, dict[str, Any]] = {
+PARTS: dict[str, Record] = {  # By the names that results/graphs holds.
     "auto-views": {"relabelling": (), "self_training": 0},
     "auto-relabelled": {"self_training": 0},
 }

@@ -5,13 +5,13 @@ import json
 import warnings
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 
 import tsallis_sparse as ts
+from bench.worker import Record
 from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
 
@@ -24,13 +24,13 @@ NOISES = [("uniform", 0.0), ("uniform", 0.15), ("uniform", 0.3), ("pair", 0.3)]
 CLEANLAB_SCORES = ("self_confidence", "normalized_margin")
 
 
-def trial(data: ts.Dataset) -> dict[str, Any]:
+def trial(data: ts.Dataset) -> Record:
     """Every node has a label here. cleanlab gets the audit's own held-out probabilities."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DoubtWarning)
         result = ts.audit(data)
     given = data.labels, result.held_out
-    sample: dict[str, Any] = against_truth(data, result.suspicion) | {
+    sample: Record = against_truth(data, result.suspicion) | {
         "estimate": result.estimated_noise,
         "disputed": result.disputed_share,
         "cleanlab_estimate": float(find_label_issues(*given, n_jobs=1).mean()),
@@ -42,7 +42,7 @@ def trial(data: ts.Dataset) -> dict[str, Any]:
     return {name: value if value is None else round(value, 4) for name, value in sample.items()}
 
 
-def row(graph: str, noise: str, samples: list[dict[str, Any]]) -> dict[str, Any]:
+def row(graph: str, noise: str, samples: list[Record]) -> Record:
     """Also prints it, as in docs/audit.md."""
 
     def mean(name: str, form: str) -> str:
@@ -50,12 +50,10 @@ def row(graph: str, noise: str, samples: list[dict[str, Any]]) -> dict[str, Any]
         return "" if None in values else format(np.mean(values), form)
 
     worst = max(abs(sample["estimate"] - sample["wrong_share"]) for sample in samples)
-    shares = [mean(name, ".1%") for name in ("wrong_share", "estimate", "cleanlab_estimate")]
-    ours, best = (
-        mean("auroc", ".3f"),
-        max(mean(f"cleanlab_auroc_{s}", ".3f") for s in CLEANLAB_SCORES),
-    )
-    cells = graph, noise, *shares[:2], f"{100 * worst:.1f}", shares[2], ours, best
+    shares = [mean(name, ".1%") for name in ("wrong_share", "estimate")]
+    best = max(mean(f"cleanlab_auroc_{score}", ".3f") for score in CLEANLAB_SCORES)
+    cells = [graph, noise, *shares, f"{100 * worst:.1f}", mean("cleanlab_estimate", ".1%")]
+    cells += [mean("auroc", ".3f"), best]
     print("|", " | ".join(cells), "|", flush=True)
     return {"graph": graph, "noise": noise, "samples": samples}
 

@@ -6,22 +6,20 @@ import math
 import random
 import statistics
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, cast
 
 import psutil
 
+from bench.worker import Record, Worker
 from tsallis_sparse._util import memory
+from tsallis_sparse._util.messages import size
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated
 
-Case = dict[str, Any]  # Flags of `train`.
-NAMED: list[Case] = [
+NAMED: list[Record] = [  # A case holds flags of `train`.
     {"nodes": 70_000, "hidden": 4096, "train_count": 100},
     {"nodes": 1500, "degree": 600},
     {"nodes": 4500, "features": 5000, "hidden": 1024},
@@ -31,28 +29,30 @@ _GRAPH = ("nodes", "degree", "features", "classes")
 _METHODS = ("learned-q", "learned-q", "refined", "co-teaching", "forward", "sce")
 
 
-def run_of(case: Case) -> Run:
-    model = BlockModel(**{name: case[name] for name in _GRAPH if name in case})
+def source_of(case: Record) -> Generated:
+    return Generated(BlockModel(**{name: case[name] for name in _GRAPH if name in case}))
+
+
+def run_of(case: Record) -> Run:
     settings = {name: value for name, value in case.items() if name not in _GRAPH}
-    return Run.of(Generated(model), {"eta": 0.4, "steps": 2, "device": "cpu"} | settings)
+    return Run.of(source_of(case), {"eta": 0.4, "steps": 2, "device": "cpu"} | settings)
 
 
-def estimate(case: Case) -> float:
+def estimate(case: Record) -> float:
     """The most that any of the run's checks asks for, plus the graph."""
-    run = run_of(case)
-    source = cast(Generated, run.source)
+    source, run = source_of(case), run_of(case)
     models = 2 if case.get("method") == "co-teaching" else 1
     training = replace(source.workload(run.settings), models=models).host_bytes()
     return source.model.graph_bytes() + max(source.model.drawing_bytes(), training)
 
 
-def draw_case(draws: random.Random) -> Case:
+def draw_case(draws: random.Random) -> Record:
     """A random shape, with as many nodes as fit in a random size and in a few seconds."""
 
     def between(low: float, high: float) -> float:
         return math.exp(draws.uniform(math.log(low), math.log(high)))
 
-    case: Case = {
+    case: Record = {
         "degree": round(between(2, 300)),
         "features": round(between(2, 1000)),
         "classes": round(between(2, 100)),
@@ -62,18 +62,18 @@ def draw_case(draws: random.Random) -> Case:
         "backend": draws.choice(("native", "native", "segment", "gather")),
         "method": draws.choice(_METHODS),
     }
-    share, size = between(0.002, 0.9), between(0.4e9, 1.5e9)
+    share, most_bytes = between(0.002, 0.9), between(0.4e9, 1.5e9)
     widths = [case["features"], *[case["hidden"]] * (case["layers"] - 1), case["classes"]]
     multiplications = sum(widths[1:]) * (max(widths) + 4 * case["degree"])
     nodes = min(6e6 / case["degree"], 3e7 / case["features"], 1e10 / multiplications, 1e6)
     while True:
         case |= {"nodes": round(nodes), "train_count": math.ceil(share * nodes)}
-        if estimate(case) < size:
+        if estimate(case) < most_bytes:
             return case
         nodes *= 0.8
 
 
-def measure(case: Case) -> dict[str, Any]:
+def measure(case: Record) -> Record:
     warnings.simplefilter("ignore")  # Two steps learn nothing, and the run says so.
     imports = psutil.Process().memory_info().rss
     run = run_of(case)
@@ -82,19 +82,20 @@ def measure(case: Case) -> dict[str, Any]:
     return {"case": case, "peak": peak, "imports": imports, "estimate": round(estimate(case))}
 
 
-def error_of(sample: dict[str, Any]) -> float:
+def error_of(sample: Record) -> float:
     return sample["estimate"] / (sample["peak"] - sample["imports"]) - 1
 
 
-def measure_all(cases: list[Case]) -> list[dict[str, Any]]:
+def measure_all(cases: list[Record]) -> list[Record]:
     samples = []
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for sample in fresh.map(measure, cases):
-            flags = " ".join(f"--{n.replace('_', '-')} {v}" for n, v in sample["case"].items())
-            sizes = sample["peak"], sample["peak"] - sample["imports"], sample["estimate"]
-            cells = " | ".join(f"{size / 1e9:.2f}" for size in sizes)
-            print(f"| `{flags}` | {cells} | {error_of(sample):+.0%} |", flush=True)
-            samples.append(sample)
+    for case in cases:
+        with Worker("bench.studies.footprint") as fresh:
+            sample = fresh.call("measure", case)
+        flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in case.items())
+        sizes = sample["peak"], sample["peak"] - sample["imports"], sample["estimate"]
+        cells = f"`{flags}`", *map(size, sizes), f"{error_of(sample):+.0%}"
+        print("|", " | ".join(cells), "|", flush=True)
+        samples.append(sample)
     return samples
 
 
@@ -105,19 +106,15 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=24, help="shapes in the spread")
     parser.add_argument("--out", type=Path, default=Path("results/footprint.json"))
     arguments = parser.parse_args()
-    print("| Run | Peak (GB) | Less imports | Estimate | Error |\n" + "|---" * 5 + "|")
+    print("| Run | Peak | Less imports | Estimate | Error |\n" + "|---" * 5 + "|")
     if arguments.nodes:
         measure_all([{"nodes": arguments.nodes}])
         return
     draws = random.Random(arguments.seed)
     cases = [draw_case(draws) for _ in range(arguments.count)]
     named, spread = measure_all(NAMED), measure_all(cases)
-    saved = {
-        "seed": arguments.seed,
-        **describe_environment("cpu"),
-        "named": named,
-        "spread": spread,
-    }
+    saved = {"seed": arguments.seed, **describe_environment("cpu")}
+    saved |= {"named": named, "spread": spread}
     arguments.out.write_text(json.dumps(saved, indent=1) + "\n")
     errors = list(map(error_of, spread))
     print(

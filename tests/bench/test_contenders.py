@@ -11,11 +11,11 @@ from bench.contenders import registry
 from bench.contenders.problem import RECIPES, Problem
 from bench.contenders.reference import reference_step
 from bench.contenders.slices import INPUTS
-from bench.peers import heats
+from bench.peers import rounds
 from bench.peers.__main__ import main
 from tsallis_sparse.settings import PRESETS
 
-RIVALS = [name for name in registry.CONTENDERS if name not in registry.OURS]
+PEERS = [name for name in registry.CONTENDERS if name not in registry.OURS]
 CASES = {
     "sbm": ("sbm", {}),
     "deep": ("noisygl", {"layers": 3, "hidden": 40}),
@@ -44,8 +44,8 @@ def assert_same_work(name, case, **changes):
 
 
 @pytest.mark.parametrize("case", ["sbm", "deep"])
-@pytest.mark.parametrize("name", ["segment", *RIVALS])
-def test_rivals_do_the_same_work(name, case):
+@pytest.mark.parametrize("name", ["segment", *PEERS])
+def test_peers_do_the_same_work(name, case):
     assert_same_work(name, case)
 
 
@@ -55,7 +55,7 @@ def test_every_first_layer_does_the_same_work(name, inputs, case):
     assert_same_work(name, case, inputs=inputs)
 
 
-def test_the_rivals_follow_our_presets():
+def test_the_peers_follow_our_presets():
     for name, recipe in RECIPES.items():
         assert recipe._asdict().items() <= PRESETS[name].items()
 
@@ -68,9 +68,9 @@ def test_other_work_is_noticed(factor):
     )
 
 
-def test_a_race_in_heats_and_in_parts_reports_each_contender(tmp_path, monkeypatch, capsys):
+def test_a_race_in_groups_and_in_parts_reports_each_contender(tmp_path, monkeypatch, capsys):
     shrinking = (0.1**n for n in range(99))
-    monkeypatch.setattr(heats, "available_bytes", lambda: next(shrinking))
+    monkeypatch.setattr(rounds, "available_bytes", lambda: next(shrinking))
     saved, page = tmp_path / "race.json", tmp_path / "race.md"
     common = ["--rounds=2", f"--json={saved}", f"--cache={tmp_path}", f"--data={tmp_path}"]
     main([*common, "--workloads", "sbm-600", "--contenders", "segment", "jraph", "jax-cusparse"])

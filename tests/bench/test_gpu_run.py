@@ -25,7 +25,7 @@ from bench.gpu import __main__ as run, schedule
 whole = schedule.schedule(600, run.Path(), run.Path())
 steps = whole["asv-steps"][0].arguments[0][:1]
 run.schedule = lambda *_: {
-    "jax": [schedule.Job("timings", ("600", "jax-cusparse,unknown,segment"))],
+    "jax": [schedule.Job("timings", ([600], ["jax-cusparse", "unknown", "segment"]))],
     "asv-steps": [schedule.Job("benchmarks", (steps,))],
 }
 run._RESULTS = run.Path("no CPU results, which take long to draw")
@@ -109,7 +109,7 @@ def test_kernels_that_a_later_process_cannot_load_fail_its_stage(native, tmp_pat
     run = Run("cpu", Places.of("cpu", tmp_path), 40 * "a", needs_kernels=True)
     request.getfixturevalue("without_kernels")
     point = suite.Point("speed.Step.time_step", (600, "native", "learned-q"))
-    run.stage("race", [Job("timings", ("600", "native"))], 600)
+    run.stage("race", [Job("timings", ([600], ["native"]))], 600)
     run.stage("asv", [Job("benchmarks", ([point],))], 600)
     assert run.failed == ["race", "asv"]
     values = json.loads(run.asv.path.read_bytes())["results"][point.benchmark][0]

@@ -1,10 +1,11 @@
+import ast
 import itertools
 import time
 
 import pytest
 
-from bench.race import alternate
-from bench.worker import Worker, WorkerError
+from bench.worker import ROOT, Worker, WorkerError
+from tsallis_sparse.engine.timing import alternate
 
 SERVED = """
 import sys, time
@@ -14,7 +15,8 @@ def count(ending):
     yield 2
     if ending == "crash":
         sys.exit("last words")
-    time.sleep(600 * (ending == "hang"))
+    if ending == "hang":
+        time.sleep(600)
 """
 
 
@@ -44,3 +46,11 @@ def test_a_hang_ends_at_the_deadline(worker):
 def test_contenders_take_turns_so_that_a_drift_cancels():
     clock = itertools.count().__next__
     assert alternate([clock, clock], rounds=2) == [[2, 3], [5, 4]]
+
+
+def test_what_measures_older_commits_imports_only_the_public_interface():
+    others = ["gate/probe.py", *(f"contenders/{n}.py" for n in ("problem", "slices", "in_jax"))]
+    for path in [*ROOT.glob("bench/*.py"), *(ROOT / "bench" / name for name in others)]:
+        for statement in ast.parse(path.read_bytes()).body:
+            if isinstance(statement, ast.ImportFrom):
+                assert not statement.module.startswith(("tsallis_sparse", "jaxtyping")), path
