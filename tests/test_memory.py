@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -130,7 +131,7 @@ print(attempt("propagator"))
 in_fork("fit", "prepare", "propagator")
 print(attempt("propagator"))
 """)
-    assert all(line.endswith("0.1 GB is available") for line in lines[:2])
+    assert all(re.search(r" \d{2,3}\.\d MB is available$", line) for line in lines[:2])
     assert lines[2] == lines[3] == lines[7] == "ran"
     assert all('get_context("spawn")' in line for line in lines[4:7])
 

@@ -36,11 +36,11 @@ def commit(folder):
 @pytest.fixture
 def copy(tmp_path):
     package = tmp_path / "copy/tsallis_sparse"
-    package.mkdir(parents=True)
+    (package / "_util").mkdir(parents=True)
     shutil.copy(ROOT / ".gitattributes", package.parent)
-    shutil.copy(ROOT / "tsallis_sparse/__init__.py", package)
-    shutil.copy(ROOT / "tsallis_sparse/_util/version.py", package)
-    if '"$Format' not in (package / "version.py").read_text():
+    for name in ("__init__.py", "_util/__init__.py", "_util/version.py"):
+        shutil.copy(ROOT / "tsallis_sparse" / name, package / name)
+    if '"$Format' not in (package / "_util/version.py").read_text():
         pytest.skip("these sources come from git archive")
     return package.parent
 
