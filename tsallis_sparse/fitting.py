@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse.data import scores
 from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation, trusted
@@ -13,6 +14,7 @@ from tsallis_sparse.data.features import in_units, standard_units, warn_if_unsca
 from tsallis_sparse.data.splits import warn_of_split
 from tsallis_sparse.engine.step import Operands, State, Step, StepInfo
 from tsallis_sparse.engine.trainer import Fit, Progress, Trainer
+from tsallis_sparse.methods import MethodLike
 from tsallis_sparse.saved.model import Model, model_of
 from tsallis_sparse.saved.predictors import Answers, Standardized
 from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, resolve, takes_settings
@@ -20,22 +22,38 @@ from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, resolve,
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A finished fit. The histories run through all of a method's stages."""
+    """What `fit` returns. The histories run through all of a method's stages.
 
-    test_accuracy: float  # Against clean labels where there are any. NaN without test nodes.
-    predictions: np.ndarray = field(repr=False)  # One class a node.
-    probabilities: np.ndarray = field(repr=False)  # [nodes, K]
-    loss_history: np.ndarray = field(repr=False)
-    q_history: np.ndarray = field(repr=False)
-    best_step: int | None  # The step that validation chose, counted from 1.
-    backend: str  # The one that ran.
+    Attributes:
+        test_accuracy: Against clean labels where there are any. NaN without test nodes.
+        predictions, probabilities: [nodes] classes, and [nodes, K].
+        loss_history, q_history: [steps], each from before that step's update.
+        best_step: The step that validation chose, counted from 1.
+        backend, device, preset: Those that ran.
+        step_seconds, compile_seconds: A step's mean without compilation, and all compilation.
+        step_bytes: The step's operands and temporaries, on each device.
+        val_accuracy: Against the validation labels as given, so fit to tune on.
+        details: The method's own, such as what it chose.
+        model: To save, and to predict on new nodes.
+
+    >>> ts.fit(ts.sbm(100), steps=5).probabilities.shape
+    (100, 4)
+    """
+
+    test_accuracy: float
+    predictions: Int[np.ndarray, " nodes"] = field(repr=False)
+    probabilities: Float[np.ndarray, "nodes classes"] = field(repr=False)
+    loss_history: Float[np.ndarray, " steps"] = field(repr=False)
+    q_history: Float[np.ndarray, " steps"] = field(repr=False)
+    best_step: int | None
+    backend: str
     device: str
-    step_seconds: float  # The mean, without compilation.
+    step_seconds: float
     compile_seconds: float
-    step_bytes: int  # The step's operands and temporaries, on each device.
-    val_accuracy: float = np.nan  # Against the validation labels as given, so fit to tune on.
+    step_bytes: int
+    val_accuracy: float = np.nan
     preset: str = "sbm"
-    details: Mapping[str, Any] = field(default_factory=dict)  # The method's, such as what it chose.
+    details: Mapping[str, Any] = field(default_factory=dict)
     model: Model = field(default=None, repr=False)  # type: ignore[assignment]
 
     @property
@@ -45,7 +63,19 @@ class Result:
 
 
 class Training(NamedTuple):
-    """What `fit` runs: `state, info = step(state, operands)`, with `info.loss` and `info.q`."""
+    """What `prepare` returns: the step that `fit` runs, for a loop of your own.
+
+    Attributes:
+        state: The weights, as `state.params`, and the optimizer's state.
+        operands: The graph, the features and the labels, on the device.
+        step: Jitted. From those two to the next state and an info, with `loss` and `q`.
+        backend: The one that the step uses.
+
+    >>> state, operands, step, backend = ts.prepare(ts.sbm(100), "fixed-q", q=0.5)
+    >>> state, info = step(state, operands)
+    >>> float(info.q)
+    0.5
+    """
 
     state: State
     operands: Operands
@@ -55,24 +85,43 @@ class Training(NamedTuple):
 
 @takes_settings(FIT_NAMES)
 def fit(
-    data: Dataset, method: Any = "learned-q", *, progress: Progress | None = None, **settings: Any
+    data: Dataset,
+    method: MethodLike = "learned-q",
+    *,
+    progress: Progress | None = None,
+    **settings: object,
 ) -> Result:
     """Train on the training labels, and predict every node.
 
-    `method` is a name, or your own function of a trainer and the data; see docs/python.md.
-    `progress` is called now and then with the steps done and their total.
+    Args:
+        data: From `sbm`, `load` or `Dataset`.
+        method: A name, or your own function of a `Trainer` and the data; see docs/python.md.
+        progress: Called now and then with the steps done and their total.
+
+    Returns:
+        The [nodes] predictions, their accuracy, the histories and the model.
 
     Raises:
         ValueError: For a bad setting, or a run that cannot fit in memory.
         DivergedError: When the loss turns NaN or infinite.
+
+    >>> ts.fit(ts.corrupt(ts.sbm(600), 0.2), "fixed-q", q=0.3).test_accuracy > 0.8
+    True
     """
     refuse_others(settings, FIT_NAMES, "fit")
     return fit_with(data, resolve(settings | {"method": method}, data.preset), progress)
 
 
 @takes_settings(FIT_NAMES)
-def prepare(data: Dataset, method: Any = "learned-q", **settings: Any) -> Training:
-    """Set up the step that `fit` runs with these arguments; of several stages, the first."""
+def prepare(data: Dataset, method: MethodLike = "learned-q", **settings: object) -> Training:
+    """Set up the step that `fit` runs, and return it with its first state and its operands.
+
+    Args:
+        data, method: As for `fit`. Of a method with several stages, it sets up the first.
+
+    >>> ts.prepare(ts.sbm(100), hidden=8).state.params.w1.shape  # [features, hidden]
+    (4, 8)
+    """
     refuse_others(settings, FIT_NAMES, "prepare")
     chosen = resolve(settings | {"method": method}, data.preset)
     _, step, state, operands = first_stage(data, chosen)
@@ -89,13 +138,13 @@ def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None
     predictor = predictor or Answers(answer.probabilities.copy())
     predictions, log = answer.probabilities.argmax(axis=1), trainer.log
     scores.warn_of_collapse(data, predictions, name)
-    losses, qs = zip(*log.history or [StepInfo(np.empty(0), np.empty(0))], strict=True)
+    history = log.history or [StepInfo(loss=np.empty(0), q=np.empty(0))]
     return Result(
         test_accuracy=scores.test_accuracy(data, predictions),
         predictions=predictions,
         probabilities=answer.probabilities,
-        loss_history=np.concatenate(losses),
-        q_history=np.concatenate(qs),
+        loss_history=np.concatenate([info.loss for info in history]),
+        q_history=np.concatenate([info.q for info in history]),
         best_step=log.best_step,
         backend=settings.backend,
         device=settings.device,
@@ -126,11 +175,11 @@ class _Stopped(BaseException):
 
 
 class _StoppingTrainer(Trainer):
-    def _run(self, steps: int, step: Step, state: State, operands: Operands) -> Any:
+    def _run(self, steps: int, step: Step, state: State, operands: Operands) -> NoReturn:
         raise _Stopped(step, state, operands)
 
 
-def _run_method(trainer: Trainer, observed: Dataset) -> Any:
+def _run_method(trainer: Trainer, observed: Dataset) -> object:
     """A user's method gets labels and masks to write to. Ours need none, and save the memory."""
     method = trainer.settings.method
     return method.run(trainer, observed if method.is_built_in else detached(as_observed(observed)))
@@ -150,8 +199,8 @@ def _observed(
     return as_observed(trusted(data, features=in_units(data.features, *units))), units
 
 
-def _checked_answer(answer: Any, name: str, data: Dataset) -> Fit:
-    answer = answer if isinstance(answer, Fit) else Fit(answer)
+def _checked_answer(returned: object, name: str, data: Dataset) -> Fit:
+    answer = returned if isinstance(returned, Fit) else Fit(np.asarray(returned))
     shape = data.num_nodes, data.num_classes
     if np.shape(answer.probabilities) != shape:
         raise ValueError(

@@ -7,17 +7,21 @@ grouping are all read from `Settings`. So is `--help`, so JAX and SciPy are impo
 import inspect
 import pkgutil
 import textwrap
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from tsallis_sparse._util.checks import check_name, count, flag, function, one_of, real
+from tsallis_sparse._util.checks import Check, check_name, count, flag, function, one_of, real
 from tsallis_sparse._util.constants import DEVICE_NAMES, MAX_SHARDS, NOISE_KINDS
 from tsallis_sparse.engine import backends
-from tsallis_sparse.methods import METHODS, find_method
+from tsallis_sparse.methods import METHODS, Method, find_method
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from tsallis_sparse.engine.own_loss import NodeLoss
+
+Matrix = tuple[tuple[float, ...], ...]
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # A preset gives the settings left at None their values, and sets the traits below them.
 _SBM = {
@@ -61,18 +65,21 @@ class Role(Enum):
 class Declaration(NamedTuple):
     role: Role
     kind: type | None  # Of the flag's value. None has no flag.
-    check: Callable[[str, Any], Any]  # Raises ValueError, or returns the value in its usual type.
+    check: Check  # Raises ValueError, or returns the value in its usual type.
     help: str
     # What runs had before the setting existed, where that is not its default. A key leaves that
     # value out, and a record without the field stands for it.
-    before: Any = None
+    before: object = None
 
 
-def setting(default: Any, *declaration: Any, **more: Any) -> Any:
-    return field(default=default, metadata={"declared": Declaration(*declaration, **more)})
+def setting(
+    default: object, role: Role, kind: type | None, check: Check, help: str, before: object = None
+) -> Any:
+    declared = Declaration(role, kind, check, help, before)
+    return field(default=default, metadata={"declared": declared})
 
 
-def _late(check: str) -> Callable[[str, Any], Any]:
+def _late(check: str) -> Check:
     return lambda name, value: pkgutil.resolve_name(f"tsallis_sparse.{check}")(name, value)
 
 
@@ -95,15 +102,15 @@ class Settings:
         "share of training labels held out to choose the best step")
     eta: float = setting(0.0, Role.TASK, float, real(0, 1),
         "probability that a training or validation label is corrupted")
-    noise: Any = setting("resample", Role.TASK, str, _late("data.noise:checked_noise"),
+    noise: str | Matrix = setting("resample", Role.TASK, str, _late("data.noise:checked_noise"),
         f"{', '.join(NOISE_KINDS)}, or a transition matrix (for the flag, a CSV file)")
-    method: Any = setting("learned-q", Role.METHOD, str, lambda _, given: find_method(given),
+    method: Method = setting("learned-q", Role.METHOD, str, lambda _, given: find_method(given),
         ", ".join(METHODS))
     q: float | None = setting(None, Role.METHOD, float, real(0, 2),
         "the constant q, or where a learned q starts (default: the method's)")
     warmup: float = setting(None, Role.METHOD, float, real(0, 1),
         "share of the steps over which q goes from 1 to its value, slowly at first", before=0.0)
-    loss: Any = setting(None, Role.METHOD, None, function,
+    loss: "NodeLoss | None" = setting(None, Role.METHOD, None, function,
         "your own, in place of the Tsallis loss; see docs/python.md")
     keep_best: bool | None = setting(None, Role.METHOD, bool, flag,
         "whether to predict from the step with the best validation accuracy (default: where there "
@@ -136,7 +143,7 @@ class Settings:
     decay_first_only: bool = False
     validates: bool = True  # The default of `keep_best`.
 
-    def changed(self, **values: Any) -> "Settings":
+    def changed(self, **values: object) -> "Settings":
         """With these values, checked. None changes nothing."""
         return replace(self, **_checked(values))
 
@@ -153,7 +160,7 @@ DEFAULTS = {name: getattr(Settings, name) for name in DECLARED}
 FIT_NAMES = [name for name, declared in DECLARED.items() if declared.role is not Role.TASK]
 
 
-def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
+def resolve(given: Mapping[str, object], usual_preset: str = "sbm") -> Settings:
     """Checked, and with every default filled in, so that equal runs have equal settings."""
     from tsallis_sparse.engine.devices import find_devices
 
@@ -178,30 +185,30 @@ def resolve(given: dict[str, Any], usual_preset: str = "sbm") -> Settings:
     )
 
 
-def usual_value(name: str, preset: str) -> Any:
+def usual_value(name: str, preset: str) -> object:
     return PRESETS.get(preset, {}).get(name, DEFAULTS[name])
 
 
-def value_before(name: str, preset: str) -> Any:
+def value_before(name: str, preset: str) -> object:
     """What a record that lacks the setting stands for."""
     before = DECLARED[name].before
     return usual_value(name, preset) if before is None else before
 
 
 def help_text(name: str) -> str:
-    return DECLARED[name].help + " (default: the preset's)" * (name in _SBM)
+    text = DECLARED[name].help
+    return f"{text} (default: the preset's)" if name in _SBM else text
 
 
 def takes_settings(names: Collection[str]) -> Callable[[Function], Function]:
     """Spells out a function's `**settings` in its signature and its docstring."""
 
-    def document(target: Any) -> Any:
-        *own, _ = inspect.signature(target).parameters.values()
-        added = [name for name in names if name not in {parameter.name for parameter in own}]
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        target.__signature__ = inspect.signature(target).replace(
-            parameters=own + [inspect.Parameter(n, keyword, default=DEFAULTS[n]) for n in added]
-        )
+    def document(target: Function) -> Function:
+        signature, keyword = inspect.signature(target), inspect.Parameter.KEYWORD_ONLY
+        *own, _ = signature.parameters.values()
+        added = [name for name in names if name not in signature.parameters]
+        parameters = own + [inspect.Parameter(n, keyword, default=DEFAULTS[n]) for n in added]
+        vars(target)["__signature__"] = signature.replace(parameters=parameters)
         lines = "\n".join(f"{name}: {help_text(name)}" for name in names)
         target.__doc__ = f"{inspect.getdoc(target)}\n\nSettings:\n{textwrap.indent(lines, '    ')}"
         return target
@@ -214,6 +221,6 @@ def refuse_others(given: Collection[str], names: Collection[str], caller: str) -
         raise TypeError(f"{caller} has no setting {unknown[0]!r}; it has {', '.join(names)}")
 
 
-def _checked(values: dict[str, Any]) -> dict[str, Any]:
+def _checked(values: Mapping[str, object]) -> dict[str, Any]:
     refuse_others(values, DECLARED, "a run")
     return {n: DECLARED[n].check(n, value) for n, value in values.items() if value is not None}

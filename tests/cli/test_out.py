@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tsallis_sparse.cli import main
-from tsallis_sparse.study.outputs import WRITES
+from tsallis_sparse.cli.out import WRITES
 
 COLLIDING = [{"train", "audit", "predict"}, {"sweep", "report"}]
 EDGES = "source,target\n" + "".join(f"n{i},n{(i + 2) % 40}\n" for i in range(40))

@@ -65,9 +65,9 @@ def test_slopes_match_finite_differences():
 @pytest.mark.parametrize(
     "transitions", [np.eye(3), 0.1 + 0.7 * np.eye(3), [[0.7, 0.3, 0], [0, 1, 0], [0, 0.2, 0.8]]]
 )
-def test_tells_flips_from_the_judges_mistakes(transitions):
+def test_tells_label_noise_from_the_predictors_mistakes(transitions):
     random = np.random.RandomState(0)
-    scores = random.standard_normal((2, 6000, 3))  # The second judge knows nothing.
+    scores = random.standard_normal((2, 6000, 3))  # The second predictor knows nothing.
 
     def draw(rows):
         return (rows.cumsum(axis=1) < random.random_sample((len(rows), 1))).sum(axis=1)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-Check = Callable[[str, Any], Any]  # From a setting's name and value to the value in its usual type.
+Check = Callable[[str, Any], object]  # From a name and a value to that value in its usual type.
 
 
 def check_name(what: str, name: str, known: Collection[str]) -> None:
@@ -28,7 +28,7 @@ def check_count(what: str, value: int, low: int, high: float = math.inf) -> None
 
 
 def count(low: int, high: float = math.inf, what: str = "") -> Check:
-    def check(name: str, value: Any) -> int:
+    def check(name: str, value: int) -> int:
         check_count(f"the number of {what}" if what else name, value, low, high)
         return int(value)
 
@@ -43,11 +43,12 @@ def real(
     below: float = math.inf,
     what: str = "",
 ) -> Check:
-    def check(name: str, value: Any) -> float:
+    def check(name: str, value: float) -> float:
         name = what or name
         if not isinstance(value, Real) and getattr(value, "shape", None) != ():
             raise ValueError(f"{name} must be a number, not {value!r}")
-        check_range(name, number := float(value), max(low, above), min(high, below))
+        number = float(value)
+        check_range(name, number, max(low, above), min(high, below))
         if number in (above, below):
             side = "above" if number == above else "below"
             raise ValueError(f"{name} must be {side} {number:g}")
@@ -56,21 +57,21 @@ def real(
     return check
 
 
-def one_of(known: Collection[str], what: str = "") -> Check:
-    def check(name: str, value: Any) -> str:
-        check_name(what or name, value, known)
+def one_of(known: Collection[str]) -> Check:
+    def check(name: str, value: str) -> str:
+        check_name(name, value, known)
         return str(value)
 
     return check
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, Integral | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def function(name: str, value: Any) -> Any:
+def function(name: str, value: object) -> Callable[..., object]:
     if not callable(value):
         raise ValueError(f"{name} must be a function, not {value!r}")
     return value

@@ -7,26 +7,25 @@ import sysconfig
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     if isinstance(function, partial) and not hasattr(function, "__name__"):
         return name_of(function.func)
     return getattr(function, "__name__", type(function).__name__).strip("<>")
 
 
-def named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    renamed: Any = partial(function)
-    renamed.__name__ = name
+def named(name: str, function: Callable[..., object]) -> Callable[..., object]:
+    renamed = partial(function)
+    vars(renamed)["__name__"] = name
     return renamed
 
 
-def plain_values(function: Any) -> dict[str, Any]:
+def plain_values(function: object) -> dict[str, object]:
     """The numbers and texts bound into it, which tell a reader two of one name apart."""
-    values: dict[str, Any] = {}
+    values: dict[str, object] = {}
     if isinstance(function, partial):
         values = plain_values(function.func) | function.keywords
     elif isinstance(function, FunctionType):
@@ -38,7 +37,7 @@ def plain_values(function: Any) -> dict[str, Any]:
     return {k: v for k, v in values.items() if isinstance(v, int | float | str) and k[0] != "_"}
 
 
-def source_digest(function: Any) -> str:
+def source_digest(function: object) -> str:
     """Of its code and all that it refers to, down to installed libraries, which go by name."""
     digest = hashlib.sha256()
     for part in _parts(function, {}):
@@ -46,7 +45,7 @@ def source_digest(function: Any) -> str:
     return digest.hexdigest()[:8]
 
 
-def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
+def _parts(value: object, seen: dict[int, object]) -> Iterator[bytes]:
     if value is None or isinstance(value, int | float | str | bytes):
         yield repr(value).encode()
     elif id(value) not in seen:
@@ -58,7 +57,7 @@ def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
         yield b"end"
 
 
-def _members(value: Any) -> list[Any] | None:
+def _members(value: object) -> list[object] | None:
     """What a value is made of, or None where that is not for us to look into."""
     if isinstance(value, dict):
         return [part for pair in value.items() for part in pair]
@@ -98,7 +97,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _is_users(value: Any) -> bool:
+def _is_users(value: object) -> bool:
     if isinstance(value, FunctionType):
         return not value.__code__.co_filename.startswith(_INSTALLED) and not _is_ours(value)
     module = inspect.getmodule(value) or inspect.getmodule(type(value))
@@ -108,12 +107,12 @@ def _is_users(value: Any) -> bool:
     return file is not None and not file.startswith(_INSTALLED) and not _is_ours(module)
 
 
-def _is_ours(value: Any) -> bool:
+def _is_ours(value: FunctionType | ModuleType) -> bool:
     name = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
     return name.partition(".")[0] == "tsallis_sparse"
 
 
-def _pickled(value: Any) -> bytes:
+def _pickled(value: object) -> bytes:
     try:
         return pickle.dumps(value, protocol=5)
     except (pickle.PicklingError, TypeError, AttributeError):

@@ -5,10 +5,10 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import tsallis_sparse
-from tsallis_sparse._util.messages import DoubtWarning, printable
+from tsallis_sparse._util.messages import DivergedError, DoubtWarning, printable
 from tsallis_sparse.cli.commands import COMMANDS
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -29,13 +29,7 @@ class _ShowVersion(argparse.Action):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="tsallis-sparse", description="A sparse GCN with a Tsallis loss.")
-    parser.add_argument(
-        "--version",
-        action=_ShowVersion,
-        nargs=0,
-        default=argparse.SUPPRESS,
-        help="show the version and exit",
-    )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
     for add_arguments in COMMANDS:
         name, text = add_arguments.__name__, add_arguments.__doc__
@@ -58,7 +52,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _execute(parsed: argparse.Namespace) -> int:
     from jax.errors import JaxRuntimeError
 
-    from tsallis_sparse._util.messages import DivergedError
     from tsallis_sparse.cli.out import check_out
 
     check_out(parsed)
@@ -73,6 +66,6 @@ def _stop(status: int, cause: object) -> int:
     return status
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     kind = "warning" if isinstance(message, DoubtWarning) else "note"
     print(f"{kind}: {printable(message)}", file=sys.stderr)

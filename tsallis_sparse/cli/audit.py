@@ -1,27 +1,21 @@
 """Runs `audit`."""
 
-import json
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tsallis_sparse._util.files import check_writable, staged
-from tsallis_sparse._util.messages import printable
-from tsallis_sparse.cli.display import print_rows, progress_bar
+from tsallis_sparse._util.files import check_writable
+from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import noise_of, sources
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import generate
+from tsallis_sparse.study import outputs
 from tsallis_sparse.study.audit import CAVEAT, Audit, audit
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
-from tsallis_sparse.study.outputs import (
-    PREDICTIONS,
-    SUSPECTS,
-    prediction_columns,
-    write_columns,
-)
 from tsallis_sparse.study.sources import Generated
+from tsallis_sparse.study.store import Record
 
 _SHOWN = 5  # Confusions, and suspects.
 
@@ -36,14 +30,11 @@ def execute(arguments: Namespace) -> int:
         result = audit(data, progress=lambda n, of: show(n / of, f"model {n} of {of}"))
     findings = _findings(data, result)
     written = _write(arguments.out, data, result) if arguments.out else []
-    if arguments.json:
-        print(json.dumps(findings))
-    else:
-        print_rows([*_summary(findings, data, result), *(("wrote", path) for path in written)])
+    print_result(arguments.json, findings, _summary(findings, data, result), written)
     return 0
 
 
-def _findings(data: Dataset, result: Audit) -> dict[str, Any]:
+def _findings(data: Dataset, result: Audit) -> Record:
     return {
         "nodes": data.num_nodes,
         "labels": len(result.suspects),
@@ -56,25 +47,25 @@ def _findings(data: Dataset, result: Audit) -> dict[str, Any]:
     }
 
 
-def _confusions(data: Dataset, result: Audit) -> list[dict[str, Any]]:
-    """The pairs of a class and a label with the most flips, then with the most disputes."""
+def _confusions(data: Dataset, result: Audit) -> list[Record]:
+    """The pairs of a class and a label with the most wrong labels, then the most disputes."""
     nodes, names = result.suspects, data.class_names
-    flips, disputes = result.confusion.round(), np.zeros_like(result.confusion)
+    wrong, disputes = result.confusion.round(), np.zeros_like(result.confusion)
     np.add.at(disputes, (result.held_out[nodes].argmax(axis=1), data.labels[nodes]), 1)
-    pairs = [(a, b) for a, b in np.argwhere(flips + disputes) if a != b]
-    pairs.sort(key=lambda pair: (flips[pair], disputes[pair]), reverse=True)
+    pairs = [(a, b) for a, b in np.argwhere(wrong + disputes) if a != b]
+    pairs.sort(key=lambda pair: (wrong[pair], disputes[pair]), reverse=True)
     return [
         {
             "class": names[a],
             "label": names[b],
-            "flips": int(flips[a, b]),
+            "flips": int(wrong[a, b]),
             "disputed": int(disputes[a, b]),
         }
         for a, b in pairs[:_SHOWN]
     ]
 
 
-def _summary(findings: dict[str, Any], data: Dataset, result: Audit) -> list[tuple[str, str]]:
+def _summary(findings: Record, data: Dataset, result: Audit) -> Iterator[tuple[str, str]]:
     lines = {
         "labels": "{labels:,} of {nodes:,} nodes, each judged by models that never saw it",
         "estimated_noise": "{estimated_noise:.1%}; {likely_wrong:,} are likelier wrong than right",
@@ -83,37 +74,25 @@ def _summary(findings: dict[str, Any], data: Dataset, result: Audit) -> list[tup
         "auroc": "{auroc:.3f}; precision {precision:.1%} in as many ranks as labels are wrong",
         "caveat": "{caveat}",
     }
-    rows = [
-        (n, text.format(**findings)) for n, text in lines.items() if findings.get(n) is not None
-    ]
-    confused = "class {class} labelled {label}: about {flips:,} flips, {disputed:,} disputed"
-    rows += [("confused", confused.format(**pair)) for pair in findings["confusions"]]
+    for name, text in lines.items():
+        if findings.get(name) is not None:
+            yield name, text.format(**findings)
+    confused = "class {class} labelled {label}: about {flips:,} wrong labels, {disputed:,} disputed"
+    for pair in findings["confusions"]:
+        yield "confused", confused.format(**pair)
     names = data.class_names
     for node in result.suspects[:_SHOWN]:
         label, other = names[data.labels[node]], names[result.alternatives[node]]
-        text = (
-            f"labelled {label}, else {other}; wrong with probability {result.suspicion[node]:.3f}"
-        )
-        rows.append(("suspect", f"node {data.node_ids[node]}: {text}"))
-    return [(name, printable(text)) for name, text in rows]
+        doubt = f"wrong with probability {result.suspicion[node]:.3f}"
+        yield "suspect", f"node {data.node_ids[node]}: labelled {label}, else {other}; {doubt}"
 
 
 def _write(folder: Path, data: Dataset, result: Audit) -> list[Path]:
-    names = np.array([*data.class_names, ""], object)  # Label -1 reads as empty.
     nodes = result.suspects
-    tables = {
-        SUSPECTS: {
-            "rank": np.arange(len(nodes)) + 1,
-            "id": data.node_ids[nodes],
-            "label": names[data.labels[nodes]],
-            "alternative": names[result.alternatives[nodes]],
-            "suspicion": result.suspicion[nodes].round(6),
-            "support": result.held_out[nodes, data.labels[nodes]].round(4),
-        },
-        PREDICTIONS: prediction_columns(data, data.class_names, result.probabilities)
-        | {"label": names[data.labels]},
-    }
-    with staged(folder) as unfinished:
-        for name, columns in tables.items():
-            write_columns(unfinished / name, columns)
-    return [folder / name for name in tables]
+    suspects = outputs.suspect_columns(data, nodes, result.alternatives[nodes])
+    suspects["suspicion"] = result.suspicion[nodes].round(6)
+    suspects["support"] = result.held_out[nodes, data.labels[nodes]].round(4)
+    predictions = outputs.prediction_columns(data, data.class_names, result.probabilities)
+    predictions["label"] = outputs.named_classes(data.class_names, data.labels)
+    tables = {outputs.SUSPECTS: suspects, outputs.PREDICTIONS: predictions}
+    return outputs.write_tables(folder, tables)

@@ -5,8 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from tsallis_sparse._util.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
-from tsallis_sparse.cli.flags import add_device_check, add_graph_arguments, add_run_arguments
-from tsallis_sparse.cli.reading import add_reading_arguments
+from tsallis_sparse.cli import flags
 from tsallis_sparse.settings import DEFAULTS, help_text
 
 
@@ -16,7 +15,7 @@ def train(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, help="folder for the model, predictions and results by class"
     )
-    add_run_arguments(parser)
+    flags.add_run_arguments(parser)
 
 
 def predict(parser: ArgumentParser) -> None:
@@ -29,16 +28,16 @@ def predict(parser: ArgumentParser) -> None:
         action="store_true",
         help="treat all nodes as new, for another graph whose ids happen to be the same",
     )
-    add_device_check(parser)
-    add_reading_arguments(parser)
+    flags.add_device_check(parser)
+    flags.add_reading_arguments(parser)
 
 
 def audit(parser: ArgumentParser) -> None:
     """Estimate how many labels are wrong, and rank them all, by models that never saw them."""
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument("--out", type=Path, help="folder for the ranked labels and the predictions")
-    add_device_check(parser)
-    add_graph_arguments(parser)
+    flags.add_device_check(parser)
+    flags.add_graph_arguments(parser)
     group = parser.add_argument_group("for a trial")
     group.add_argument(
         "--eta", type=float, default=0, help="first corrupt this share of all labels"
@@ -55,7 +54,7 @@ def sweep(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--part", type=_part, metavar="I/N", help="run part I of N, from 1")
     parser.add_argument("--no-report", action="store_true", help="only save the records")
-    add_run_arguments(parser, lists={"eta": ORIGINAL_ETAS, "method": ORIGINAL_METHODS})
+    flags.add_run_arguments(parser, lists={"eta": ORIGINAL_ETAS, "method": ORIGINAL_METHODS})
 
 
 def report(parser: ArgumentParser) -> None:
@@ -64,21 +63,21 @@ def report(parser: ArgumentParser) -> None:
         "folders", nargs="+", type=Path, metavar="DIR", help="a sweep's folder, or asv's results"
     )
     parser.add_argument("--out", type=Path, help="where to write (default: the first DIR)")
-    add_device_check(parser)
+    flags.add_device_check(parser)
 
 
 def profile(parser: ArgumentParser) -> None:
     """Time each stage of a run, and write a trace of its step."""
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--out", type=Path, default="runs/profile", help="default: %(default)s")
-    add_run_arguments(parser)
+    flags.add_run_arguments(parser)
 
 
 def inspect(parser: ArgumentParser) -> None:
     """Show a graph's counts, degrees, homophily and classes, and what was cleaned."""
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    add_device_check(parser)
-    add_graph_arguments(parser)
+    flags.add_device_check(parser)
+    flags.add_graph_arguments(parser)
 
 
 def _part(text: str) -> tuple[int, int]:

@@ -1,9 +1,11 @@
 """Progress on standard error, and aligned text on standard output."""
 
+import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -40,8 +42,16 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
             bar.stop()
 
 
-def print_rows(rows: Iterable[tuple[str, object]]) -> None:
-    rows = list(rows)
+def print_result(
+    as_json: bool, result: object, rows: Iterable[tuple[str, str]], written: Iterable[Path] = ()
+) -> None:
+    if as_json:
+        print(json.dumps(result))
+    else:
+        print_rows([*rows, *(("wrote", str(path)) for path in written)])
+
+
+def print_rows(rows: list[tuple[str, str]]) -> None:
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
         print(f"{name:<{width}}  {printable(value)}".rstrip())

@@ -1,11 +1,10 @@
 """The flags that commands share."""
 
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from tsallis_sparse._util.constants import SbmDefaults
-from tsallis_sparse.cli.reading import add_reading_arguments
 from tsallis_sparse.settings import DECLARED, DEFAULTS, help_text
 
 BLOCK_MODEL = {
@@ -16,6 +15,22 @@ BLOCK_MODEL = {
     "feature_noise": (float, "standard deviation of the features"),
     "degree_exponent": (float, "power-law degrees with this exponent, such as 2.5"),
 }
+READING = {
+    "node_table": "an edge list's table of ids, labels, features and an optional split",
+    "edge_columns": "the two endpoint columns, as A,B; a column is a name, or a number from 1",
+    "weight_column": "the edge list's weights, or 'none'",
+    "id_column": "the node table's ids (default: the column that the endpoints match)",
+    "label_column": "its labels, or 'none' (default: told from the names and the values)",
+    "feature_columns": "its features, as A,B,3-9,... or 'none'; text is one-hot encoded "
+    "(default: the other numbers)",
+    "split_column": "its train, val or test marks, or 'none' (default: where they are found)",
+    "absent_nodes": "for endpoints that the node table lacks: drop their edges, or add the nodes",
+    "unlabelled": "the marks in a label column that mean no label, as A,B",
+    "edge_header": "yes or no: whether the edge list has a header, where that is unclear",
+    "node_header": "yes or no: the same for the node table",
+}
+_YES_NO = "yes", "no"
+_CHOICES = {"edge_header": _YES_NO, "node_header": _YES_NO, "absent_nodes": ("drop", "add")}
 FLAGS = {name: each.kind for name, each in DECLARED.items() if each.kind and name != "seed"}
 ONE_A_PROCESS = ("device", "shards")  # JAX is started with these, so they are never lists.
 _WANTED = {int: "a whole number", float: "a number", bool: "yes or no"}
@@ -48,7 +63,15 @@ def add_graph_arguments(parser: ArgumentParser, *, lists: bool = False) -> None:
     add_reading_arguments(parser)
 
 
-def add_run_arguments(parser: ArgumentParser, lists: dict[str, Any] | None = None) -> None:
+def add_reading_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("reading a graph's files")
+    for name, text in READING.items():
+        group.add_argument(flag_of(name), help=text, choices=_CHOICES.get(name))
+
+
+def add_run_arguments(
+    parser: ArgumentParser, lists: Mapping[str, Sequence[object]] | None = None
+) -> None:
     """With `lists`, which holds a sweep's own defaults, flags take comma-separated values."""
     add_graph_arguments(parser, lists=lists is not None)
     group = parser.add_argument_group("training")
@@ -56,15 +79,14 @@ def add_run_arguments(parser: ArgumentParser, lists: dict[str, Any] | None = Non
         default, text = list((lists or {}).get(name, [DEFAULTS[name]])), help_text(name)
         if default != [None] and kind is not bool:
             text += f" (default: {','.join(map(str, default))})"
-        options: dict[str, Any] = {
-            "type": _values(kind, lists is not None, name),
-            "default": default,
-        }
+        add = partial(group.add_argument, flag_of(name), help=text.replace("%", "%%"))
+        values = _values(kind, lists is not None, name)
         if name in ONE_A_PROCESS:
-            options = {"type": kind, "default": DEFAULTS[name]}
-        if kind is bool:
-            options |= {"nargs": "?", "const": [True], "metavar": "yes|no"}
-        group.add_argument(flag_of(name), help=text.replace("%", "%%"), **options)
+            add(type=kind, default=DEFAULTS[name])
+        elif kind is bool:
+            add(type=values, default=default, nargs="?", const=[True], metavar="yes|no")
+        else:
+            add(type=values, default=default)
     if lists is None:
         group = parser.add_argument_group("on several hosts")
         group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
@@ -86,8 +108,8 @@ def add_device_check(parser: ArgumentParser) -> None:
     parser.add_argument("--device", type=present, help="cpu or gpu: only checks that it is there")
 
 
-def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[Any]]:
-    def one(text: str) -> Any:
+def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[object]]:
+    def one(text: str) -> object:
         if text == "default" and name:
             return DEFAULTS[name]
         try:

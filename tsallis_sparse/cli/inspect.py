@@ -1,14 +1,12 @@
 """Runs `inspect`."""
 
-import json
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse.cli.display import print_rows
-from tsallis_sparse.cli.options import reading, sources
+from tsallis_sparse.cli.display import print_result
+from tsallis_sparse.cli.options import reading_options, sources
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency, weights_of
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.load import as_dataset, with_noisy_labels
@@ -21,24 +19,23 @@ from tsallis_sparse.study.sources import Generated
 
 def execute(arguments: Namespace) -> int:
     facts = _facts(arguments)
-    if arguments.json:
-        print(json.dumps(facts))
-    else:
-        print_rows((name.replace("_", " "), _text(value)) for name, value in facts.items())
+    rows = ((name.replace("_", " "), _text(value)) for name, value in facts.items())
+    print_result(arguments.json, facts, rows)
     return 0
 
 
-def _facts(arguments: Namespace) -> dict[str, Any]:
+def _facts(arguments: Namespace) -> dict[str, object]:
     if arguments.graph is None:
         source = sources(arguments)[0]
         assert isinstance(source, Generated)
         data = generate(source.model, arguments.seed)
     else:
-        options = reading(arguments)
+        options = reading_options(arguments)
         noisy_labels = options.pop("noisy_labels", None)
         node_table = options.pop("node_table", None)
         chosen = Choices.of(options)
-        if "labels" not in (parts := read_graph(arguments.graph[0], node_table, chosen)):
+        parts = read_graph(arguments.graph[0], node_table, chosen)
+        if "labels" not in parts:
             width = 0 if parts.get("features") is None else parts["features"].shape[1]
             structure = _structure(*clean_adjacency(parts["adjacency"]))
             return structure | {"features": width, "classes": 0}
@@ -49,7 +46,7 @@ def _facts(arguments: Namespace) -> dict[str, Any]:
     return _structure(data.adjacency, data.cleaning) | _labelling(data)
 
 
-def _structure(adjacency: sp.csr_array, cleaning: Cleaning) -> dict[str, Any]:
+def _structure(adjacency: sp.csr_array, cleaning: Cleaning) -> dict[str, object]:
     degrees = np.diff(adjacency.indptr)
     return {
         "nodes": len(degrees),
@@ -66,7 +63,7 @@ def _structure(adjacency: sp.csr_array, cleaning: Cleaning) -> dict[str, Any]:
     }
 
 
-def _labelling(data: Dataset) -> dict[str, Any]:
+def _labelling(data: Dataset) -> dict[str, object]:
     labelled = data.labels != UNLABELLED
     own = np.repeat(data.labels, np.diff(data.adjacency.indptr))
     other = data.labels[data.adjacency.indices]
@@ -83,7 +80,7 @@ def _labelling(data: Dataset) -> dict[str, Any]:
     }
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}: {_text(part)}" for name, part in value.items())
     if value is None or isinstance(value, bool):

@@ -3,38 +3,49 @@
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from tsallis_sparse._util.constants import NOISE_KINDS
-from tsallis_sparse.cli.flags import BLOCK_MODEL, FLAGS, ONE_A_PROCESS, flag_of
-from tsallis_sparse.cli.reading import reading_options
+from tsallis_sparse.cli.flags import BLOCK_MODEL, FLAGS, ONE_A_PROCESS, READING, flag_of
 from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
+from tsallis_sparse.study.store import Record
+
+_FOR_LOAD = (*READING, "noisy_labels")
 
 
-def _given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+def _given(arguments: Namespace, names: Iterable[str]) -> Record:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
-def reading(arguments: Namespace) -> dict[str, Any]:
-    """The arguments of `load`."""
+def reading_options(arguments: Namespace) -> Record:
+    """The arguments of `load` that were given, in a form that a record can hold."""
     if model := _given(arguments, BLOCK_MODEL):
         raise ValueError(f"{flag_of(next(iter(model)))} is for generated graphs, not for --graph")
-    return reading_options(arguments) | _given(arguments, ["noisy_labels"])
+    chosen = _given(arguments, _FOR_LOAD)
+    for name, value in chosen.items():
+        if name.endswith("header"):
+            chosen[name] = value == "yes"
+        elif name == "unlabelled":
+            chosen[name] = value.split(",")
+        elif name.endswith("columns"):
+            chosen[name] = [] if value == "none" else value.split(",")
+    return chosen
 
 
 def sources(arguments: Namespace) -> list[Source]:
     if arguments.graph is not None:
-        return [Loaded.of(path, **reading(arguments)) for path in arguments.graph]
-    if misplaced := reading_options(arguments) | _given(arguments, ["noisy_labels"]):
+        return [Loaded.of(path, **reading_options(arguments)) for path in arguments.graph]
+    if misplaced := _given(arguments, _FOR_LOAD):
         raise ValueError(f"{flag_of(next(iter(misplaced)))} needs --graph")
     model = _given(arguments, BLOCK_MODEL)
     return [Generated(BlockModel(nodes, **model)) for nodes in arguments.nodes or [600]]
 
 
-def axes(arguments: Namespace) -> dict[str, list[Any]]:
+def axes(arguments: Namespace) -> dict[str, list[object]]:
     values = {name: getattr(arguments, name) for name in FLAGS}
     values["noise"] = [noise_of(kind) for kind in values["noise"]]
     return values | {name: [values[name]] for name in ONE_A_PROCESS}
@@ -46,7 +57,7 @@ def one_run(arguments: Namespace) -> Run:
     return Run.of(sources(arguments)[0], chosen | {"seed": arguments.seed})
 
 
-def noise_of(kind: str) -> Any:
+def noise_of(kind: str) -> str | np.ndarray:
     """A kind's name, or the matrix in that file."""
     if kind in NOISE_KINDS or not (Path(kind).exists() or Path(kind).suffix):
         return kind

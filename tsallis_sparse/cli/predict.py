@@ -2,11 +2,10 @@
 
 from argparse import Namespace
 
-from tsallis_sparse._util.files import replacing
 from tsallis_sparse.cli.display import print_rows
-from tsallis_sparse.cli.reading import reading_options
+from tsallis_sparse.cli.options import reading_options
 from tsallis_sparse.saved.model import load_model
-from tsallis_sparse.study.outputs import PREDICTIONS, prediction_columns, write_columns
+from tsallis_sparse.study.outputs import PREDICTIONS, prediction_columns, write_tables
 
 
 def execute(arguments: Namespace) -> int:
@@ -14,13 +13,9 @@ def execute(arguments: Namespace) -> int:
     model = load_model(path / "model.npz" if path.is_dir() else path)
     data = model.read(arguments.graph, **reading_options(arguments))
     probabilities = model.predict(data, new_nodes=arguments.new_nodes)
-    with replacing(arguments.out / PREDICTIONS) as unfinished:
-        write_columns(unfinished, prediction_columns(data, model.class_names, probabilities))
-    print_rows(
-        [
-            ("model", f"{model.method}, trained on {model.num_nodes:,} nodes"),
-            ("graph", f"{arguments.graph}: {data.num_nodes:,} nodes"),
-            ("wrote", arguments.out / PREDICTIONS),
-        ]
-    )
+    columns = prediction_columns(data, model.class_names, probabilities)
+    (written,) = write_tables(arguments.out, {PREDICTIONS: columns})
+    trained = f"{model.method}, trained on {model.num_nodes:,} nodes"
+    graph = f"{arguments.graph}: {data.num_nodes:,} nodes"
+    print_rows([("model", trained), ("graph", graph), ("wrote", str(written))])
     return 0

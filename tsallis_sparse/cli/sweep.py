@@ -4,8 +4,8 @@ import sys
 from argparse import Namespace
 
 from tsallis_sparse._util.messages import printable, warn
-from tsallis_sparse.cli import options
 from tsallis_sparse.cli.display import progress_bar
+from tsallis_sparse.cli.options import axes, sources
 from tsallis_sparse.cli.report import write_and_print
 from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.study.runs import Run
@@ -17,12 +17,11 @@ _OVERHEAD_NODES = 1000  # A run's fixed cost, in nodes, for the time remaining.
 
 def execute(arguments: Namespace) -> int:
     start_jax(arguments)
-    runs = grid(
-        options.sources(arguments), arguments.seed, arguments.seeds, options.axes(arguments)
-    )
+    runs = grid(sources(arguments), arguments.seed, arguments.seeds, axes(arguments))
     if arguments.part:
         runs = part_of(runs, *arguments.part)
     store = Store(arguments.out)
+    path = printable(store.path)
     pending = [_cost(run) for run in runs if run.key not in store.records]
     finished: list[float] = []
     with progress_bar() as show:
@@ -34,13 +33,10 @@ def execute(arguments: Namespace) -> int:
         try:
             records = run_all(runs, store, done)
         except (KeyboardInterrupt, OSError):
-            print(
-                f"{printable(store.path)} holds the finished runs; the same command resumes",
-                file=sys.stderr,
-            )
+            print(f"{path} holds the finished runs; the same command resumes", file=sys.stderr)
             raise
     failed = sum(record["status"] != "ok" for record in records)
-    print(f"{len(runs)} runs in {printable(store.path)}: {len(pending)} new, {failed} failed")
+    print(f"{len(runs)} runs in {path}: {len(pending)} new, {failed} failed")
     if not (arguments.part or arguments.no_report):
         write_and_print([arguments.out], arguments.out)
     if failed and failed == len(runs):
@@ -53,4 +49,5 @@ def execute(arguments: Namespace) -> int:
 
 def _cost(run: Run) -> float:
     method = run.settings.method
-    return (method.stages + method.every_node) * (run.described["nodes"] + _OVERHEAD_NODES)
+    stages = method.stages + 1 if method.every_node else method.stages
+    return stages * (run.described["nodes"] + _OVERHEAD_NODES)

@@ -2,12 +2,13 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Iterator
 
 import jax
 
 from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import DivergedError, duration
-from tsallis_sparse.cli.display import print_rows, progress_bar
+from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import one_run
 from tsallis_sparse.study.outputs import write_outputs
 from tsallis_sparse.study.store import Record
@@ -31,16 +32,13 @@ def execute(arguments: Namespace) -> int:
     if not speaks:
         return 0
     written = write_outputs(arguments.out, data, result, record) if arguments.out else []
-    if arguments.json:
-        print(json.dumps(record))
-    else:
-        rows = _summary(record, data.has_clean_labels)
-        print_rows([*rows, *(("wrote", path) for path in written)])
+    print_result(arguments.json, record, _summary(record, data.has_clean_labels), written)
     return 0
 
 
-def _summary(record: Record, has_clean_labels: bool) -> list[tuple[str, object]]:
+def _summary(record: Record, has_clean_labels: bool) -> Iterator[tuple[str, str]]:
     graph = "{graph}: {nodes:,} nodes, {edges:,} edges, {features:,} features, {classes} classes"
+    yield "graph", graph.format(**record)
     labels = "{train_labels:,} for training, {val_labels:,} for validation; "
     if not has_clean_labels:
         labels += "no clean labels say how many are wrong, but audit estimates it"
@@ -50,31 +48,22 @@ def _summary(record: Record, has_clean_labels: bool) -> list[tuple[str, object]]
         labels += "{changed_share:.1%} of the first are wrong"
     if record.get("split_mended"):
         labels += "; the draw was mended to give more classes a training label"
-    method = "{method}, preset {preset}, {steps} steps"
-    method += ", kept step {best_step}" * bool(record["best_step"])
-    truth = (
-        "clean labels" if record["clean_labels"] else "the given labels: there are no clean ones"
-    )
-    # A row is left out where the record has no value for it.
-    optional = {
-        "chose": ("chose", "{}"),
-        "estimated_noise": ("wrong labels", "{:.1%} of the training labels, by its estimate"),
-        "final_loss": ("final loss", "{:.4f}"),
-        "final_q": ("final q", "{:.3f}"),
-        "val_accuracy": ("val accuracy", "{:.4f} against the given labels"),
-    }
+    yield "labels", labels.format(**record)
+    kept = f", kept step {record['best_step']}" if record["best_step"] else ""
+    yield "method", "{method}, preset {preset}, {steps} steps".format(**record) + kept
+    yield "back end", "{backend} on {device}".format(**record)
+    yield "step time", duration(record["step_seconds"])
+    yield "compile time", duration(record["compile_seconds"])
+    for name, title, text in (
+        ("chose", "chose", "{}"),
+        ("estimated_noise", "wrong labels", "{:.1%} of the training labels, by its estimate"),
+        ("final_loss", "final loss", "{:.4f}"),
+        ("final_q", "final q", "{:.3f}"),
+        ("val_accuracy", "val accuracy", "{:.4f} against the given labels"),
+    ):
+        if record.get(name) is not None:
+            yield title, text.format(record[name])
+    given = "the given labels: there are no clean ones"
+    truth = "clean labels" if record["clean_labels"] else given
     tested = "{test_accuracy:.4f} on {test_nodes:,} nodes, against " + truth
-    return [
-        ("graph", graph.format(**record)),
-        ("labels", labels.format(**record)),
-        ("method", method.format(**record)),
-        ("back end", "{backend} on {device}".format(**record)),
-        ("step time", duration(record["step_seconds"])),
-        ("compile time", duration(record["compile_seconds"])),
-        *(
-            (title, text.format(record[name]))
-            for name, (title, text) in optional.items()
-            if record.get(name) is not None
-        ),
-        ("test accuracy", tested.format(**record) if record["test_nodes"] else "no test nodes"),
-    ]
+    yield "test accuracy", tested.format(**record) if record["test_nodes"] else "no test nodes"

@@ -5,14 +5,14 @@ import json
 from ast import literal_eval
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tsallis_sparse.report.ancestry import place_commits
+from tsallis_sparse.study.store import Record
 
 _RESULTS_FORMAT = 2
-Row = dict[str, Any]
 
 
 class Environment(NamedTuple):
@@ -23,12 +23,12 @@ class Environment(NamedTuple):
     asv_name: str
 
 
-def read_results(folder: Path) -> list[Row]:
+def read_results(folder: Path) -> list[Record]:
     """One row a measurement. Like asv, it leaves out what an older workload measured."""
     return [row for row in read_history([folder]) if not (row["failed"] or row["outdated"])]
 
 
-def read_history(folders: list[Path]) -> list[Row]:
+def read_history(folders: list[Path]) -> list[Record]:
     """One row a measurement or failure. `outdated` says why one is not today's benchmark's."""
     rows = [row for folder in folders for row in _read_folder(folder)]
     environments = {row["machine"] for row in rows}
@@ -36,9 +36,9 @@ def read_history(folders: list[Path]) -> list[Row]:
     return [row | {"machine": names[row["machine"]], "commit": row["commit"][:8]} for row in rows]
 
 
-def _read_folder(folder: Path) -> list[Row]:
+def _read_folder(folder: Path) -> list[Record]:
     benchmarks = json.loads((folder / "benchmarks.json").read_bytes())
-    rows: list[Row] = []
+    rows: list[Record] = []
     for path in sorted(folder.glob("*/*-*.json")):
         try:
             rows += _rows(json.loads(path.read_bytes()), benchmarks)
@@ -48,7 +48,7 @@ def _read_folder(folder: Path) -> list[Row]:
     return [row | commits[row["commit"]]._asdict() for row in rows]
 
 
-def _environment(saved: dict[str, Any]) -> Environment:
+def _environment(saved: Record) -> Environment:
     title = f"{saved['params']['machine']}, Python {saved['python']}"
     if jax := saved["params"].get("jax"):
         title += f", JAX {jax}"
@@ -68,7 +68,7 @@ def _name(own: Environment, environments: set[Environment]) -> str:
     return ", ".join([own.title, *parts])
 
 
-def _rows(saved: dict[str, Any], benchmarks: dict[str, Any]) -> Iterator[Row]:
+def _rows(saved: Record, benchmarks: Record) -> Iterator[Record]:
     if saved["version"] != _RESULTS_FORMAT:
         raise ValueError(f"its format is {saved['version']}")
     where = {"machine": _environment(saved), "commit": saved["commit_hash"], "date": saved["date"]}
@@ -93,7 +93,7 @@ def _rows(saved: dict[str, Any], benchmarks: dict[str, Any]) -> Iterator[Row]:
 
 
 def _fit(
-    axes: list[list[str]], version: str | None, described: dict[str, Any]
+    axes: list[list[str]], version: str | None, described: Record
 ) -> tuple[tuple[int, ...], str]:
     """Which saved axis is each of today's parameters, and the reason if they cannot be matched."""
     as_saved = tuple(range(len(axes)))

@@ -29,9 +29,9 @@ def steps_in(values: np.ndarray, smallest: float, by_ratio: bool) -> Iterator[Ch
 
     levels = np.log(values) if by_ratio else values
     cuts = [
-        after[0]
-        for before, after in pairwise(detect_steps(values.tolist()))
-        if abs(np.log(after[2] / before[2]) if by_ratio else after[2] - before[2]) >= smallest
+        start
+        for (_, _, old, *_), (start, _, new, *_) in pairwise(detect_steps(values.tolist()))
+        if abs(np.log(new / old) if by_ratio else new - old) >= smallest
     ]
     spans = np.split(levels, cuts)
     freedom = len(levels) - len(spans)

@@ -69,6 +69,8 @@ def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
     linked = data.adjacency[nodes][:, nodes].toarray() > 0
     points = _spring_layout(linked)
     edges = points[np.argwhere(np.triu(linked))]
+    ends = np.pad(edges, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2)
+    truth, tested, _ = scored_labels(data)
     titles = [
         f"{record['method']}: {result.test_accuracy:.1%} right"
         for record, result in zip(pair, results, strict=True)
@@ -76,27 +78,18 @@ def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
     figure, axes = style.panels(titles, 2)
     figure.set_size_inches(10, 5.6)
     for axis, result in zip(axes, results, strict=True):
-        ends = np.pad(edges, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2)
         axis.plot(*ends.T, color="#dddddd", linewidth=0.3, zorder=0)  # One line, with gaps.
-        for label in np.unique(result.predictions[nodes]):
-            look = {
-                "color": style.COLOURS[1 + label % 7],
-                "marker": style.MARKERS[label % len(style.MARKERS)],
-            }
+        predicted = result.predictions[nodes]
+        for label in np.unique(predicted):
+            colour, marker = style.COLOURS[1 + label % 7], style.MARKERS[label % len(style.MARKERS)]
             name = f"class {textwrap.shorten(data.class_names[label], 40, placeholder='…')}"
             name = name if style.is_drawable(name) else f"class number {label + 1}"
             name = name if data.num_classes <= _MAX_NAMED_CLASSES else "_"
-            axis.scatter(*points[result.predictions[nodes] == label].T, s=14, label=name, **look)
-        truth, tested, _ = scored_labels(data)
-        wrong = (tested & (result.predictions != truth))[nodes]
-        axis.scatter(
-            *points[wrong].T,
-            s=65,
-            facecolors="none",
-            edgecolors="black",
-            linewidths=0.8,
-            label="misclassified test node",
-        )
+            x, y = points[predicted == label].T
+            axis.scatter(x, y, s=14, label=name, color=colour, marker=marker)
+        x, y = points[tested[nodes] & (predicted != truth[nodes])].T
+        name = "misclassified test node"
+        axis.scatter(x, y, s=65, facecolors="none", edgecolors="black", linewidths=0.8, label=name)
         axis.set_axis_off()
     style.add_legend(figure)
     caption = (

@@ -27,12 +27,9 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
     groups = list(cells.groupby(["context", "nodes"]))
     sizes = cells.groupby("context").nodes.nunique().max()
     titles = [f"{nodes:,} nodes\n{context}" for (context, nodes), _ in groups[:MAX_PANELS]]
-    figure, axes = style.panels(
-        titles,
-        min(sizes, 4) if sizes > 1 else 3,
-        sharex=True,
-        sharey=cells.graph_name.nunique() == 1,
-    )
+    columns = min(sizes, 4) if sizes > 1 else 3
+    is_one_graph = cells.graph_name.nunique() == 1
+    figure, axes = style.panels(titles, columns, sharex=True, sharey=is_one_graph)
     styles, etas = style.named_styles(variants), sorted(set(cells.eta))
     gap = min(np.diff(etas), default=0.1)
     shifts = (np.arange(len(variants)) - (len(variants) - 1) / 2) * gap / 3 / len(variants)
@@ -56,14 +53,15 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
 def q_curves(runs: pd.DataFrame) -> Plate:
     plate = Plate("q", "q during training", "Add --method learned-q to the sweep to see it.")
     runs = distinct_runs(runs)
-    if "q_curve" not in runs or (runs := runs.dropna(subset="q_curve")).empty:
+    if "q_curve" not in runs or runs.q_curve.isna().all():
         return plate
-    richest = runs.groupby(["context", "nodes"]).size().idxmax()
-    runs = runs[(runs.context == richest[0]) & (runs.nodes == richest[1])]
+    runs = runs.dropna(subset="q_curve")
+    context, nodes = runs.groupby(["context", "nodes"]).size().idxmax()  # With the most runs.
+    runs = runs[(runs.context == context) & (runs.nodes == nodes)]
     groups = list(runs.groupby("variant"))[:MAX_PANELS]
     titles = [
-        f"{variant}" + (f", from q = {g.q.iloc[0]:.2f}" * ("from" not in variant))
-        for variant, g in groups
+        variant if "from" in variant else f"{variant}, from q = {panel.q.iloc[0]:.2f}"
+        for variant, panel in groups
     ]
     figure, axes = style.panels(titles, 3, sharey=True)
     styles = style.eta_styles(runs.eta)
@@ -74,7 +72,7 @@ def q_curves(runs: pd.DataFrame) -> Plate:
         axis.set(xlabel="step", ylabel="q")
     style.add_legend(figure)
     caption = (
-        f"{richest[0]}, {richest[1]:,} nodes; means over seeds. The Tsallis loss rises with q for "
+        f"{context}, {nodes:,} nodes; means over seeds. The Tsallis loss rises with q for "
         "every p < 1, so gradient descent lowers q whether or not the labels are noisy."
     )
     hint = "" if (runs.q == 1).any() else " Sweep with --q default,1 to add a start from q = 1."
@@ -97,21 +95,15 @@ def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
     shown = [variant for variant in variants if sizes.get(variant, 0) > 1]
     places = [(variant, context) for variant in shown for context in contexts]
     titles = ["\n".join(place) for place in places[:MAX_PANELS]]
-    figure, axes = style.panels(
-        titles, 4 if len(contexts) == 2 else max(3, min(len(contexts), 4)), sharey=True
-    )
+    columns = 3 if len(contexts) in (1, 3) else 4
+    figure, axes = style.panels(titles, columns, sharey=True)
     styles = style.eta_styles(cells.eta)
     offsets = {eta: 1.07 ** (i - (len(styles) - 1) / 2) for i, eta in enumerate(styles)}
     for axis, (variant, context) in zip(axes, places, strict=False):
-        for eta, line in cells[(cells.variant == variant) & (cells.context == context)].groupby(
-            "eta"
-        ):
-            axis.errorbar(
-                line.nodes * offsets[eta],
-                100 * line.gain,
-                100 * line.gain_interval.fillna(0),
-                **styles[eta],
-            )
+        panel = cells[(cells.variant == variant) & (cells.context == context)]
+        for eta, line in panel.groupby("eta"):
+            mean, interval = 100 * line.gain, 100 * line.gain_interval.fillna(0)
+            axis.errorbar(line.nodes * offsets[eta], mean, interval, **styles[eta])
         axis.axhline(0, color="grey", linewidth=1)
         style.size_axis(axis, cells[cells.context == context].nodes)
         axis.set_ylabel("gain (points)")

@@ -1,9 +1,10 @@
 """asv's latest results by size, for each machine and side by side."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from tsallis_sparse.report import style
 from tsallis_sparse.report.ancestry import Place
@@ -47,6 +48,12 @@ def _latest(results: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
     return rows.assign(line=names, value=rows.value * quantity.factor).sort_values("nodes")
 
 
+def _latest_of_each(results: pd.DataFrame) -> list[tuple[Quantity, pd.DataFrame]]:
+    """The quantities that one machine has measured."""
+    found = [(quantity, _latest(results, quantity)) for quantity in QUANTITIES]
+    return [(quantity, rows) for quantity, rows in found if len(rows)]
+
+
 def _side_by_side(results: pd.DataFrame) -> list[tuple[Quantity, pd.DataFrame]]:
     """What several machines have measured, at each one's latest commit, in the order read."""
     compared = []
@@ -71,16 +78,14 @@ def latest_tables(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
         if quantity.is_cost and table.shape[1] == 2:
             table["first ÷ second"] = table.iloc[:, 0] / table.iloc[:, 1]
         table = table.map(_cell).reset_index(names=["", "nodes"]).rename_axis(columns=None)
-        tables[f"{quantity.title}, side by side"] = table.assign(
-            nodes=table.nodes.map("{:,}".format)
-        )
+        table["nodes"] = table.nodes.map("{:,}".format)
+        tables[f"{quantity.title}, side by side"] = table
     for machine, own in results.groupby("machine"):
-        for quantity in QUANTITIES:
-            if len(rows := _latest(own, quantity)):
-                commit = rows.commit.iloc[-1]
-                table = rows.pivot_table("value", "line", "nodes").map(_cell)
-                table.columns = [f"{nodes:,} nodes" for nodes in table.columns]
-                tables[f"{quantity.title} at {commit}, on {machine}"] = table.reset_index(names="")
+        for quantity, rows in _latest_of_each(own):
+            table = rows.pivot_table("value", "line", "nodes").map(_cell)
+            table.columns = [f"{nodes:,} nodes" for nodes in table.columns]
+            title = f"{quantity.title} at {rows.commit.iloc[-1]}, on {machine}"
+            tables[title] = table.reset_index(names="")
     return tables
 
 
@@ -91,20 +96,15 @@ def plates(results: pd.DataFrame) -> list[Plate]:
         figure = _across_machines(quantity, rows)
         made.append(Plate("machines", "The machines side by side", caption, figure))
     for number, (machine, own) in enumerate(results.groupby("machine"), 1):
-        series = [(q, rows) for q in QUANTITIES if len(rows := _latest(own, q))]
-        series = [(q, r if q.is_cost else r[r.eta == r.eta.max()]) for q, r in series]
+        series = [(q, r if q.is_cost else r[r.eta == r.eta.max()]) for q, r in _latest_of_each(own)]
         if series:
             title, caption = "Benchmarks across sizes", f"{machine}. A panel names its commit."
             made.append(Plate(f"sizes-{number}", title, caption, _across_sizes(series)))
     return made
 
 
-def _styles(series: list[tuple[Quantity, pd.DataFrame]]) -> dict[Any, dict[str, Any]]:
-    return style.named_styles(name for _, rows in series for name in sorted(rows.line))
-
-
-def _across_machines(quantity: Quantity, rows: pd.DataFrame) -> Any:
-    machines, styles = rows.groupby("where", sort=False), _styles([(quantity, rows)])
+def _across_machines(quantity: Quantity, rows: pd.DataFrame) -> Figure:
+    machines, styles = rows.groupby("where", sort=False), style.named_styles(sorted(rows.line))
     figure, axes = style.panels([str(where) for where, _ in machines], 3, sharey=True)
     for axis, (_, own) in zip(axes, machines, strict=True):
         for name, line in own.groupby("line"):
@@ -117,11 +117,12 @@ def _across_machines(quantity: Quantity, rows: pd.DataFrame) -> Any:
     return figure
 
 
-def _across_sizes(series: list[tuple[Quantity, pd.DataFrame]]) -> Any:
+def _across_sizes(series: list[tuple[Quantity, pd.DataFrame]]) -> Figure:
     figure, axes = style.panels([f"at {rows.commit.iloc[0]}" for _, rows in series], 2)
+    styles = style.named_styles(name for _, rows in series for name in sorted(rows.line))
     for axis, (quantity, rows) in zip(axes, series, strict=True):
         for name, line in rows.groupby("line"):
-            axis.plot(line.nodes, line.value, **_styles(series)[name])
+            axis.plot(line.nodes, line.value, **styles[name])
         style.size_axis(axis, rows.nodes)
         axis.set_ylabel(quantity.title)
         if quantity.is_cost:

@@ -42,11 +42,10 @@ def latex_tables(cells: pd.DataFrame, variants: list[str]) -> str:
 
 def _table(cells: pd.DataFrame, variants: list[str]) -> str:
     best = cells.accuracy == cells.groupby("title").accuracy.transform("max")
+    means = map(escaped, map(with_interval, cells.accuracy, cells.accuracy_interval))
     texts = [
-        (r"\textbf{%s}" if is_best else "%s") % escaped(with_interval(mean, interval))
-        for mean, interval, is_best in zip(
-            cells.accuracy, cells.accuracy_interval, best, strict=True
-        )
+        rf"\textbf{{{mean}}}" if is_best else mean
+        for mean, is_best in zip(means, best, strict=True)
     ]
     table = cells.assign(text=texts).pivot(index="variant", columns="title", values="text")
     table = table.reindex([name for name in variants if name in table.index]).fillna("--")

@@ -3,28 +3,17 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict
-from typing import Any
 
 from tsallis_sparse.data.load import short_name
 from tsallis_sparse.data.sbm import BlockModel
-from tsallis_sparse.methods import METHODS, find_method
+from tsallis_sparse.methods import METHODS, Method, find_method
 from tsallis_sparse.settings import DECLARED, Role, usual_value, value_before
 from tsallis_sparse.study.sources import SPLIT_SETTINGS
 from tsallis_sparse.study.store import Record
 
-_WORDED_APART = (
-    "split",
-    "train_count",
-    "val_share",
-    "eta",
-    "noise",
-    "preset",
-    "method",
-    "q",
-    "loss",
-)
+_WORDED_APART = {*SPLIT_SETTINGS, "eta", "noise", "preset", "method", "q", "loss"}
 
 
 def completed(record: Record) -> Record:
@@ -45,7 +34,7 @@ def outdated_splits(records: list[Record]) -> list[bool]:
 
 def graph_names(records: list[Record]) -> list[str]:
     """One for each graph, however many names its runs gave it, and never one for two graphs."""
-    names: dict[Any, str] = {None: "SBM"}
+    names: dict[Hashable, str] = {None: "SBM"}
     for record in records:
         if (content := _graph_content(record)) not in names:
             name = record.get("graph_name") or short_name(record["graph"])
@@ -110,32 +99,35 @@ def variant_names(records: list[Record], graphs: list[str]) -> list[str]:
             parts.append(f"revision {revision}")
         if _own_steps(record) and record["steps"] == usual_value("steps", record["preset"]):
             parts.append(f"steps {record['steps']}")
-        if record["q"] != (own and own.q):
-            parts.append(f"{'from ' * bool(own and own.learns_q)}q = {record['q']:g}")
-        parts += [loss] * bool(loss)
+        learns_q = own is not None and own.learns_q
+        if record["q"] != (own.q if own else None):
+            parts.append(f"from q = {record['q']:g}" if learns_q else f"q = {record['q']:g}")
+        if loss:
+            parts.append(loss)
         if record["val_share"]:
             parts.append(f"best step on {100 * record['val_share']:g}% held out")
-        if record["q"] == 1 and not (own and own.learns_q):  # It has nothing to warm up.
+        if record["q"] == 1 and not learns_q:  # It has nothing to warm up.
             record = record | {"warmup": usual_value("warmup", record["preset"])}
         names.append(", ".join(parts + _unusual(record, Role.METHOD)))
     return names
 
 
-def _built_in(record: Record) -> Any:
+def _built_in(record: Record) -> Method | None:
     is_ours = record["method"] in METHODS and "method_digest" not in record
     return find_method(record["method"]) if is_ours else None
 
 
 def _own_steps(record: Record) -> int | None:
     own = _built_in(record)
-    is_current = own and own.revision == record["method_revision"]
-    return own.own_steps(record["preset"]) if is_current else None
+    if own is None or own.revision != record["method_revision"]:
+        return None
+    return own.own_steps(record["preset"])
 
 
-def _function_names(records: list[Record], field: str, groups: list[Any]) -> list[str]:
+def _function_names(records: list[Record], field: str, groups: Sequence[Hashable]) -> list[str]:
     """The shortest form that tells apart a user's functions of one name, within any group."""
     forms = [_forms(record, field) for record in records]
-    digests: dict[tuple[Any, str], set[str]] = defaultdict(set)
+    digests: dict[tuple[Hashable, str], set[str]] = defaultdict(set)
     for group, own in zip(groups, forms, strict=True):
         for form in own:
             digests[group, form].add(own[-1])
@@ -163,18 +155,19 @@ def _unusual(record: Record, *roles: Role) -> list[str]:
     ]
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return str(value).removesuffix(".0")
 
 
-def _graph_content(record: Record) -> Any:
+def _graph_content(record: Record) -> Hashable:
     return record.get("graph_digest") and (record["graph_digest"], record.get("clean_digest"))
 
 
 def _unused(name: str, taken: Iterable[str]) -> str:
     taken, number, chosen = set(taken), 1, name
     while chosen in taken:
-        chosen = f"{name} ({(number := number + 1)})"
+        number += 1
+        chosen = f"{name} ({number})"
     return chosen

@@ -13,7 +13,7 @@ from tsallis_sparse.report import changes, drawing, figures, latest, style, time
 from tsallis_sparse.report.asv_results import read_history
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.style import Plate
-from tsallis_sparse.report.summary import run_table, summarize, with_interval
+from tsallis_sparse.report.summary import CELL, run_table, summarize, with_interval
 from tsallis_sparse.study.store import RECORDS, Record, read_records
 
 _MAX_PRINTED_ROWS = 60
@@ -26,7 +26,7 @@ def write_report(folders: list[Path], out: Path) -> str:
         return _write(records, benchmarks, unfinished)
 
 
-def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path) -> str:
+def _write(records: list[Record], benchmarks: list[Record], out: Path) -> str:
     plates: list[Plate] = []
     tables: dict[str, pd.DataFrame] = {}
     found = pd.DataFrame()
@@ -56,10 +56,8 @@ def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path
             found = found[changes.COLUMNS]
             _save_table(out / "changes.csv", found)
         images = {plate.name: _save_figure(plate, out) for plate in plates}
-    template = jinja2.Template(
-        Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True
-    )
-    page = template.render(
+    template = Path(__file__).with_name("page.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True).render(
         changes=found,
         sentences=sentences,
         plates=plates,
@@ -79,7 +77,7 @@ def _write(records: list[Record], benchmarks: list[dict[str, object]], out: Path
     return "\n".join([printed, *sentences, listed]) if sentences else printed
 
 
-def _read(folders: list[Path]) -> tuple[list[Record], list[dict[str, object]]]:
+def _read(folders: list[Path]) -> tuple[list[Record], list[Record]]:
     records: dict[str, Record] = {}
     of_asv = []
     for folder in dict.fromkeys(folders):
@@ -111,18 +109,16 @@ def _listed(measured: pd.DataFrame) -> pd.DataFrame:
 def _study_tables(runs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
     tables = {}
     if len(failed := runs[runs.failed]):
-        tables["Failed runs"] = failed[
-            ["context", "nodes", "eta", "variant", "seed", "status", "error"]
-        ]
+        tables["Failed runs"] = failed[[*CELL, "seed", "status", "error"]]
     for (context, nodes), rows in cells.groupby(["context", "nodes"]):
         tables[f"{context}, {nodes:,} nodes"] = pd.DataFrame(
             {
                 "η": f"{row.eta:g}",
                 "method": row.variant,
-                "seeds": f"{row.seeds}" + f" (+{row.failed} failed)" * bool(row.failed),
-                "wrong labels (%)": with_interval(row.changed_share, float("nan")),
-                "estimate (%)": with_interval(row.estimated_noise, float("nan")),
-                "validation (%)": with_interval(row.val_accuracy, float("nan")),
+                "seeds": f"{row.seeds} (+{row.failed} failed)" if row.failed else f"{row.seeds}",
+                "wrong labels (%)": with_interval(row.changed_share),
+                "estimate (%)": with_interval(row.estimated_noise),
+                "validation (%)": with_interval(row.val_accuracy),
                 "accuracy (%)": with_interval(row.accuracy, row.accuracy_interval),
                 "gain (points)": with_interval(row.gain, row.gain_interval, "+"),
                 "final q": "" if pd.isna(row.final_q) else f"{row.final_q:.2f}",
@@ -139,7 +135,7 @@ def _environment(record: Record) -> str:
 
 def _save_table(path: Path, table: pd.DataFrame) -> None:
     cells = table.convert_dtypes().astype(object)
-    write_csv(path, list(table.columns), cells.where(table.notna(), None).itertuples(index=False))
+    write_csv(path, dict(cells.where(table.notna(), None).items()))
 
 
 def _save_figure(plate: Plate, out: Path) -> str | None:
@@ -147,8 +143,10 @@ def _save_figure(plate: Plate, out: Path) -> str | None:
     if plate.figure is None:
         return None
     style.spell_out_missing_signs(plate.figure)
-    plate.figure.get_layout_engine().execute(plate.figure)  # type: ignore[union-attr]
+    if layout := plate.figure.get_layout_engine():
+        layout.execute(plate.figure)
     plate.figure.set_layout_engine(None)  # Or each file would lay it out again, and draw it twice.
     plate.figure.savefig(out / f"{plate.name}.pdf", metadata={"CreationDate": None})
-    plate.figure.savefig(png := out / f"{plate.name}.png", dpi=130)
+    png = out / f"{plate.name}.png"
+    plate.figure.savefig(png, dpi=130)
     return base64.b64encode(png.read_bytes()).decode()

@@ -1,20 +1,23 @@
 """What the figures share."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from matplotlib import colormaps, font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.typing import ColorType, RcKeyType
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
 COLOURS = ["#000000", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
 MARKERS = "os^DvPX*<>h"
-SETTINGS: Any = {
+SETTINGS: dict[RcKeyType, object] = {
     "text.parse_math": False,  # A dollar in a user's name is a dollar.
     "font.size": 10,
     "axes.titlesize": 10,
@@ -39,16 +42,23 @@ class Plate(NamedTuple):
     figure: Figure | None = None
 
 
-def panels(titles: list[str], columns: int, **sharing: Any) -> tuple[Figure, list[Any]]:
+class LineStyle(TypedDict):
+    color: ColorType
+    marker: str
+    label: str
+
+
+def panels(
+    titles: list[str], columns: int, sharex: bool = False, sharey: bool = False
+) -> tuple[Figure, list[Axes]]:
     columns = min(columns, len(titles))
     rows = -(-len(titles) // columns)
     width = max(3.5, 6.5 / columns)
     figure = Figure(figsize=(width * columns, 2.9 * rows + 1), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharex=sharex, sharey=sharey).flat)
     for axis, title in zip(axes, titles, strict=False):
-        axis.set_title(
-            "\n".join(textwrap.fill(line, int(11 * width)) for line in title.split("\n"))
-        )
+        lines = [textwrap.fill(line, int(11 * width)) for line in title.split("\n")]
+        axis.set_title("\n".join(lines))
         axis.tick_params(labelbottom=True, labelleft=True)
     for unused in axes[len(titles) :]:
         unused.remove()
@@ -61,7 +71,7 @@ def is_drawable(text: str) -> bool:
 
 
 @cache
-def _font_signs() -> dict[int, Any]:
+def _font_signs() -> Container[int]:
     return font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
 
 
@@ -72,38 +82,30 @@ def spell_out_missing_signs(figure: Figure) -> None:
             text.set_text("".join(s if is_drawable(s) else f"<U+{ord(s):04X}>" for s in shown))
 
 
-def named_styles(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
-    return {
-        name: {
-            "color": COLOURS[i % len(COLOURS)],
-            "marker": MARKERS[i % len(MARKERS)],
-            "label": name,
-        }
-        for i, name in enumerate(dict.fromkeys(names))
-    }
+def named_styles(names: Iterable[str]) -> dict[str, LineStyle]:
+    looks = zip(dict.fromkeys(names), cycle(COLOURS), cycle(MARKERS))
+    return {name: LineStyle(color=c, marker=m, label=name) for name, c, m in looks}
 
 
-def eta_styles(etas: Iterable[float]) -> dict[float, dict[str, Any]]:
+def eta_styles(etas: Iterable[float]) -> dict[float, LineStyle]:
     ordered = sorted(set(etas))
     colours = colormaps["viridis"](np.linspace(0, 0.85, len(ordered)))
-    return {
-        eta: {"color": colour, "marker": MARKERS[i % len(MARKERS)], "label": f"η = {eta:g}"}
-        for i, (eta, colour) in enumerate(zip(ordered, colours, strict=True))
+    looks = zip(ordered, colours, cycle(MARKERS))
+    return {eta: LineStyle(color=c, marker=m, label=f"η = {eta:g}") for eta, c, m in looks}
+
+
+def add_legend(figure: Figure) -> None:
+    entries = {
+        label: handle
+        for axis in figure.axes
+        for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
     }
-
-
-def add_legend(figure: Any) -> None:
-    entries: dict[str, Any] = {}
-    for axis in figure.axes:
-        entries |= dict(zip(*axis.get_legend_handles_labels()[::-1], strict=True))
     if entries:
         columns = max(1, int(12 * figure.get_figwidth() / (8 + max(map(len, entries)))))
-        figure.legend(
-            list(entries.values()), list(entries), loc="outside lower center", ncols=columns
-        )
+        figure.legend([*entries.values()], [*entries], loc="outside lower center", ncols=columns)
 
 
-def size_axis(axis: Any, sizes: Iterable[int]) -> None:
+def size_axis(axis: Axes, sizes: Iterable[int]) -> None:
     ticks = sorted(set(sizes))
     axis.set(xscale="log", xlabel="nodes", xlim=(ticks[0] / 2, ticks[-1] * 2))
     ticks = ticks[:: -(-len(ticks) // 6)]
@@ -111,7 +113,7 @@ def size_axis(axis: Any, sizes: Iterable[int]) -> None:
     axis.xaxis.set_minor_locator(NullLocator())
 
 
-def log_axis(axis: Any, label: str) -> None:
+def log_axis(axis: Axes, label: str) -> None:
     """Matplotlib's own labels for a log axis need the math text that is switched off."""
     axis.set(yscale="log", ylabel=label)
     low, high = axis.get_ylim()

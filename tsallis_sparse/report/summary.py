@@ -27,7 +27,7 @@ def run_table(records: list[Record]) -> pd.DataFrame:
     runs["variant"] = names.variant_names(records, graphs)
     runs["outdated_split"] = names.outdated_splits(records)
     runs["failed"] = runs.status != "ok"
-    runs["order"] = pd.factorize(runs.method)[0] + (runs.method != BASELINE) * len(runs)
+    runs["order"] = np.where(runs.method == BASELINE, -1, pd.factorize(runs.method)[0])
     return runs.sort_values(["order", "val_share", "variant", "seed"], kind="stable")
 
 
@@ -76,7 +76,7 @@ def half_width(values: pd.Series) -> float:
     return t_quantile(len(values) - 1) * values.sem() if len(values) > 1 else np.nan
 
 
-def with_interval(mean: float, interval: float, sign: str = "") -> str:
+def with_interval(mean: float, interval: float = np.nan, sign: str = "") -> str:
     """In percent."""
     if np.isnan(mean):
         return ""

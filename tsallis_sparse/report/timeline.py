@@ -1,8 +1,7 @@
 """Every asv benchmark that has results, across commits."""
 
-from typing import Any
-
 import pandas as pd
+from matplotlib.figure import Figure
 
 from tsallis_sparse.report import style
 from tsallis_sparse.report.style import Plate
@@ -42,10 +41,11 @@ def plates(results: pd.DataFrame, changes: pd.DataFrame) -> list[Plate]:
 
 
 def _place(rows: pd.DataFrame) -> int:
-    return [*_UNITS, unit := rows.unit.iloc[0]].index(unit)
+    unit = rows.unit.iloc[0]
+    return list(_UNITS).index(unit) if unit in _UNITS else len(_UNITS)
 
 
-def _figure(rows: pd.DataFrame, commits: list[str], changes: pd.DataFrame) -> Any:
+def _figure(rows: pd.DataFrame, commits: list[str], changes: pd.DataFrame) -> Figure:
     """A panel for each value of the first parameter, and a line for each of the others'."""
     unit = rows.unit.iloc[0]
     label, factor = _UNITS.get(unit, (unit, 1))

@@ -4,7 +4,6 @@ import platform
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jax
 import jaxlib
@@ -17,11 +16,12 @@ from tsallis_sparse._util.version import find_version
 from tsallis_sparse.engine.backends.dense import MATMUL_PRECISION
 from tsallis_sparse.engine.backends.native import library
 from tsallis_sparse.engine.cards import find_card
+from tsallis_sparse.study.store import Record
 
 
 @cache
-def describe_environment(device: str) -> dict[str, Any]:
-    hardware = {"processor": processor_name(), "cores": usable_cores()}
+def describe_environment(device: str) -> Record:
+    hardware = {"processor": _processor_name(), "cores": usable_cores()}
     if device == "gpu":
         hardware |= {"gpu": jax.devices("gpu")[0].device_kind, "driver": _gpu_driver()}
     elif library.why_unavailable("cpu") is None:
@@ -38,7 +38,7 @@ def describe_environment(device: str) -> dict[str, Any]:
     }
 
 
-def processor_name() -> str:
+def _processor_name() -> str:
     listing = Path("/proc/cpuinfo")
     found = listing.exists() and re.search(r"model name\s*: (.+)", listing.read_text())
     return found[1] if found else platform.processor() or platform.machine()

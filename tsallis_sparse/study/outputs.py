@@ -1,33 +1,22 @@
-"""What a user gets back from a run, and which files in a folder a command may replace."""
+"""What a user gets back from a run."""
 
 import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse._util.files import staged
-from tsallis_sparse._util.spreadsheet import write_csv
+from tsallis_sparse._util.spreadsheet import Columns, write_csv
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.scores import by_class
 from tsallis_sparse.fitting import Result
-from tsallis_sparse.study.store import RECORDS, Record
-from tsallis_sparse.study.traces import PROGRAM, TRACE
+from tsallis_sparse.study.store import Record
 
 PREDICTIONS, SUSPECTS = "predictions.csv", "suspects.csv"
-_REPORT = "report.html", "summary.csv", "benchmarks.csv", "changes.csv", "table.tex"
-WRITES = {  # Without a report's figures, which never come alone.
-    "train": (PREDICTIONS, SUSPECTS, "classes.csv", "model.npz", "record.json"),
-    "audit": (PREDICTIONS, SUSPECTS),
-    "predict": (PREDICTIONS,),
-    "sweep": (RECORDS, *_REPORT),
-    "report": _REPORT,
-    "profile": (TRACE, PROGRAM),
-}
-_SMOOTHING = 5, 0.95  # Rounds, and the weight of the neighbours.
+_ROUNDS, _NEIGHBOURS_WEIGHT = 5, 0.95  # Of the smoothing.
 
 
 def rank_suspects(data: Dataset, result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -38,7 +27,8 @@ def rank_suspects(data: Dataset, result: Result) -> tuple[np.ndarray, np.ndarray
     of the smoothed score, to 1, where another class has; above 0.5 another class leads.
     """
     nodes = np.flatnonzero(data.train_mask)
-    scores = Normalized(data.adjacency).smooth(result.probabilities, *_SMOOTHING)[nodes]
+    graph = Normalized(data.adjacency)
+    scores = graph.smooth(result.probabilities, _ROUNDS, _NEIGHBOURS_WEIGHT)[nodes]
     scores /= scores.sum(axis=1, keepdims=True)
     given = np.arange(len(nodes)), data.labels[nodes]
     support = scores[given]
@@ -48,76 +38,55 @@ def rank_suspects(data: Dataset, result: Result) -> tuple[np.ndarray, np.ndarray
     return nodes[order], suspicion[order], scores.argmax(axis=1)[order]
 
 
-def check_nothing_lost(command: str, files: Iterable[Path], inputs: Sequence[Path]) -> None:
-    """Refuses if writing `files` would replace an input, a folder or another command's result."""
-    for file in filter(Path.exists, files):
-        if file.is_dir():
-            raise ValueError(f"{file} is a folder, where a file is to be written")
-        if any(each.exists() and each.samefile(file) for each in inputs):
-            raise ValueError(f"{file} is an input, and would be replaced; name another --out")
-        if (writer := _writer_of(file)) not in (None, command):
-            raise ValueError(
-                f"{file.parent} holds the results of {writer}, whose {file.name} would be lost; "
-                "name another --out"
-            )
-
-
-def _writer_of(file: Path) -> str | None:
-    """For the names that commands share. The files tell, so folders of any version are known."""
-    if file.name == "report.html":
-        return "sweep" if file.with_name(RECORDS).exists() else "report"
-    if file.name not in (PREDICTIONS, SUSPECTS):
-        return None
-    with file.open(encoding="utf-8", errors="replace") as text:
-        columns = set(re.findall(r"\w+", text.readline()))  # A spreadsheet may have saved it.
-    if {"rank", "suspicion"} <= columns:
-        return "audit" if "support" in columns else "train"
-    if {"predicted", "confidence", "label"} <= columns:
-        return "train" if "split" in columns else "audit"
-    return "predict" if {"predicted", "confidence"} <= columns else None
-
-
 def write_outputs(folder: Path, data: Dataset, result: Result, record: Record) -> list[Path]:
-    names = np.array([*data.class_names, ""], object)  # Label -1 reads as empty.
-    masks = {"train": data.train_mask, "val": data.val_mask, "test": data.test_mask}
     split = np.full(data.num_nodes, "", object)
+    masks = {"train": data.train_mask, "val": data.val_mask, "test": data.test_mask}
     for name, mask in masks.items():
         if mask is not None:
             split[mask] = name
-    nodes, suspicion, others = rank_suspects(data, result)
-    tables: dict[str, dict[str, Any]] = {
+    nodes, suspicion, alternatives = rank_suspects(data, result)
+    scores = {
+        name: [None if np.isnan(value) else value for value in column.round(4).tolist()]
+        for name, column in by_class(data, result.predictions).items()
+    }
+    tables: dict[str, Columns] = {
         PREDICTIONS: prediction_columns(data, data.class_names, result.probabilities)
-        | {"label": names[data.labels], "split": split},
-        SUSPECTS: {
-            "rank": np.arange(len(nodes)) + 1,
-            "id": data.node_ids[nodes],
-            "label": names[data.labels[nodes]],
-            "alternative": names[others],
-            "suspicion": suspicion.round(4),
-        },
-        "classes.csv": {"class": data.class_names}
-        | {
-            name: np.where(np.isnan(column), None, column.round(4))  # type: ignore[call-overload]
-            for name, column in by_class(data, result.predictions).items()
-        },
+        | {"label": named_classes(data.class_names, data.labels), "split": split},
+        SUSPECTS: suspect_columns(data, nodes, alternatives) | {"suspicion": suspicion.round(4)},
+        "classes.csv": {"class": data.class_names, **scores},
     }
     with staged(folder) as unfinished:
-        for name, columns in tables.items():
-            write_columns(unfinished / name, columns)
+        write_tables(unfinished, tables)
         result.model.save(unfinished / "model.npz")
         (unfinished / "record.json").write_text(json.dumps(record, indent=1) + "\n")
     return [folder / name for name in (*tables, "model.npz", "record.json")]
 
 
 def prediction_columns(
-    data: Dataset, class_names: Sequence[str], probabilities: np.ndarray
-) -> dict[str, Any]:
+    data: Dataset, class_names: Sequence[str], probabilities: Float[np.ndarray, "nodes classes"]
+) -> Columns:
     return {
         "id": data.node_ids,
-        "predicted": np.array(class_names, object)[probabilities.argmax(axis=1)],
+        "predicted": named_classes(class_names, probabilities.argmax(axis=1)),
         "confidence": probabilities.max(axis=1).round(4),
     }
 
 
-def write_columns(path: Path, columns: dict[str, Any]) -> None:
-    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+def suspect_columns(data: Dataset, nodes: np.ndarray, alternatives: np.ndarray) -> Columns:
+    return {
+        "rank": range(1, len(nodes) + 1),
+        "id": data.node_ids[nodes],
+        "label": named_classes(data.class_names, data.labels[nodes]),
+        "alternative": named_classes(data.class_names, alternatives),
+    }
+
+
+def named_classes(class_names: Sequence[str], labels: Int[np.ndarray, " rows"]) -> np.ndarray:
+    return np.array([*class_names, ""], object)[labels]  # Label -1 reads as empty.
+
+
+def write_tables(folder: Path, tables: dict[str, Columns]) -> list[Path]:
+    with staged(folder) as unfinished:
+        for name, columns in tables.items():
+            write_csv(unfinished / name, columns)
+    return [folder / name for name in tables]

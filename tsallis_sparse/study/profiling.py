@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,12 +19,13 @@ from tsallis_sparse.engine.trainer import scan_length
 from tsallis_sparse.fitting import first_stage
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import Run
+from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.traces import trace_stages
 
 _TIMED_SCANS = 9
 
 
-def profile(run: Run, out: Path) -> dict[str, Any]:
+def profile(run: Run, out: Path) -> Record:
     """Also writes `out/trace.json.gz` for Perfetto, and `out/plugins` for XProf."""
     seconds: dict[str, float] = {}
     with _timed(seconds, "generate"):
@@ -44,7 +44,7 @@ def profile(run: Run, out: Path) -> dict[str, Any]:
         "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
         "temporary": getattr(scan.memory_analysis(), "temp_size_in_bytes", None),
     }
-    stages = trace_stages(step.jitted(), state, operands, out, len(trainer.shards.devices))
+    stages = trace_stages(step.jitted(), state, operands, out, trainer.shards.devices)
     floor = _floor(state, operands, device, run.settings.shards)
     return {
         **run.described,
@@ -69,7 +69,7 @@ def _times(call: Callable[[], object], repeats: int) -> list[float]:
     return [seconds_a_call(call) for _ in range(repeats)]
 
 
-def _floor(state: State, operands: Operands, device: Any, shards: int) -> dict[str, float]:
+def _floor(state: State, operands: Operands, device: jax.Device, shards: int) -> dict[str, float]:
     """The step's arithmetic at the device's matrix rate, or its traffic at the copy rate."""
     inputs, hops = operands.train.sources
     first, *later = jax.tree.leaves((state.params.w1, state.params.w2))

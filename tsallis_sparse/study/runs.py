@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -32,26 +32,31 @@ FAILURES = (DivergedError, TooLargeError, MemoryError, jax.errors.JaxRuntimeErro
 _OUTCOMES = ("edges", "test_accuracy", "final_loss", "final_q", "step_seconds", "compile_seconds")
 _ONLY_NAMES = ("graph_name", "graph_options", "loss_values", "method_values")
 _Q_CURVE_POINTS = 21
-# From a function, and the shapes of the logits that it gets if it is a loss, to a digest.
-Digester = Callable[[Any, tuple[tuple[int, int], ...]], str]
+Shapes = tuple[tuple[int, int], ...]
+Digests = dict[tuple[int, Shapes], str]  # By a function's id, and the shapes of a loss's logits.
 
 
-def digest_function(function: Any, shapes: tuple[tuple[int, int], ...]) -> str:
-    if not shapes:
-        return source_digest(function)
-    traced = "".join(own_loss(function, shape).digest for shape in shapes)
-    return hashlib.sha256(traced.encode()).hexdigest()[:8]
+def _digest(function: Callable[..., Any], shapes: Shapes, known: Digests) -> str:
+    """Of what a loss computes on logits of these shapes. Without any, of a method's source."""
+    key = id(function), shapes
+    if key not in known and shapes:
+        traced = "".join(own_loss(function, shape).digest for shape in shapes)
+        known[key] = hashlib.sha256(traced.encode()).hexdigest()[:8]
+    elif key not in known:
+        known[key] = source_digest(function)
+    return known[key]
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     source: Source
     settings: Settings
-    described: dict[str, Any]  # The graph and every setting, as the record holds them.
+    described: Record  # The graph and every setting, as the record holds them.
 
     @staticmethod
-    def of(source: Source, given: dict[str, Any], digest: Digester = digest_function) -> "Run":
+    def of(source: Source, given: Mapping[str, object], digests: Digests | None = None) -> "Run":
         """Checks all that can be checked without generating the graph."""
+        digests = {} if digests is None else digests
         settings = resolve(given, source.preset)
         described = source.describe(settings) | {n: getattr(settings, n) for n in DECLARED}
         nodes, classes, method = described["nodes"], described["classes"], settings.method
@@ -73,11 +78,12 @@ class Run:
         if source.mends_split(settings):
             described["split_mended"] = True
         if not method.is_built_in:
-            described["method_digest"] = digest(method.run, ())
+            described["method_digest"] = _digest(method.run, (), digests)
             described["method_values"] = plain_values(method.run)
         if settings.loss is not None:
-            shapes = ((rows, classes), *[(nodes, classes)] * method.every_node)
-            described["loss"] = f"{name_of(settings.loss)}-{digest(settings.loss, shapes)}"
+            stage_rows = (rows, nodes) if method.every_node else (rows,)
+            digest = _digest(settings.loss, tuple((n, classes) for n in stage_rows), digests)
+            described["loss"] = f"{name_of(settings.loss)}-{digest}"
             described["loss_values"] = plain_values(settings.loss)
         return Run(source, settings, described)
 
@@ -105,7 +111,7 @@ class Run:
         result = fit_with(data, self.settings, progress)
         _, tested, is_clean = scored_labels(data)
         trained = len(result.loss_history) > 0
-        outcome: dict[str, Any] = {
+        outcome: Record = {
             "edges": self._edges(data),
             "train_labels": int(data.train_mask.sum()),
             "val_labels": 0 if data.val_mask is None else int(data.val_mask.sum()),
@@ -148,7 +154,7 @@ class Run:
         own = np.diff(data.adjacency.indptr[shards.rows.start : shards.rows.stop + 1])
         return int(shards.all_rows(own).sum(dtype=np.int64)) // 2
 
-    def _record(self, status: str, outcome: dict[str, Any]) -> Record:
+    def _record(self, status: str, outcome: Record) -> Record:
         head = {"format": FORMAT, "status": status, "key": self.key}
         return head | self.described | outcome | describe_environment(self.settings.device)
 

@@ -21,18 +21,20 @@ from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.footprint import Workload
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.settings import Settings
+from tsallis_sparse.study.store import Record
 
 SPLIT_SETTINGS = ("seed", "split", "train_count", "val_share")
+Draw = tuple[object, ...]  # Values of those settings.
 _NEVER = 1e-12  # A probability.
 
 
 @dataclass(frozen=True)
 class Generated:
     model: BlockModel
-    _mended: dict[Any, bool] = field(default_factory=dict, compare=False)
+    _mended: dict[Draw, bool] = field(default_factory=dict, compare=False)
     preset = "sbm"
 
-    def describe(self, settings: Settings) -> dict[str, Any]:
+    def describe(self, settings: Settings) -> Record:
         fields = asdict(self.model)
         for name in ("degree", "homophily", "feature_noise", "degree_exponent"):
             fields[name] = None if fields[name] is None else float(fields[name])
@@ -60,10 +62,9 @@ class Generated:
         if classes * (1 - 1 / classes) ** labels < _NEVER:
             return False
         if (draw := _draw_of(settings)) not in self._mended:
+            model = BlockModel(nodes, classes, features=1)
             try:
-                bare = generate(
-                    BlockModel(nodes, classes, features=1), settings.seed, rows=range(0)
-                )
+                bare = generate(model, settings.seed, rows=range(0))
             except TooLargeError:  # So is the run, whose record will say that.
                 return False
             self._mended[draw] = _quiet_split(self, bare, settings).split_mended
@@ -96,12 +97,12 @@ class Loaded:
     data: Dataset
     name: str
     path: str | None = None
-    reading: dict[str, Any] | None = None  # The other arguments that it was loaded with.
-    _sizes: dict[Any, tuple[int, bool]] = field(default_factory=dict)
-    _mended: dict[Any, bool] = field(default_factory=dict)
+    reading: Record | None = None  # The other arguments that it was loaded with.
+    _sizes: dict[Draw, tuple[int, bool]] = field(default_factory=dict)
+    _mended: dict[Draw, bool] = field(default_factory=dict)
 
     @staticmethod
-    def of(graph: Any, name: str | None = None, **reading: Any) -> "Loaded":
+    def of(graph: object, name: str | None = None, **reading: Any) -> "Loaded":
         """From a Dataset, or from anything that `load` reads."""
         data = graph if isinstance(graph, Dataset) else load(graph, **reading)
         name = name or data.name or f"graph of {data.num_nodes:,} nodes"
@@ -113,7 +114,7 @@ class Loaded:
     def preset(self) -> str:
         return self.data.preset
 
-    def describe(self, settings: Settings) -> dict[str, Any]:
+    def describe(self, settings: Settings) -> Record:
         data = self.data
         described = {
             "graph": self.path or self.name,
@@ -161,14 +162,14 @@ class Loaded:
 
     @cached_property
     def _clean_digest(self) -> str:
-        return _digest_of([self.data.clean_labels])
+        return _digest_of(self.data.clean_labels)
 
     @cached_property
     def _digest(self) -> str:
         """Of the contents, so that an edited file is new work and a moved one is not."""
         data = self.data
         masks = [data.train_mask, data.val_mask, data.test_mask] if data.fixed_split else []
-        return _digest_of([data.adjacency, data.features, data.labels, *masks])
+        return _digest_of(data.adjacency, data.features, data.labels, *masks)
 
 
 def _held_out(data: Dataset, settings: Settings) -> Dataset:
@@ -180,14 +181,15 @@ def _quiet_split(source: "Source", data: Dataset, settings: Settings) -> Dataset
         return source.split(data, settings)
 
 
-def _draw_of(settings: Settings) -> tuple[Any, ...]:
+def _draw_of(settings: Settings) -> Draw:
     return tuple(getattr(settings, name) for name in SPLIT_SETTINGS)
 
 
-def _digest_of(parts: list[Any]) -> str:
+def _digest_of(*parts: np.ndarray | sp.csr_array | None) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        for array in (part.indptr, part.indices, part.data) if sp.issparse(part) else (part,):
+        arrays = [part.indptr, part.indices, part.data] if isinstance(part, sp.sparray) else [part]
+        for array in arrays:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     return digest.hexdigest()[:16]
 

@@ -9,20 +9,12 @@ from filelock import FileLock
 
 FORMAT = 1
 RECORDS = "records.jsonl"
-Record = dict[str, Any]
+Record = dict[str, Any]  # A JSON object.
 # Every record has these. A key holds them always, and later settings only where they are in use.
 FIRST_SETTINGS = {"seed", "train_count", "val_share", "eta", "noise", "method", "q", "loss"}
 FIRST_SETTINGS |= {"preset", "steps", "hidden", "backend", "device", "shards"}
-_REQUIRED = FIRST_SETTINGS | {
-    "key",
-    "status",
-    "graph",
-    "nodes",
-    "features",
-    "classes",
-    "test_accuracy",
-}
-_REQUIRED |= {"final_q", "step_seconds", "hardware", "versions"}
+_REQUIRED = FIRST_SETTINGS | {"key", "status", "graph", "nodes", "features", "classes"}
+_REQUIRED |= {"test_accuracy", "final_q", "step_seconds", "hardware", "versions"}
 _OF_GENERATED = {"degree", "homophily", "feature_noise", "degree_exponent"}
 
 

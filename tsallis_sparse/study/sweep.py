@@ -19,9 +19,9 @@ from tsallis_sparse._util.functions import named
 from tsallis_sparse._util.threads import ahead_map, usable_cores
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import BlockModel
-from tsallis_sparse.methods import find_method
+from tsallis_sparse.methods import MethodLike, find_method
 from tsallis_sparse.settings import DECLARED, refuse_others, takes_settings
-from tsallis_sparse.study.runs import FAILURES, Run, digest_function
+from tsallis_sparse.study.runs import FAILURES, Digests, Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record, Store
 
@@ -37,23 +37,27 @@ def sweep(
     out: str | PathLike[str],
     *,
     nodes: int | Sequence[int] | None = None,
-    graph: Any = None,
+    graph: object = None,
     eta: float | Sequence[float] = ORIGINAL_ETAS,
-    method: Any = ORIGINAL_METHODS,
+    method: MethodLike | Sequence[MethodLike] | Mapping[str, MethodLike] = ORIGINAL_METHODS,
     seed: int = 0,
     seeds: int = DEFAULT_SEEDS,
-    **settings: Any,
+    **settings: object,
 ) -> list[Record]:
-    """Run every combination of the settings given as lists, and return their records.
+    """Run every combination of the settings given as lists, and return a record (a dict) for each.
 
     Each record is saved in `out/records.jsonl` as its run ends, and is never run again. None in a
     list stands for the default. `q` and `loss` apply to the methods that take them. A dict in
     place of a list gives graphs, and your own losses and methods, their names in the report.
 
     Args:
+        out: The folder. `tsallis-sparse report` makes a page of it.
         nodes: Sizes of the block model, by default 600. The other arguments of `sbm` apply too.
         graph: Instead, Datasets, or paths or names for `load`.
-        seeds: How many, from `seed` up.
+        seed, seeds: The first seed, and how many there are.
+
+    >>> [run["eta"] for run in ts.sweep("runs", eta=[0, 0.4], method="shannon", steps=5, seeds=1)]
+    [0.0, 0.4]
     """
     refuse_others(settings, [*AXES, *_MODEL_NAMES], "sweep")
     model = {name: settings.pop(name) for name in _MODEL_NAMES if name in settings}
@@ -76,26 +80,21 @@ def sweep(
     return run_all(runs, Store(Path(out)))
 
 
-def grid(sources: Sequence[Source], seed: int, seeds: int, axes: dict[str, list[Any]]) -> list[Run]:
+def grid(
+    sources: Sequence[Source], seed: int, seeds: int, axes: Mapping[str, Sequence[object]]
+) -> list[Run]:
     """Every combination, checked before any is run, with the runs on one graph side by side."""
     check_count("seed", seed, 0)
     check_count("--seeds", seeds, 1, MAX_RUNS)
     size = len(sources) * seeds * math.prod(map(len, axes.values()))
     check_count("the number of runs (--seeds times the lists' lengths)", size, 0, MAX_RUNS)
     names = [name for name in AXES if name in axes]
-    digests: dict[Any, str] = {}  # For this grid only: later, a function may capture other values.
-
-    def digest(function: Any, shapes: tuple[tuple[int, int], ...]) -> str:
-        if (id(function), shapes) not in digests:
-            digests[id(function), shapes] = digest_function(function, shapes)
-        return digests[id(function), shapes]
-
+    digests: Digests = {}  # For this grid only: later, a function may capture other values.
     runs: dict[str, Run] = {}
-    for source, each_seed, *values in itertools.product(
-        sources, range(seed, seed + seeds), *(axes[name] for name in names)
-    ):
+    points = itertools.product(*(axes[name] for name in names))
+    for source, each_seed, values in itertools.product(sources, range(seed, seed + seeds), points):
         given = dict(zip(names, values, strict=True), seed=each_seed)
-        run = Run.of(source, _applicable(given), digest)
+        run = Run.of(source, _applicable(given), digests)
         runs.setdefault(run.key, run)
     return list(runs.values())
 
@@ -119,7 +118,8 @@ def run_all(
     for is_small, span in itertools.groupby(pending, _is_small):
         batch = list(span)
         shares = is_small and len(batch) > _SIDE_BY_SIDE and usable_cores() > 1
-        with closing(ahead_map(call, _jobs(batch, store), _SIDE_BY_SIDE * shares)) as made:
+        threads = _SIDE_BY_SIDE if shares else 0
+        with closing(ahead_map(call, _jobs(batch, store), threads)) as made:
             for run, record in zip(batch, made, strict=True):
                 records[run.key] = store.add(record | {"side_by_side": True} if shares else record)
                 done(run)
@@ -158,11 +158,11 @@ def _is_small(run: Run) -> bool:
     return is_ours and is_local and shape["nodes"] * widths * settings.steps <= _SMALL_WORK
 
 
-def _applicable(given: dict[str, Any]) -> dict[str, Any]:
+def _applicable(given: dict[str, Any]) -> dict[str, object]:
     """Without a q or a loss that is meant for the grid's other methods."""
     method = find_method(given.get("method") or ORIGINAL_METHODS[-1])
-    unused = ["q"] * (not method.takes_q) + ["loss"] * method.own_loss
-    return given | dict.fromkeys(unused)
+    applies = {"q": method.takes_q, "loss": not method.own_loss}
+    return {name: value for name, value in given.items() if applies.get(name, True)}
 
 
 def _by_graph(runs: list[Run]) -> list[list[Run]]:
@@ -173,8 +173,8 @@ def _is_matrix(noise: Any) -> bool:
     return not isinstance(noise, str) and all(np.ndim(row) == 1 for row in noise)
 
 
-def _listed(values: Any) -> list[Any]:
+def _listed(values: object) -> list[Any]:
     if isinstance(values, Mapping):
         return [named(str(k), v) if callable(v) else v for k, v in values.items()]
-    many = isinstance(values, Iterable) and not isinstance(values, str)
-    return [v.item() if isinstance(v, np.generic) else v for v in (values if many else [values])]
+    many = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return [value.item() if isinstance(value, np.generic) else value for value in many]

@@ -4,18 +4,21 @@ import gzip
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 import jax
 
 from tsallis_sparse._util.messages import warn
+from tsallis_sparse.engine.step import Operands, State
+from tsallis_sparse.study.store import Record
 
 STAGES = ("dense", "sparse", "loss", "optimizer", "validation", "other")
 TRACE, PROGRAM = "trace.json.gz", "step.hlo"
 _TRACED_STEPS = 10
 
 
-def trace_stages(step: Any, state: Any, operands: Any, out: Path, devices: int) -> dict[str, float]:
+def trace_stages(
+    step: jax.stages.Wrapped, state: State, operands: Operands, out: Path, devices: list[jax.Device]
+) -> dict[str, float]:
     """Seconds that the jitted `step` spends in each stage, on one of its `devices`."""
     # A CUDA graph would hide which operation a kernel belongs to.
     compiled = step.lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
@@ -29,17 +32,14 @@ def trace_stages(step: Any, state: Any, operands: Any, out: Path, devices: int) 
     raw = max(out.glob("plugins/profile/*/perfetto_trace.json.gz"), key=lambda p: p.stat().st_mtime)
     trace = json.loads(gzip.decompress(raw.read_bytes()))
     trace["traceEvents"] = [event for event in trace["traceEvents"] if event]
-    program, platform = (
-        compiled.as_text(),
-        compiled.runtime_executable().local_devices()[0].platform,
-    )
-    seconds = name_stages(trace["traceEvents"], program, platform)
+    program = compiled.as_text() or ""
+    seconds = name_stages(trace["traceEvents"], program, devices[0].platform)
     (out / PROGRAM).write_text(program, "utf-8")
     (out / TRACE).write_bytes(gzip.compress(json.dumps(trace).encode()))
-    return {stage: total / (_TRACED_STEPS * devices) for stage, total in seconds.items()}
+    return {stage: total / (_TRACED_STEPS * len(devices)) for stage, total in seconds.items()}
 
 
-def name_stages(events: list[dict[str, Any]], program: str, platform: str) -> dict[str, float]:
+def name_stages(events: list[Record], program: str, platform: str) -> dict[str, float]:
     """Puts its stage before each operation's name, and returns each stage's total seconds."""
     scopes = dict(re.findall(r'%?([\w.-]+) = [^\n]*op_name="([^"]*)"', program))
     seconds = dict.fromkeys(STAGES, 0.0)
@@ -50,12 +50,12 @@ def name_stages(events: list[dict[str, Any]], program: str, platform: str) -> di
             event["name"] = f"{stage}: {event['name']}"
             seconds[stage] += event.get("dur", 0) * 1e-6
     if not any(seconds.values()):
-        advice = "; the profiler needs CUPTI, and the right to use it" * (platform == "gpu")
+        advice = "; the profiler needs CUPTI, and the right to use it" if platform == "gpu" else ""
         warn(f"the trace holds no operation, so the step is not split into stages{advice}")
     return seconds
 
 
-def _on_streams(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _on_streams(events: list[Record]) -> list[Record]:
     """The work of the card. The host's launch of a kernel names the same operation."""
     streams = {
         (event["pid"], event["tid"])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse._util.messages import some, warn
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.study.audit.held_out import COARSE, held_out_scores
@@ -26,18 +27,29 @@ _NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """Arrays have a row a node, but for `suspects` and `confusion`."""
+    """What `audit` finds.
 
-    estimated_noise: (
-        float  # The share of labels thought flipped; consistent mistakes are not in it.
-    )
-    disputed_share: float  # Of labels that are not the held-out models' likeliest class.
-    suspects: np.ndarray = field(repr=False)  # The labelled nodes, the most suspect first.
-    suspicion: np.ndarray = field(repr=False)  # The probability that its label is wrong, or NaN.
-    alternatives: np.ndarray = field(repr=False)  # The likeliest class other than its label.
-    probabilities: np.ndarray = field(repr=False)  # [nodes, K], its own label weighed in.
-    held_out: np.ndarray = field(repr=False)  # [nodes, K], from models that never saw its label.
-    confusion: np.ndarray = field(repr=False)  # [K, K]: expected counts, class (row) by label.
+    Attributes:
+        estimated_noise: The share of labels thought flipped; consistent mistakes are not in it.
+        disputed_share: Of labels that are not the held-out models' likeliest class.
+        suspects: The labelled nodes, the most suspect first.
+        suspicion: [nodes]: the probability that its label is wrong, or NaN without a label.
+        alternatives: [nodes]: the likeliest class other than its label.
+        probabilities, held_out: [nodes, K]: with its own label weighed in, and without it.
+        confusion: [K, K]: expected counts, class (row) by label.
+
+    >>> ts.audit(ts.sbm(600)).confusion.shape
+    (4, 4)
+    """
+
+    estimated_noise: float
+    disputed_share: float
+    suspects: Int[np.ndarray, " labelled"] = field(repr=False)
+    suspicion: Float[np.ndarray, " nodes"] = field(repr=False)
+    alternatives: Int[np.ndarray, " nodes"] = field(repr=False)
+    probabilities: Float[np.ndarray, "nodes classes"] = field(repr=False)
+    held_out: Float[np.ndarray, "nodes classes"] = field(repr=False)
+    confusion: Float[np.ndarray, "classes classes"] = field(repr=False)
 
     @property
     def predictions(self) -> np.ndarray:
@@ -45,10 +57,19 @@ class Audit:
 
 
 def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) -> Audit:
-    """Judge every label of `data.labels`, whatever the split, by models that never saw it.
+    """Estimate how many labels are wrong, and rank them all, by models that never saw them.
 
-    It never reads `clean_labels`. A labeller's consistent mistakes can escape `estimated_noise`.
-    `progress` is called now and then with the parts done and their total.
+    Args:
+        data: Every label of `data.labels` is checked, whatever the split, and no clean one is read.
+        progress: Called now and then with the models done and their total.
+
+    Returns:
+        The estimate, which a labeller's consistent mistakes can escape, and each node's suspicion.
+
+    >>> data = ts.corrupt(ts.sbm(600), 0.4)
+    >>> first = ts.audit(data).suspects[0]
+    >>> bool(data.labels[first] != data.clean_labels[first])
+    True
     """
     nodes = np.flatnonzero(data.labels != UNLABELLED)
     labels, classes = data.labels[nodes], data.num_classes
@@ -56,8 +77,8 @@ def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) 
         raise ValueError("an audit needs labels of at least two classes")
     names, scores = held_out_scores(data, progress)
     fitted = np.random.RandomState(0).permutation(nodes)[:_MOST_FITTED]
-    sample = np.array(scores[:, fitted], float, order="C"), data.labels[fitted]
-    noise = fit_noise(*sample)
+    sample = np.array(scores[:, fitted], float, order="C")
+    noise = fit_noise(sample, data.labels[fitted])
 
     held_out = noise.classes(scores).astype(np.float32)
     posterior = noise.posterior(scores, data.labels)[nodes]
@@ -81,7 +102,7 @@ def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) 
         confusion=confusion,
     )
     sizes = np.bincount(labels, minlength=classes)
-    _warn_of_doubts(result, sizes, plausible_shares(noise, *sample))
+    _warn_of_doubts(result, sizes, plausible_shares(noise, sample, data.labels[fitted]))
     _warn_of_rare_classes(result, data, are_rare(sizes) & (sizes >= _FEWEST_A_CLASS))
     return result
 

@@ -26,12 +26,12 @@ def held_out_scores(
     nodes, classes, width = data.num_nodes, data.num_classes, min(data.features.shape[1], RANK)
     floats = nodes * ((COUNT + 16) * classes + 10 * width) + 24 * classes**2
     memory.require(f"an audit of {nodes:,} nodes in {classes:,} classes", 4 * floats)
-    graph, given = Normalized(data.adjacency), (data.labels, classes)
+    graph = Normalized(data.adjacency)
     scores = np.empty((COUNT, nodes, classes), np.float32)
     names: list[str] = []
     for name, said in chain(
-        by_features(graph, data.features, data.has_features, *given),
-        by_neighbours(graph, *given),
+        by_features(graph, data.features, data.has_features, data.labels, classes),
+        by_neighbours(graph, data.labels, classes),
     ):
         said = said - said.mean(axis=1, keepdims=True)
         scores[len(names)] = said / max(said.std(), 1e-6)
@@ -46,14 +46,13 @@ def by_features(
 ) -> NamedScores:
     """Ridge regressions on propagated features, each label left out exactly."""
     labelled = labels != UNLABELLED
-    for propagation, rows in learn_propagations(
-        graph, learn_embedding(graph, features, has_features)[1]
-    ):
+    _, embedded = learn_embedding(graph, features, has_features)
+    for propagation, rows in learn_propagations(graph, embedded):
         for size, width in (("few", 2 * classes), ("all", RANK)):
             if size == "few" or rows.shape[1] > 2 * classes:
-                seen = rows[labelled, :width], labels[labelled], classes
-                scores = fit_ridge(*seen).scores(rows)
-                scores[labelled] = left_out_scores(*seen)
+                seen = rows[labelled, :width]
+                scores = fit_ridge(seen, labels[labelled], classes).scores(rows)
+                scores[labelled] = left_out_scores(seen, labels[labelled], classes)
                 yield f"{propagation.kind}, {size} components", scores
 
 
@@ -77,9 +76,8 @@ def by_neighbours(graph: Normalized, labels: np.ndarray, classes: int) -> NamedS
     for train, held_out in cross_validation(shuffled, _FOLDS, graph.nodes):
         others = votes.copy()
         others[held_out] = 0
-        rows = np.hstack(
-            [near / (near.sum(axis=1, keepdims=True) + 0.1) for near in around(others)]
-        )
+        shares = [near / (near.sum(axis=1, keepdims=True) + 0.1) for near in around(others)]
+        rows = np.hstack(shares)
         seen = train[labels[train] != UNLABELLED]
         learned[held_out] = fit_ridge(rows[seen], labels[seen], classes).scores(rows[held_out])
     yield "what neighbours' labels mean", learned

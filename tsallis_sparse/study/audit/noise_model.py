@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from tsallis_sparse.data.transitions import (
-    label_likelihoods,
-    posterior,
-)
+from tsallis_sparse._util.arrays import Float
+from tsallis_sparse.data.transitions import Labels, label_likelihoods, posterior
 
+Scores = Float[np.ndarray, "predictors rows classes"]
 _RATES = 1e-4, 0.99  # Of drawing a label anew.
 _WEIGHT_DECAY, _BIAS_DECAY = 1.0, 0.1
 _PAIRS_A_CLASS = 2
@@ -27,15 +26,15 @@ _CHANCE_GAIN = 0.5  # In nats: what a needless parameter gains on average.
 
 
 class NoiseModel(NamedTuple):
-    weights: np.ndarray  # One a predictor.
-    bias: np.ndarray
+    weights: Float[np.ndarray, " predictors"]
+    bias: Float[np.ndarray, " classes"]
     rate: float
-    odds: np.ndarray  # [K, K]: odds of a class (row) being given a label, beside 1 for its own.
-    draws: np.ndarray  # [K]: what a label that is drawn anew becomes.
+    odds: Float[np.ndarray, "classes labels"]  # Of being given each label, beside 1 for its own.
+    draws: Float[np.ndarray, " labels"]  # What a label that is drawn anew becomes.
     loss: float = np.inf  # The labels' negative log likelihood, with the decay.
 
-    def classes(self, scores: np.ndarray) -> np.ndarray:
-        """From [predictors, nodes, K] scores, probabilities that owe nothing to a node's label."""
+    def classes(self, scores: Scores) -> np.ndarray:
+        """Probabilities that owe nothing to a node's label."""
         return softmax(np.tensordot(self.weights.astype(scores.dtype), scores, 1) + self.bias, 1)
 
     @property
@@ -43,16 +42,12 @@ class NoiseModel(NamedTuple):
         pairwise = self.odds / self.odds.sum(axis=1, keepdims=True)
         return (1 - self.rate) * pairwise + self.rate * self.draws
 
-    def posterior(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def posterior(self, scores: Scores, labels: Labels) -> np.ndarray:
         """Each class's probability, now that the label is seen."""
         return posterior(self.classes(scores), labels, self.transitions)
 
-    def wrong_share(self, scores: np.ndarray, labels: np.ndarray) -> float:
+    def wrong_share(self, scores: Scores, labels: Labels) -> float:
         return float(1 - self.posterior(scores, labels)[np.arange(len(labels)), labels].mean())
-
-
-def fit_noise(scores: np.ndarray, labels: np.ndarray) -> NoiseModel:
-    return _with_rare_classes(_common_noise(scores, labels), scores, labels)
 
 
 def are_rare(sizes: np.ndarray) -> np.ndarray:
@@ -60,16 +55,14 @@ def are_rare(sizes: np.ndarray) -> np.ndarray:
     return (sizes > 0) & (sizes < _RARE * sizes[sizes > 0].mean())
 
 
-def _common_noise(scores: np.ndarray, labels: np.ndarray) -> NoiseModel:
+def _common_noise(scores: Scores, labels: Labels) -> NoiseModel:
     """Uniform noise, unless the labels clearly favour some labels or some pairs of classes."""
     predictors, count, classes = scores.shape
-    start = np.full(predictors, 2 / predictors), np.zeros(classes), 0.2, np.eye(classes)
+    weights, alike = np.full(predictors, 2 / predictors), np.full(classes, 1 / classes)
+    start = NoiseModel(weights, bias=np.zeros(classes), rate=0.2, odds=np.eye(classes), draws=alike)
     # Were all labels drawn alike, one that is hardly ever given would rule out any noise.
     usage = (np.bincount(labels, minlength=classes) + 1) / (count + classes)
-    even, usual = (
-        refit(NoiseModel(*start, draws), scores, labels)
-        for draws in (np.full(classes, 1 / classes), usage)
-    )
+    even, usual = refit(start, scores, labels), refit(start._replace(draws=usage), scores, labels)
     plain = usual if even.loss - usual.loss > _LEAST_GAIN * count else even
     confused = np.zeros((classes, classes))
     np.add.at(confused, (plain.classes(scores).argmax(axis=1), labels), 1)
@@ -82,8 +75,9 @@ def _common_noise(scores: np.ndarray, labels: np.ndarray) -> NoiseModel:
     return pairwise if plain.loss - pairwise.loss > price + _LEAST_GAIN * count else plain
 
 
-def _with_rare_classes(common: NoiseModel, scores: np.ndarray, labels: np.ndarray) -> NoiseModel:
-    """A rare class has confusions of its own, since its wrong labels weigh little in the fit."""
+def fit_noise(scores: Scores, labels: Labels) -> NoiseModel:
+    """A rare class gets confusions of its own, since its wrong labels weigh little in the fit."""
+    common = _common_noise(scores, labels)
     sizes = np.bincount(labels, minlength=len(common.bias))
     rare = are_rare(sizes)
     pairs = (rare[:, None] | rare) & (common.odds == 0) & (sizes[:, None] > 0)
@@ -102,7 +96,7 @@ def _with_rare_classes(common: NoiseModel, scores: np.ndarray, labels: np.ndarra
     return best._replace(odds=np.where(pairs, np.maximum(best.odds, least), best.odds))
 
 
-def plausible_shares(noise: NoiseModel, scores: np.ndarray, labels: np.ndarray) -> list[float]:
+def plausible_shares(noise: NoiseModel, scores: Scores, labels: Labels) -> list[float]:
     """The shares of wrong labels at a lower and a higher rate, where those fit about as well."""
     rates = np.clip(noise.rate + np.array([-_OTHER_RATE, _OTHER_RATE]), *_RATES)
     others = [refit(noise._replace(rate=rate), scores, labels, hold_rate=True) for rate in rates]
@@ -110,7 +104,7 @@ def plausible_shares(noise: NoiseModel, scores: np.ndarray, labels: np.ndarray) 
 
 
 def refit(
-    start: NoiseModel, scores: np.ndarray, labels: np.ndarray, *, hold_rate: bool = False
+    start: NoiseModel, scores: Scores, labels: Labels, *, hold_rate: bool = False
 ) -> NoiseModel:
     """The best fit with the pairs of classes that `start` confuses."""
     from scipy.optimize import minimize  # Slow to import.
@@ -119,17 +113,15 @@ def refit(
     free = np.nonzero(start.odds - np.eye(classes))
     # A rare confusion of a common class bends the loss sharply, and slows the search tenfold.
     sizes = np.bincount(labels, minlength=classes)[free[0]] + 1
-    units = np.r_[
-        np.ones(predictors + classes + 1), np.sqrt((start.odds[free] * count + 1) / sizes)
-    ]
+    odds_units = np.sqrt((start.odds[free] * count + 1) / sizes)
+    units = np.r_[np.ones(predictors + classes + 1), odds_units]
+    cuts = np.cumsum([predictors, classes, 1])
 
     def pack(noise: NoiseModel) -> np.ndarray:
         return np.r_[noise.weights, noise.bias, noise.rate, noise.odds[free]]
 
     def unpack(values: np.ndarray) -> NoiseModel:
-        weights, bias, rate, free_odds = np.split(
-            values * units, np.cumsum([predictors, classes, 1])
-        )
+        weights, bias, rate, free_odds = np.split(values * units, cuts)
         odds = np.eye(classes)
         odds[free] = free_odds
         return NoiseModel(weights, bias, rate.item(), odds, start.draws)
@@ -141,15 +133,15 @@ def refit(
     # A negative weight could read a label back from the gap that leaving it out makes.
     bounds = [(0, None)] * predictors + [(None, None)] * classes
     rates = (start.rate,) * 2 if hold_rate else _RATES
-    limits = [*bounds, rates, *((0, 1 / unit) for unit in units[predictors + classes + 1 :])]
+    limits = [*bounds, rates, *((0, 1 / unit) for unit in odds_units)]
     first = pack(start) / units
     best = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=limits, tol=1e-7)
     return unpack(best.x)._replace(loss=best.fun * count)
 
 
-def loss_and_slopes(noise: NoiseModel, scores: np.ndarray, labels: np.ndarray) -> NoiseModel:
+def loss_and_slopes(noise: NoiseModel, scores: Scores, labels: Labels) -> NoiseModel:
     """The loss, with its derivative in the place of each parameter."""
-    weights, bias, rate, odds, draws, _ = noise
+    weights, bias, odds = noise.weights, noise.bias, noise.odds
     classes = noise.classes(scores)
     likelihood = label_likelihoods(classes, labels, noise.transitions)[:, None]
     by_logit = classes - posterior(classes, labels, noise.transitions)
@@ -160,7 +152,7 @@ def loss_and_slopes(noise: NoiseModel, scores: np.ndarray, labels: np.ndarray) -
     return noise._replace(
         weights=np.tensordot(scores, by_logit) + _WEIGHT_DECAY * weights,
         bias=by_logit.sum(axis=0) + _BIAS_DECAY * bias,
-        rate=by_transition.sum(axis=0) @ draws - by_row.sum(),
-        odds=(1 - rate) * (by_transition - by_row) / totals,
+        rate=by_transition.sum(axis=0) @ noise.draws - by_row.sum(),
+        odds=(1 - noise.rate) * (by_transition - by_row) / totals,
         loss=decay / 2 - np.log(likelihood).sum(),
     )

@@ -1,14 +1,13 @@
 """An audit put to the test, where the truth is known."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
 from tsallis_sparse.data.noise import corrupt
 
 
-def corrupt_all(data: Dataset, eta: float, kind: Any, seed: int) -> Dataset:
+def corrupt_all(data: Dataset, eta: float, kind: str | ArrayLike, seed: int) -> Dataset:
     """Like `corrupt`, but for every label, whatever the split."""
     labelled = data.labels != UNLABELLED
     unsplit = trusted(data, train_mask=labelled, val_mask=None, test_mask=np.zeros_like(labelled))
