@@ -191,7 +191,7 @@ def test_ids_are_doubted_only_where_they_matter(trained, files):
 
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("draw", ["normal", "lognormal", "poisson", "sparse"])
-def test_a_new_sample_of_the_same_kind_is_no_doubt(seed, draw):
+def test_a_new_sample_of_the_same_kind_is_no_doubt(seed, draw, recwarn):
     def graph(nodes, seed):
         random = np.random.default_rng(seed)
         if draw == "sparse":
@@ -201,7 +201,8 @@ def test_a_new_sample_of_the_same_kind_is_no_doubt(seed, draw):
         return ts.sbm(nodes, seed=seed).replace(features=features)
 
     fingerprint, other = Fingerprint.of(graph(300, seed)), graph(600, seed + 10)
-    assert not list(fingerprint.of_features(other.features, range(300), 300))
+    fingerprint.warn_of_features(other.features, range(300), 300)
+    assert not recwarn
 
 
 def test_a_model_of_format_1_is_never_advised_to_drop_its_weights(trained, files, tmp_path):

@@ -24,7 +24,7 @@ class Cleaning(NamedTuple):
     one_way_edges: int = 0
 
 
-def clean_adjacency(graph: Any) -> tuple[sp.csr_array, Cleaning]:
+def clean_adjacency(graph: Adjacency) -> tuple[sp.csr_array, Cleaning]:
     """Make a graph symmetric and drop its diagonal.
 
     Repeated or opposed entries keep their largest weight, and a weight of 0 is no edge.
@@ -72,12 +72,20 @@ def compressed_rows(
     return matrix
 
 
+def ends_of(matrix: sp.csr_array, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the columns of these stored entries."""
+    entries = entries.astype(matrix.indptr.dtype)  # Or the search would copy all row starts.
+    return np.searchsorted(matrix.indptr, entries, "right") - 1, matrix.indices[entries]
+
+
 def weights_of(matrix: sp.csr_array) -> np.ndarray | None:
     """The inverse of `compressed_rows`: None where it was given no weights."""
     return None if matrix.data.strides == (0,) or not matrix.nnz else matrix.data
 
 
-def edge_entries(senders: Any, receivers: Any, weights: Any, nodes: int) -> sp.coo_array:
+def edge_entries(
+    senders: ArrayLike, receivers: ArrayLike, weights: ArrayLike | None, nodes: int
+) -> sp.coo_array:
     """Edges as they were given, repeats included, once their ids are known to be in range."""
     ends = np.asarray(senders), np.asarray(receivers)
     for ids in ends:
@@ -91,42 +99,35 @@ def edge_entries(senders: Any, receivers: Any, weights: Any, nodes: int) -> sp.c
     return sp.coo_array((_for_scipy(values).ravel(), ends), shape=(nodes, nodes))
 
 
-def _entries_of(graph: Any) -> sp.coo_array:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in _arrays_of(graph)):
+def _entries_of(graph: Adjacency) -> sp.coo_array:
+    if isinstance(graph, jraph.GraphsTuple):  # Its nodes and globals are not read.
+        graph = graph._replace(nodes=None, globals=None, n_edge=None)
+    arrays = [] if isinstance(graph, list | dict) else jax.tree.leaves(graph)
+    if any(isinstance(array, jax.core.Tracer) for array in arrays):
         raise ValueError(
             "the adjacency is traced, and a graph is cleaned on the host: build the propagator "
             "outside jit, grad and vmap, and pass it in"
         )
     if isinstance(graph, jraph.GraphsTuple):
-        ends: list[Any] = [[] if ids is None else ids for ids in (graph.senders, graph.receivers)]
+        ends = [np.empty(0) if ids is None else ids for ids in (graph.senders, graph.receivers)]
         graph = edge_entries(ends[0], ends[1], graph.edges, int(np.sum(graph.n_node)))
-    if not (sp.issparse(graph) or _is_jax_sparse(graph)):
-        graph = _dense(graph)
-    shape = graph.shape
+    # Whoever has a BCOO or a BCSR has imported their module, which others need not wait for.
+    jax_sparse = sys.modules.get("jax.experimental.sparse")
+    is_jax = jax_sparse is not None and isinstance(graph, jax_sparse.BCOO | jax_sparse.BCSR)
+    matrix: sp.sparray = graph if is_jax or sp.issparse(graph) else _dense(graph)
+    shape = matrix.shape
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
         raise ValueError(f"the adjacency must be square and not empty, but has shape {shape}")
     if shape[0] > MAX_NODES:
         raise ValueError(f"a graph can have at most {MAX_NODES:,} nodes, not {shape[0]:,}")
-    if np.dtype(graph.dtype).kind == "c":
-        raise ValueError(f"edge weights must be real, not {graph.dtype}")
-    if _is_jax_sparse(graph):
-        return _jax_entries(graph)
+    if np.dtype(matrix.dtype).kind == "c":
+        raise ValueError(f"edge weights must be real, not {matrix.dtype}")
+    if is_jax:
+        return _jax_entries(matrix)
     try:
-        return sp.coo_array(graph)
+        return sp.coo_array(matrix)
     except ValueError as error:
         raise ValueError(f"the adjacency has a node id out of range: {error}") from error
-
-
-def _arrays_of(graph: Any) -> list[Any]:
-    if isinstance(graph, jraph.GraphsTuple):  # Its nodes and globals are not read.
-        graph = graph._replace(nodes=None, globals=None, n_edge=None)
-    return [] if isinstance(graph, list | dict) else jax.tree.leaves(graph)
-
-
-def _is_jax_sparse(graph: Any) -> bool:
-    """Whoever has such an array has imported its module, which others need not wait for."""
-    sparse = sys.modules.get("jax.experimental.sparse")
-    return sparse is not None and isinstance(graph, sparse.BCOO | sparse.BCSR)
 
 
 def _jax_entries(graph: Any) -> sp.coo_array:
@@ -139,7 +140,7 @@ def _jax_entries(graph: Any) -> sp.coo_array:
     return edge_entries(ends[:, 0], ends[:, 1], np.asarray(graph.data)[real], nodes)
 
 
-def _dense(graph: Any) -> np.ndarray:
+def _dense(graph: object) -> np.ndarray:
     try:
         array = _for_scipy(np.asarray(graph))
     except (TypeError, ValueError, LookupError, NotImplementedError, RuntimeError):

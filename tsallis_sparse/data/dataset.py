@@ -1,33 +1,37 @@
 """A graph with features, labels and a split."""
 
 import copy
+import dataclasses
 import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
+from tsallis_sparse._util.arrays import Bool, Float, Int
 from tsallis_sparse._util.checks import check_count
 from tsallis_sparse._util.messages import warn
-from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency
+from tsallis_sparse.data.adjacency import Adjacency, Cleaning, clean_adjacency, ends_of
 from tsallis_sparse.data.reading import Reading
 
 UNLABELLED = -1
 MAX_CLASSES = 65_536
-Features: TypeAlias = np.ndarray | sp.csr_array
-Array = TypeVar("Array", np.ndarray, sp.csr_array)
+Features: TypeAlias = Float[np.ndarray, "nodes features"] | sp.csr_array
+Mask: TypeAlias = Bool[np.ndarray, " nodes"]
+Stored = TypeVar("Stored", np.ndarray, sp.csr_array)
 
 
 class Dataset:
     """A node classification task, checked and cleaned once. Change it only through `replace`.
 
     Args:
-        adjacency: A square SciPy sparse array, or a `jraph.GraphsTuple`. Repeated or opposed
+        adjacency: [nodes, nodes], sparse or dense, or a `jraph.GraphsTuple`. Repeated or opposed
             entries keep their largest weight, every edge goes both ways, and self loops go.
         features: [nodes, F], dense or sparse. None gives every node a one-hot vector of its own.
-        labels: One integer class a node, or -1 for unlabelled.
-        train_mask, val_mask, test_mask: Boolean, and disjoint. Unlabelled nodes leave them.
+        labels: [nodes] integer classes, with -1 for unlabelled.
+        train_mask, val_mask, test_mask: [nodes] booleans, disjoint. Unlabelled nodes leave them.
             Without `test_mask`, every other labelled node is a test node.
         clean_labels: The truth, where `labels` are noisy and it is known; -1 where it is not.
             Test accuracy is scored against it, and training never sees it.
@@ -40,15 +44,19 @@ class Dataset:
         has_clean_labels: Without them, `clean_labels` is just `labels`.
         fixed_split: False where nobody chose the split, so that a sweep draws one for each seed.
         cleaning: How many entries of the adjacency were repeats, self loops or one-way edges.
+
+    >>> path = np.eye(4, k=1)
+    >>> ts.Dataset(path, None, labels=[0, 0, 1, 1], train_mask=[1, 0, 0, 1]).test_mask
+    array([False,  True,  True, False])
     """
 
     adjacency: sp.csr_array
     features: Features
-    labels: np.ndarray
-    clean_labels: np.ndarray
-    train_mask: np.ndarray
-    val_mask: np.ndarray | None
-    test_mask: np.ndarray
+    labels: Int[np.ndarray, " nodes"]
+    clean_labels: Int[np.ndarray, " nodes"]
+    train_mask: Mask
+    val_mask: Mask | None
+    test_mask: Mask
     num_classes: int
     class_names: Sequence[str]
     feature_names: tuple[str, ...] | None = None
@@ -58,23 +66,23 @@ class Dataset:
     has_clean_labels: bool = False
     fixed_split: bool = True
     split_mended: bool = False  # Whether the draw was changed to give a class a training label.
-    exposed_mask: np.ndarray | None = None  # The nodes whose labels `corrupt` may have changed.
+    exposed_mask: Mask | None = None  # The nodes whose labels `corrupt` may have changed.
     cleaning: Cleaning = Cleaning()
     reading: Reading = Reading()  # How its files were read, for a saved model to repeat.
 
     def __init__(
         self,
-        adjacency: Any,
-        features: Any,
-        labels: Any,
-        train_mask: Any,
-        val_mask: Any = None,
-        test_mask: Any = None,
+        adjacency: Adjacency,
+        features: ArrayLike | sp.sparray | None,
+        labels: ArrayLike,
+        train_mask: ArrayLike,
+        val_mask: ArrayLike | None = None,
+        test_mask: ArrayLike | None = None,
         *,
-        clean_labels: Any = None,
+        clean_labels: ArrayLike | None = None,
         num_classes: int | None = None,
-        node_ids: Sequence[Any] | np.ndarray | None = None,
-        class_names: Sequence[str] | None = None,
+        node_ids: Sequence[object] | np.ndarray | None = None,
+        class_names: Sequence[str] | np.ndarray | None = None,
         feature_names: Sequence[str] | None = None,
         name: str | None = None,
         preset: str = "sbm",
@@ -86,7 +94,7 @@ class Dataset:
             num_classes = len(class_names)
         self.labels = self.clean_labels = _checked_labels("labels", labels, nodes, num_classes)
         self.has_clean_labels = clean_labels is not None
-        if self.has_clean_labels:
+        if clean_labels is not None:
             self.clean_labels = _checked_labels("clean_labels", clean_labels, nodes, num_classes)
         self.num_classes = num_classes or int(max(self.labels.max(), self.clean_labels.max())) + 1
         names = range(self.num_classes) if class_names is None else class_names
@@ -118,7 +126,8 @@ class Dataset:
         if has_new_split:
             warn_of_stale_noise(data)
         data.cleaning = data.cleaning if "adjacency" in changes else self.cleaning
-        data.reading = self.reading.without_features() if "features" in changes else self.reading
+        encodings = () if "features" in changes else self.reading.encodings
+        data.reading = dataclasses.replace(self.reading, encodings=encodings)
         return data
 
     @property
@@ -146,14 +155,14 @@ class Dataset:
         )
 
 
-def trusted(base: Dataset | None = None, /, **attributes: Any) -> Dataset:
+def trusted(base: Dataset | None = None, /, **attributes: object) -> Dataset:
     """A Dataset, new or changed from `base`, out of parts that are valid by construction."""
     data = Dataset.__new__(Dataset) if base is None else copy.copy(base)
     vars(data).update(attributes)
     return data
 
 
-def observed_mask(data: Dataset) -> np.ndarray:
+def observed_mask(data: Dataset) -> Mask:
     """The nodes whose labels training may see, and noise may change."""
     return data.train_mask if data.val_mask is None else data.train_mask | data.val_mask
 
@@ -162,7 +171,7 @@ def has_validation(data: Dataset) -> bool:
     return data.val_mask is not None and bool(data.val_mask.any())
 
 
-def scorable_mask(data: Dataset) -> np.ndarray:
+def scorable_mask(data: Dataset) -> Mask:
     """The nodes that can be test nodes: a clean label is enough for that."""
     return (data.labels != UNLABELLED) | (data.clean_labels != UNLABELLED)
 
@@ -182,8 +191,8 @@ def warn_of_stale_noise(data: Dataset) -> None:
         faults.append(f"{landed:,} test nodes hold wrong labels, though scores use clean_labels")
     if not faults:
         return
-    if data.has_clean_labels and (judged := data.train_mask & known).any():
-        faults.append(f"{wrong[judged].mean():.1%} of the training labels are wrong")
+    if data.has_clean_labels and (checked := data.train_mask & known).any():
+        faults.append(f"{wrong[checked].mean():.1%} of the training labels are wrong")
     warn(
         f"the noise was planted for another split: {'; '.join(faults)}. Split first and corrupt "
         "afterwards, or give a sweep the clean graph and eta"
@@ -193,14 +202,12 @@ def warn_of_stale_noise(data: Dataset) -> None:
 def as_observed(data: Dataset) -> Dataset:
     """What training may see: no test label, no clean one, and no array that can be written to."""
     labels = np.where(observed_mask(data), data.labels, np.int32(UNLABELLED))
-    hidden = trusted(
-        data, labels=labels, clean_labels=labels, has_clean_labels=False, exposed_mask=None
-    )
-    arrays = {n: a for n, a in vars(hidden).items() if isinstance(a, np.ndarray | sp.csr_array)}
-    return trusted(hidden, **{name: read_only(array) for name, array in arrays.items()})
+    seen = vars(data) | {"labels": labels, "clean_labels": labels, "exposed_mask": None}
+    arrays = {n: read_only(a) for n, a in seen.items() if isinstance(a, np.ndarray | sp.csr_array)}
+    return trusted(data, **arrays, has_clean_labels=False, exposed_mask=None)
 
 
-def detached(base: Dataset, /, **attributes: Any) -> Dataset:
+def detached(base: Dataset, /, **attributes: object) -> Dataset:
     """Like `trusted`, but it shares no labels and no masks with `base`."""
     for name in ("labels", "train_mask", "val_mask", "test_mask"):
         if name not in attributes:
@@ -210,7 +217,7 @@ def detached(base: Dataset, /, **attributes: Any) -> Dataset:
     return data
 
 
-def read_only(array: Array) -> Array:
+def read_only(array: Stored) -> Stored:
     """A view. That of a sparse array is a new object, so rebinding its parts reaches nobody."""
     if isinstance(array, np.ndarray):
         view = array.view()
@@ -222,33 +229,30 @@ def read_only(array: Array) -> Array:
     return matrix
 
 
-def _checked_names(names: Iterable[Any], count: int, one: str, many: str) -> tuple[str, ...]:
+def _checked_names(names: Iterable[object], count: int, one: str, many: str) -> tuple[str, ...]:
     texts = tuple(map(str, names))
     if len(texts) != count:
         raise ValueError(f"{len(texts)} {one} names for {count} {many}")
     return texts
 
 
-def _one_a_node(what: str, values: Any, nodes: int) -> np.ndarray:
+def _one_a_node(what: str, values: object, nodes: int) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != (nodes,):
         raise ValueError(f"{what} must have shape ({nodes},), one a node, not {array.shape}")
     return array
 
 
-def checked_features(features: Any, nodes: int) -> Features:
+def checked_features(features: ArrayLike | sp.sparray | None, nodes: int) -> Features:
     if features is None:
         return sp.eye_array(nodes, dtype=np.float32, format="csr")
     shape = np.shape(features)
     if len(shape) != 2 or shape[0] != nodes or shape[1] == 0:
         raise ValueError(f"features must have shape ({nodes}, F), a row a node, not {shape}")
-    checked: Features
     with np.errstate(over="ignore"):
         if sp.issparse(features):
             checked = sp.coo_array(features).astype(np.float32).tocsr()
-            rows = np.searchsorted(
-                checked.indptr[1:], np.flatnonzero(~np.isfinite(checked.data)), "right"
-            )
+            rows, _ = ends_of(checked, np.flatnonzero(~np.isfinite(checked.data)))
         else:
             checked = np.array(features, np.float32, order="C")
             rows = np.flatnonzero(~np.isfinite(checked).all(axis=1))
@@ -257,8 +261,8 @@ def checked_features(features: Any, nodes: int) -> Features:
     return checked
 
 
-def _checked_labels(what: str, labels: Any, nodes: int, classes: int | None) -> np.ndarray:
-    labels = _one_a_node(what, labels, nodes)
+def _checked_labels(what: str, given: ArrayLike, nodes: int, classes: int | None) -> np.ndarray:
+    labels = _one_a_node(what, given, nodes)
     if labels.dtype.kind not in "iub":
         raise ValueError(f"{what} must be integers, not {labels.dtype}")
     if classes is not None:
@@ -273,11 +277,11 @@ def _checked_labels(what: str, labels: Any, nodes: int, classes: int | None) -> 
 
 
 def _checked_split(
-    data: Dataset, train: Any, val: Any, test: Any
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    data: Dataset, train: ArrayLike, val: ArrayLike | None, test: ArrayLike | None
+) -> tuple[Mask, Mask | None, Mask]:
     labelled, taken = data.labels != UNLABELLED, np.zeros(data.num_nodes, bool)
 
-    def take(name: str, given: Any, usable: np.ndarray = labelled) -> np.ndarray:
+    def take(name: str, given: ArrayLike, usable: Mask = labelled) -> Mask:
         mask = _one_a_node(name, given, len(labelled))
         if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
             raise ValueError(f"{name} must be boolean, one value a node")

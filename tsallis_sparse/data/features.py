@@ -18,9 +18,14 @@ def first_layer_input(
         totals = abs(features).sum(axis=1)
         features = sp.diags_array(1 / np.where(totals > 0, totals, 1)) @ features
     nodes, columns = features.shape
-    if sparse or (columns > width and _stored(features) < 0.25 * nodes * columns):
-        return sp.csr_array(features)
-    return features.toarray() if isinstance(features, sp.csr_array) else features
+    if columns > width and not sparse:
+        stored = features.nnz if isinstance(features, sp.csr_array) else np.count_nonzero(features)
+        sparse = stored < 0.25 * nodes * columns
+    return sp.csr_array(features) if sparse else dense(features)
+
+
+def dense(features: Features) -> np.ndarray:
+    return features.toarray() if isinstance(features, sp.sparray) else features
 
 
 def standard_units(features: Features) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +53,3 @@ def warn_if_unscaled(data: Dataset) -> None:
             f"feature {name} reaches {features[node, column]:.3g}, and unscaled features can ruin "
             "the training; pass --standardize (standardize=True)"
         )
-
-
-def _stored(features: Features) -> int:
-    return features.nnz if isinstance(features, sp.csr_array) else int(np.count_nonzero(features))

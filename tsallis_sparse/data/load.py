@@ -1,6 +1,7 @@
 """Reads a user's graph, whatever its format."""
 
 import re
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,23 @@ from typing import Any
 import numpy as np
 
 from tsallis_sparse._util.messages import warn
-from tsallis_sparse.data import readers
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, observed_mask, trusted
+from tsallis_sparse.data.readers import read_graph
+from tsallis_sparse.data.readers.arrays import Parts
 from tsallis_sparse.data.readers.choices import Choices
+from tsallis_sparse.data.readers.files import blaming
 from tsallis_sparse.data.reading import Reading
 from tsallis_sparse.data.splits import loaded_split
 
 
 def load(
-    path_or_name: Any,
+    path_or_name: object,
     node_table: str | PathLike[str] | None = None,
     *,
     seed: int | None = None,
     train_count: int | None = None,
     noisy_labels: str | PathLike[str] | None = None,
-    **columns: Any,
+    **columns: object,
 ) -> Dataset:
     """Read a graph. One without a split gets a seeded one: 10% train, 10% validation, 80% test.
 
@@ -38,41 +41,31 @@ def load(
         **columns: How to read it: the flags of docs/files.md, with underscores. A column is a
             name or a number from 1, several are a list, and yes or no is a bool. All but
             `unlabelled` are for an edge list, and are refused for any other source.
+
+    >>> np.savez("path.npz", edges=[[0, 1], [1, 2], [2, 3]], labels=[0, 0, 1, 1])
+    >>> ts.load("path.npz").adjacency.shape
+    (4, 4)
     """
     chosen = Choices.of(columns)
-    parts = readers.read_graph(path_or_name, node_table, chosen)
-    if isinstance(path_or_name, str | PathLike):
-        parts |= {"name": short_name(path_or_name), "preset": "noisygl"}
-    with readers.blaming(_title(path_or_name)):
+    parts = read_graph(path_or_name, node_table, chosen)
+    with blaming(path_or_name):
         data = as_dataset(parts)
+    if isinstance(path_or_name, str | PathLike):
+        data = trusted(data, name=short_name(path_or_name), preset="noisygl")
     if noisy_labels is not None:
         data = with_noisy_labels(data, noisy_labels, chosen.marks)
     data = loaded_split(data, train_count, 0 if seed is None else seed)
     return data if seed is None and train_count is None else trusted(data, fixed_split=True)
 
 
-def load_unlabelled(
-    source: Any, node_table: str | PathLike[str] | None, chosen: Choices
-) -> Dataset:
-    """For predicting. Every node is given class 0, since a Dataset must have labels."""
-    parts = readers.read_graph(source, node_table, chosen)
-    names = ("adjacency", "features", "node_ids", "feature_names", "reading")
-    kept = {name: parts.get(name) for name in names}
-    with readers.blaming(_title(source)):
-        return as_dataset(kept | {"labels": np.zeros(parts["adjacency"].shape[0], int)})
-
-
-def as_dataset(parts: dict[str, Any]) -> Dataset:
+def as_dataset(parts: Parts) -> Dataset:
     if "labels" not in parts:
         raise ValueError("it has no labels; an edge list's come from --node-table (node_table=)")
-    labelled = np.asarray(parts["labels"]) != UNLABELLED
-    arguments: dict[str, Any] = {"features": None, "train_mask": labelled, **parts}
-    reading = arguments.pop("reading", None) or Reading()
-    return trusted(Dataset(**arguments), fixed_split="train_mask" in parts, reading=reading)
-
-
-def _title(source: object) -> object:
-    return source if isinstance(source, str | PathLike) else type(source).__name__
+    arguments: dict[str, Any] = {"features": None, **parts}
+    reading, own_split = arguments.pop("reading", Reading()), arguments.pop("masks", {})
+    masks = own_split or {"train": parts["labels"] != UNLABELLED}
+    data = Dataset(**arguments, **{f"{part}_mask": mask for part, mask in masks.items()})
+    return trusted(data, fixed_split=bool(own_split), reading=reading)
 
 
 def short_name(path: str | PathLike[str]) -> str:
@@ -83,15 +76,15 @@ def short_name(path: str | PathLike[str]) -> str:
     return named or path.parent.name or stem or str(path)
 
 
-def with_noisy_labels(data: Dataset, path: str | PathLike[str], unlabelled: list[str]) -> Dataset:
-    labels = readers.read_labels(Path(path), data.node_ids, data.class_names, unlabelled)
+def with_noisy_labels(data: Dataset, path: str | PathLike[str], marks: Sequence[str]) -> Dataset:
+    from tsallis_sparse.data.readers.node_table import read_labels  # pandas imports slowly.
+
+    labels = read_labels(Path(path), data.node_ids, data.class_names, marks)
     given, observed = labels != UNLABELLED, observed_mask(data)
     if data.fixed_split and (absent := np.sum(observed & ~given)):
         warn(f"{path} has no label for {absent:,} training or validation nodes, which go unused")
-    with readers.blaming(path):
-        train = data.train_mask if data.fixed_split else given
-        test = data.test_mask & ~train
-        noisy = data.replace(
-            labels=labels, clean_labels=data.labels, train_mask=train, test_mask=test
-        )
+    train = data.train_mask if data.fixed_split else given
+    split = {"train_mask": train, "test_mask": data.test_mask & ~train}
+    with blaming(path):
+        noisy = data.replace(labels=labels, clean_labels=data.labels, **split)
     return trusted(noisy, fixed_split=data.fixed_split)

@@ -1,27 +1,35 @@
 """Label noise on the training and validation nodes."""
 
-from typing import Any
-
 import numpy as np
-import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from tsallis_sparse._util.checks import check_name, check_range
+from tsallis_sparse._util.arrays import Float
+from tsallis_sparse._util.checks import check_name, check_range, one_of
 from tsallis_sparse._util.constants import NOISE_KINDS
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, detached, observed_mask
 
 
-def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) -> Dataset:
-    """Corrupt each training and validation label with probability `eta`.
+def corrupt(
+    data: Dataset, eta: float, kind: str | ArrayLike = "resample", seed: int = 0
+) -> Dataset:
+    """A copy with noisy training and validation labels, which keeps the truth as `clean_labels`.
 
     For one seed, the labels corrupted at a smaller `eta` are corrupted alike at a larger one.
     Split first: the noise does not follow a new split, which gets a warning.
 
     Args:
+        data: The graph, with its final split.
+        eta: The probability that a label is corrupted.
         kind: What a corrupted label y becomes. "resample": any class, y included. "uniform":
             any other class. "pair": (y - 1) mod K. "instance": the other class on which a
             seeded random projection of the node's features scores highest. A K x K matrix:
             a draw from its row y, so that `eta=1` applies the matrix as it is.
+        seed: For the noise alone.
+
+    >>> noisy = ts.corrupt(ts.sbm(100), 1, "pair")
+    >>> np.array_equal(noisy.labels != noisy.clean_labels, noisy.train_mask)
+    True
     """
     check_range("eta", eta, 0, 1)
     random = random_stream(seed, Stream.NOISE)
@@ -30,10 +38,10 @@ def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) ->
     draws = random.random_sample(len(nodes))[hit]
     nodes = nodes[hit]
     old, classes = data.labels[nodes], data.num_classes
-    if isinstance(kind, str):
-        check_name("noise", kind, NOISE_KINDS)
     if not isinstance(kind, str):
-        new = _draw_from_rows(checked_transitions(kind, classes), old, draws)
+        new = np.empty_like(old)
+        for label, bounds in enumerate(checked_transitions(kind, classes).cumsum(axis=1)):
+            new[old == label] = np.searchsorted(bounds / bounds[-1], draws[old == label], "right")
     elif kind == "resample":
         new = (draws * classes).astype(np.int32)
     elif kind == "uniform":
@@ -41,7 +49,10 @@ def corrupt(data: Dataset, eta: float, kind: Any = "resample", seed: int = 0) ->
     elif kind == "pair":
         new = (old - 1) % classes
     else:
-        new = _most_alike(data.features[nodes], old, classes, random)
+        check_name("noise", kind, NOISE_KINDS)  # Only "instance" is left.
+        scores = data.features[nodes] @ random.standard_normal((data.features.shape[1], classes))
+        scores[np.arange(len(old)), old] = -np.inf
+        new = scores.argmax(axis=1)
     labels = data.labels.copy()
     labels[nodes] = new
     exposed = data.exposed_mask
@@ -62,15 +73,14 @@ def changed_share(data: Dataset) -> float:
     return float(np.mean(data.labels[known] != data.clean_labels[known])) if known.any() else 0.0
 
 
-def checked_noise(name: str, kind: Any) -> str | tuple[tuple[float, ...], ...]:
+def checked_noise(name: str, kind: str | ArrayLike) -> str | tuple[tuple[float, ...], ...]:
     """A kind's name, or a matrix in a form that can be hashed."""
-    if isinstance(kind, str) or np.ndim(kind) != 2:
-        check_name(name, kind, NOISE_KINDS)
-        return kind
-    return tuple(map(tuple, np.asarray(kind, float).tolist()))
+    if np.ndim(kind) == 2:
+        return tuple(map(tuple, np.asarray(kind, float).tolist()))
+    return str(one_of(NOISE_KINDS)(name, kind))
 
 
-def checked_transitions(matrix: Any, classes: int) -> np.ndarray:
+def checked_transitions(matrix: ArrayLike, classes: int) -> Float[np.ndarray, "classes classes"]:
     rows = np.asarray(matrix, np.float64)
     if rows.shape != (classes, classes):
         raise ValueError(
@@ -85,21 +95,3 @@ def checked_transitions(matrix: Any, classes: int) -> np.ndarray:
             f"that sum to 1, not {rows[wrong][0].tolist()}"
         )
     return rows / rows.sum(axis=1, keepdims=True)
-
-
-def _draw_from_rows(rows: np.ndarray, old: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    new = np.empty_like(old)
-    for label, bounds in enumerate(rows.cumsum(axis=1)):
-        new[old == label] = np.searchsorted(bounds / bounds[-1], draws[old == label], "right")
-    return new
-
-
-def _most_alike(
-    features: np.ndarray | sp.csr_array,
-    old: np.ndarray,
-    classes: int,
-    random: np.random.RandomState,
-) -> np.ndarray:
-    scores = features @ random.standard_normal((features.shape[1], classes))
-    scores[np.arange(len(old)), old] = -np.inf
-    return scores.argmax(axis=1)

@@ -1,16 +1,14 @@
 """Â = S (A + I) S on the host, with S = D^-1/2 kept apart, so that ones need no storing."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse._util.threads import threaded_map
+from tsallis_sparse._util.threads import Output, threaded_map
 from tsallis_sparse.data.adjacency import compressed_rows, weights_of
 
 _CHUNK_ROWS, _CHUNK_VALUES = 2**15, 2**22
-Output = TypeVar("Output")
 RowWise = Callable[[np.ndarray], np.ndarray]
 
 
@@ -61,9 +59,8 @@ class Normalized:
         weights = np.ones(len(indices), np.float32)
         if self.weighted:
             weights = np.insert(self.adjacency.data[entries], indptr[:-1], 1)
-        return compressed_rows(
-            indptr + np.arange(len(indptr)), indices, weights, columns=self.nodes
-        )
+        indptr = indptr + np.arange(len(indptr))
+        return compressed_rows(indptr, indices, weights, columns=self.nodes)
 
     def explicit(self, span: range) -> sp.csr_array:
         """Those rows of Â, with their values."""

@@ -3,7 +3,7 @@
 The names of these classes' fields are part of the format of `model.npz`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,3 @@ class Reading:
     absent_nodes: str | None = None
     ids: Place | None = None
     encodings: tuple[Encoding, ...] = ()
-
-    def without_features(self) -> "Reading":
-        return replace(self, encodings=())

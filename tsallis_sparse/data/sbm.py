@@ -20,7 +20,7 @@ from tsallis_sparse._util.constants import SbmDefaults
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse._util.threads import threaded_map, workers
-from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, sorted_unique
+from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of, sorted_unique
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
 from tsallis_sparse.data.splits import generated_split
 
@@ -57,16 +57,12 @@ class BlockModel:
     @property
     def entries(self) -> float:
         """The expected number of stored edges, both directions counted."""
-        inside, across = self._edge_probabilities()
+        inside, across = self.edge_probabilities()
         return self.nodes**2 * (inside + across * (self.classes - 1)) / self.classes
 
     @property
     def tile_nodes(self) -> int:
         return max(_MIN_TILE_NODES, -(-self.nodes // _MAX_TILES))
-
-    def dart_rates(self) -> tuple[float, float]:
-        inside, across = self._edge_probabilities()
-        return -math.log1p(-inside), -math.log1p(-across)
 
     def graph_bytes(self, share: float = 1) -> float:
         """The column ids of that share of the rows; all row starts, features, labels and masks."""
@@ -76,7 +72,7 @@ class BlockModel:
         """Beyond the graph: each thread sorts a copy of its tile's 64-bit edges."""
         return 20 * self.entries * min(1, workers() * self.tile_nodes / self.nodes)
 
-    def _edge_probabilities(self) -> tuple[float, float]:
+    def edge_probabilities(self) -> tuple[float, float]:
         """For a pair inside a class, and for a pair across classes."""
         class_size = self.nodes / self.classes
         inside = self.degree * self.homophily / class_size
@@ -96,9 +92,11 @@ def sbm(
     degree_exponent: float | None = None,
     train_count: int | None = None,
 ) -> Dataset:
-    """Draw a graph from a stochastic block model, with features, labels and a split.
+    """A graph drawn from a stochastic block model, with features, labels and a split.
 
     Args:
+        nodes, classes: How many. Each node's class is drawn uniformly.
+        seed: For the graph, the features and the split.
         degree: The expected number of neighbours.
         homophily: The expected share of them that are in the node's own class.
         features: The width. A node has its class's mean plus Gaussian noise. The means are
@@ -109,6 +107,9 @@ def sbm(
             cannot have the same neighbour twice, so edges are lost, most in a small graph and
             near 2. A warning then states the degree and homophily that were drawn.
         train_count: The number of training nodes, by default 25%. The others are test nodes.
+
+    >>> ts.sbm(1000, classes=3, features=8).features.shape
+    (1000, 8)
     """
     model = BlockModel(nodes, classes, degree, homophily, features, feature_noise, degree_exponent)
     return generate(model, seed, train_count)
@@ -165,9 +166,6 @@ class _Tile:
     def place_in(self, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return self.nodes_at(self.class_bounds[classes] + shares * self.class_lengths[classes])
 
-    def place(self, shares: np.ndarray) -> np.ndarray:
-        return self.nodes_at(shares * self.length)
-
 
 def _adjacency(
     model: BlockModel, seed: int, labels: np.ndarray, spans: list[range], rows: range
@@ -204,31 +202,27 @@ def _adjacency(
         indices[filled:] = neighbours
     adjacency = compressed_rows(indptr.cumsum(out=indptr), indices, None, columns=model.nodes)
     share = len(rows) if propensity is None else propensity[rows.start : rows.stop].sum()
-    if _falls_short(model, adjacency.nnz, model.degree * share):
-        _warn_of_shortfall(model, adjacency, labels, rows, model.degree * share)
+    _warn_of_shortfall(model, adjacency, labels, rows, model.degree * share)
     return adjacency
-
-
-def _falls_short(model: BlockModel, entries: int, asked: float) -> bool:
-    """Edges are lost where a pair's probability would exceed 1, and only so can homophily stray."""
-    whole = model.degree * model.nodes
-    if model.degree_exponent is None and math.isclose(model.entries, whole):
-        return False
-    is_too_small = model.entries < (1 - 2 * _NOTABLE_SHORTFALL) * whole  # Whatever the seed.
-    chance = 0 if is_too_small else 3 * math.sqrt(2 * asked)  # An edge is two entries.
-    return asked - entries > max(_NOTABLE_SHORTFALL * asked, chance)
 
 
 def _warn_of_shortfall(
     model: BlockModel, adjacency: sp.csr_array, labels: np.ndarray, rows: range, asked: float
 ) -> None:
+    """Edges are lost where a pair's probability would exceed 1, and only so can homophily stray."""
+    whole = model.degree * model.nodes
+    if model.degree_exponent is None and math.isclose(model.entries, whole):
+        return
+    is_too_small = model.entries < (1 - 2 * _NOTABLE_SHORTFALL) * whole  # Whatever the seed.
+    chance = 0 if is_too_small else 3 * math.sqrt(2 * asked)  # An edge is two entries.
+    if asked - adjacency.nnz <= max(_NOTABLE_SHORTFALL * asked, chance):
+        return
     where = "the graph" if len(rows) == model.nodes else "this process's part of the graph"
     drawn = f"a mean degree of {adjacency.nnz / len(rows):.2f}, not {asked / len(rows):.4g}"
     if adjacency.nnz:
         step = -(-adjacency.nnz // _SAMPLED_EDGES)
-        sample = np.arange(0, adjacency.nnz, step, dtype=adjacency.indptr.dtype)
-        own = labels[np.searchsorted(adjacency.indptr, sample, "right") - 1]
-        homophily = np.mean(own == labels[adjacency.indices[sample]])
+        senders, receivers = ends_of(adjacency, np.arange(0, adjacency.nnz, step))
+        homophily = np.mean(labels[senders] == labels[receivers])
         drawn += f", and a homophily of {homophily:.2f} where {model.homophily:.2f} was asked for"
     way_out = "a lower degree" if model.degree_exponent is None else "a larger degree exponent"
     warn(
@@ -266,14 +260,14 @@ def _darts(
         return first[kept], second[kept]
 
     random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start)
-    inside_rate, across_rate = model.dart_rates()
+    inside_rate, across_rate = (-math.log1p(-p) for p in model.edge_probabilities())
     counts = random.poisson(inside_rate * low.class_lengths * high.class_lengths)
     bounds = np.append(0, counts.cumsum())
     for start, a, b in _uniform_pairs(random, bounds[-1]):
         classes = np.repeat(np.arange(model.classes), np.diff(bounds.clip(start, start + len(a))))
         yield ordered(low.place_in(classes, a), high.place_in(classes, b))
     for _, a, b in _uniform_pairs(random, random.poisson(across_rate * low.length * high.length)):
-        first, second = low.place(a), high.place(b)
+        first, second = low.nodes_at(a * low.length), high.nodes_at(b * high.length)
         across = labels[first] != labels[second]
         yield ordered(first[across], second[across])
 

@@ -17,16 +17,15 @@ def accuracy(predictions: np.ndarray, labels: np.ndarray, mask: np.ndarray | Non
 
 def scored_labels(data: Dataset) -> tuple[np.ndarray, np.ndarray, bool]:
     """The labels that test nodes are held against, those nodes, and whether they are clean."""
-    if (
-        data.has_clean_labels
-        and (known := data.test_mask & (data.clean_labels != UNLABELLED)).any()
-    ):
+    known = data.test_mask & (data.clean_labels != UNLABELLED)
+    if data.has_clean_labels and known.any():
         return data.clean_labels, known, True
     return data.labels, data.test_mask, False
 
 
 def test_accuracy(data: Dataset, predictions: np.ndarray) -> float:
-    return accuracy(predictions, *scored_labels(data)[:2])
+    labels, scored, _ = scored_labels(data)
+    return accuracy(predictions, labels, scored)
 
 
 def by_class(data: Dataset, predictions: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Seeded splits. They look at what the labels are only to give each class its own."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import (
     UNLABELLED,
     Dataset,
+    Mask,
     detached,
     observed_mask,
     scorable_mask,
@@ -18,8 +19,8 @@ from tsallis_sparse.data.dataset import (
     warn_of_stale_noise,
 )
 
-GENERATED_TRAIN_SHARE = 0.25
-LOADED_SHARE = 0.1  # For training, and as much again for validation.
+_GENERATED_TRAIN_SHARE = 0.25
+_LOADED_SHARE = 0.1  # For training, and as much again for validation.
 _PART = re.compile(r"(?P<count>\d+)(?P<each>-per-class)?|(?P<share>\d*\.?\d+)(?P<percent>%)?")
 _PART_NAMES = ("training", "validation", "test")
 
@@ -31,21 +32,32 @@ class Part(NamedTuple):
     per_class: bool = False
     share: float | None = None
 
+    @staticmethod
+    def of(match: re.Match[str]) -> "Part":
+        if match["count"]:
+            return Part(int(match["count"]), per_class=bool(match["each"]))
+        return Part(share=float(match["share"]) / (100 if match["percent"] else 1))
+
     def size(self, labelled: int) -> int:
         return self.number if self.share is None else round(self.share * labelled)
 
     def __str__(self) -> str:
         if self.share is not None:
             return f"{100 * self.share:.10g}%"
-        return f"{self.number}{'-per-class' * self.per_class}"
+        return f"{self.number}-per-class" if self.per_class else str(self.number)
 
 
 def split(data: Dataset, rule: str, seed: int = 0) -> Dataset:
-    """Draw a new split by `rule`, which is TRAIN/VAL or TRAIN/VAL/TEST.
+    """A copy with a new split. Every class gets a training label, if there are enough of these.
 
-    Each part is a count (`500`), a share of the labelled nodes (`15%` or `0.15`), or a count for
-    each class (`20-per-class`). Without the third part, the rest are test nodes. Every class
-    gets a training label if the training part is large enough.
+    Args:
+        data: The graph, before any `corrupt`.
+        rule: TRAIN/VAL/TEST, or TRAIN/VAL to test on the rest. Each part is a count (`500`), a
+            share of the labelled nodes (`15%` or `0.15`), or a count a class (`20-per-class`).
+        seed: For the split alone.
+
+    >>> int(ts.split(ts.sbm(100), "5-per-class/10%").test_mask.sum())
+    70
     """
     drawn = split_by_rule(data, rule, seed)
     warn_of_split(drawn)
@@ -57,31 +69,30 @@ def split_by_rule(data: Dataset, rule: str, seed: int) -> Dataset:
     parts, random = _parts(rule), random_stream(seed, Stream.SPLIT)
     labelled, free, masks = data.labels != UNLABELLED, scorable_mask(data), []
     for name, part in zip(_PART_NAMES, parts, strict=False):
-        pool, labels = (
-            (free, data.clean_labels) if name == "test" else (free & labelled, data.labels)
-        )
+        candidates = free if name == "test" else free & labelled
+        labels = data.clean_labels if name == "test" else data.labels
         if part.per_class:
-            chosen = _choose_by_class(pool, labels, part.number, random)
+            chosen = _choose_by_class(candidates, labels, part.number, random)
             have = np.bincount(labels[chosen], minlength=data.num_classes)
             if have.min() < part.number:
                 short = data.class_names[int(have.argmin())]
                 warn(f"split {rule}: class {short} has only {have.min()} labels left for {name}")
         else:
             size = part.size(int(labelled.sum()))
-            _check_part(rule, name, size, int(pool.sum()))
-            chosen = _choose(pool, size, random)
+            _check_part(rule, name, size, int(candidates.sum()))
+            chosen = _choose(candidates, size, random)
         masks.append(chosen)
         free = free & ~chosen
-    train, val, test, *_ = *masks, free
+    train, val, test = masks if len(masks) == 3 else (*masks, free)
     val_mask = val if val.any() else None
     drawn = trusted(data, train_mask=train, val_mask=val_mask, test_mask=test, fixed_split=True)
     return with_every_class(drawn, seed)
 
 
 def with_every_class(
-    data: Dataset, seed: int, pool: np.ndarray | None = None, may_grow: bool = False
+    data: Dataset, seed: int, candidates: Mask | None = None, may_grow: bool = False
 ) -> Dataset:
-    """Mends a fresh draw from `pool`, by default all nodes, that leaves a class untrained.
+    """Mends a fresh draw from `candidates`, by default all nodes, that leaves a class untrained.
 
     One node of that class trades places with a training node whose class has another. Where none
     is left to trade, it joins the training nodes only if they `may_grow`.
@@ -91,7 +102,8 @@ def with_every_class(
         return data
     labels, train, random = data.labels, data.train_mask, random_stream(seed, Stream.SPLIT, 1)
     wanted = (labels != UNLABELLED) & untrained[labels]
-    nodes = random.permutation(np.flatnonzero(wanted if pool is None else wanted & pool))
+    wanted = wanted if candidates is None else wanted & candidates
+    nodes = random.permutation(np.flatnonzero(wanted))
     # Unused nodes come first, and validation nodes last.
     nodes = nodes[np.lexsort((data.test_mask[nodes], observed_mask(data)[nodes]))]
     entering = nodes[np.sort(np.unique(labels[nodes], return_index=True)[1])]
@@ -111,7 +123,7 @@ def warn_of_split(data: Dataset) -> None:
     """Of noise that was planted for another, and of classes that have nodes but do not train."""
     warn_of_stale_noise(data)
     untrained = np.flatnonzero(_untrained_classes(data))
-    if len(untrained):
+    if len(untrained):  # Searching all labels is slow.
         untrained = untrained[np.isin(untrained, [data.labels, data.clean_labels])]
     if len(untrained):
         names = some([data.class_names[label] for label in untrained.tolist()])
@@ -125,7 +137,7 @@ def _untrained_classes(data: Dataset) -> np.ndarray:
     return np.bincount(data.labels[data.train_mask], minlength=data.num_classes) == 0
 
 
-def checked_rule(name: str, rule: Any) -> str:
+def checked_rule(name: str, rule: object) -> str:
     """In one spelling, so that equal splits have equal keys."""
     return "/".join(map(str, _parts(rule)))
 
@@ -140,14 +152,11 @@ def expected_sizes(rule: str, nodes: int, classes: int) -> list[int]:
     return sizes
 
 
-def _parts(rule: Any) -> list[Part]:
+def _parts(rule: object) -> list[Part]:
     found = [_PART.fullmatch(text.strip()) for text in str(rule).split("/")]
-    parts = [_part(match) for match in found if match]
-    if (
-        len(parts) != len(found)
-        or len(parts) not in (2, 3)
-        or any((p.share or 0) > 1 for p in parts)
-    ):
+    parts = [Part.of(match) for match in found if match]
+    is_well_formed = len(parts) == len(found) and len(parts) in (2, 3)
+    if not is_well_formed or any((part.share or 0) > 1 for part in parts):
         raise ValueError(
             f"a split is TRAIN/VAL or TRAIN/VAL/TEST, each part like 500, 15% or 20-per-class, "
             f"not {rule!r}"
@@ -157,23 +166,18 @@ def _parts(rule: Any) -> list[Part]:
     return parts
 
 
-def _part(match: re.Match[str]) -> Part:
-    if match["count"]:
-        return Part(int(match["count"]), bool(match["each"]))
-    return Part(share=float(match["share"]) / (100 if match["percent"] else 1))
-
-
 def _check_part(rule: str, name: str, size: int, left: int) -> None:
     if size > left:
         raise ValueError(f"split {rule} needs {size:,} {name} nodes, and only {left:,} are left")
-    check_count(f"the number of {name} nodes of split {rule}", size, int(name == "training"), left)
+    if name == "training":
+        check_count(f"the number of training nodes of split {rule}", size, 1, left)
 
 
 def generated_count(nodes: int, train_count: int | None) -> int:
-    return max(1, round(GENERATED_TRAIN_SHARE * nodes)) if train_count is None else train_count
+    return max(1, round(_GENERATED_TRAIN_SHARE * nodes)) if train_count is None else train_count
 
 
-def generated_split(nodes: int, train_count: int | None, seed: int) -> dict[str, np.ndarray | None]:
+def generated_split(nodes: int, train_count: int | None, seed: int) -> dict[str, Mask | None]:
     count = generated_count(nodes, train_count)
     check_count("the number of training nodes", count, 1, nodes)
     train = _choose(np.ones(nodes, bool), count, random_stream(seed, Stream.SPLIT))
@@ -185,7 +189,7 @@ def loaded_split(data: Dataset, train_count: int | None, seed: int) -> Dataset:
     random = random_stream(seed, Stream.SPLIT)
     labelled = data.labels != UNLABELLED
     if not data.fixed_split:
-        share = round(LOADED_SHARE * labelled.sum())
+        share = round(_LOADED_SHARE * labelled.sum())
         val = _choose(labelled, share, random)
         count = max(1, share) if train_count is None else train_count
         check_count("the number of training nodes", count, 1, labelled.sum() - share)
@@ -199,22 +203,26 @@ def loaded_split(data: Dataset, train_count: int | None, seed: int) -> Dataset:
     have = int(data.train_mask.sum())
     check_count("the number of training nodes", train_count, 1, have + unused.sum())
     if train_count <= have:
-        train = _choose(data.train_mask, train_count, random)
+        candidates, train = data.train_mask, _choose(data.train_mask, train_count, random)
     else:
-        train = data.train_mask | _choose(unused, train_count - have, random)
-    pool = data.train_mask if train_count <= have else unused
-    return with_every_class(trusted(data, train_mask=train), seed, pool)
+        candidates, train = unused, data.train_mask | _choose(unused, train_count - have, random)
+    return with_every_class(trusted(data, train_mask=train), seed, candidates)
 
 
 def hold_out(data: Dataset, share: float, seed: int = 0) -> Dataset:
-    """Move a random `share` of the training nodes into the validation set.
+    """A copy in which random training nodes have moved to the validation set.
 
-    Every class keeps a training label, if enough nodes stay.
+    Args:
+        data: The graph. Every class keeps a training label, if enough nodes stay.
+        share: Of the training nodes, above 0 and below 1.
+        seed: For this draw alone.
+
+    >>> int(ts.hold_out(ts.sbm(100), 0.2).val_mask.sum())
+    5
     """
     count = held_out_count(int(data.train_mask.sum()), share)
-    train = data.train_mask & ~_choose(
-        data.train_mask, count, random_stream(seed, Stream.VALIDATION)
-    )
+    moved = _choose(data.train_mask, count, random_stream(seed, Stream.VALIDATION))
+    train = data.train_mask & ~moved
     drawn = trusted(data, train_mask=train, val_mask=observed_mask(data) & ~train, fixed_split=True)
     held = with_every_class(drawn, seed, data.train_mask)
     return detached(held, split_mended=data.split_mended or held.split_mended)
@@ -230,21 +238,21 @@ def held_out_count(have: int, share: float) -> int:
 
 
 def _choose_by_class(
-    pool: np.ndarray, labels: np.ndarray, count: int, random: np.random.RandomState
-) -> np.ndarray:
+    candidates: Mask, labels: np.ndarray, count: int, random: np.random.RandomState
+) -> Mask:
     """`count` of each class, or all that it has."""
-    nodes = random.permutation(np.flatnonzero(pool & (labels != UNLABELLED)))
+    nodes = random.permutation(np.flatnonzero(candidates & (labels != UNLABELLED)))
     nodes = nodes[np.argsort(labels[nodes], kind="stable")]
     rank = np.arange(len(nodes)) - np.searchsorted(labels[nodes], labels[nodes])
-    chosen = np.zeros_like(pool)
+    chosen = np.zeros_like(candidates)
     chosen[nodes[rank < count]] = True
     return chosen
 
 
-def _choose(pool: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
-    """`count` of the pool's nodes. A smaller count gives a subset of a larger one's."""
-    candidates = np.arange(len(pool), dtype=np.int32)[pool]
-    random.shuffle(candidates)
-    chosen = np.zeros_like(pool)
-    chosen[candidates[:count]] = True
+def _choose(candidates: Mask, count: int, random: np.random.RandomState) -> Mask:
+    """A smaller count gives a subset of a larger one's nodes."""
+    nodes = np.arange(len(candidates), dtype=np.int32)[candidates]
+    random.shuffle(nodes)
+    chosen = np.zeros_like(candidates)
+    chosen[nodes[:count]] = True
     return chosen

@@ -2,48 +2,34 @@
 
 import json
 import zipfile
-import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tsallis_sparse._util import memory
 from tsallis_sparse._util.files import replacing
+from tsallis_sparse.data.readers.files import DAMAGED_ARCHIVE
 from tsallis_sparse.methods import METHODS, find_method
 from tsallis_sparse.saved.predictors import SAVED
 
 FORMAT = 2  # Format 1 has no reading and no fingerprint.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    RecursionError,
-    AttributeError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
+_DAMAGE = (*DAMAGED_ARCHIVE, RecursionError, AttributeError, LookupError, TypeError, ValueError)
+Root = TypeVar("Root")
 
 
-class Checked(Protocol):
-    def _check(self) -> None:
-        """Raises ValueError unless its parts fit together."""
-
-
-Root = TypeVar("Root", bound=Checked)
-
-
-def write_tree(path: Path, root: Any) -> None:
+def write_tree(path: Path, root: object) -> None:
     tags = {kind: tag for tag, kind in SAVED.items()}
     arrays: dict[str, Any] = {}
 
-    def encode(value: Any) -> Any:
+    def encode(value: Any) -> object:
         if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
             return {"texts": list(map(str, value.tolist()))}
         if isinstance(value, np.ndarray):
-            arrays[name := f"array{len(arrays)}"] = value
+            name = f"array{len(arrays)}"
+            arrays[name] = value
             return {"array": name}
         if isinstance(value, tuple):
             return list(map(encode, value))
@@ -57,7 +43,8 @@ def write_tree(path: Path, root: Any) -> None:
         np.savez(file, format=FORMAT, tree=tree, **arrays)
 
 
-def read_tree(path: Path, kind: type[Root]) -> Root:
+def read_tree(path: Path, kind: type[Root], check: Callable[[Root], None]) -> Root:
+    """`check` raises ValueError unless the root's parts fit together."""
     for name in METHODS:  # A method's file declares its predictors.
         find_method(name)
     try:
@@ -65,9 +52,10 @@ def read_tree(path: Path, kind: type[Root]) -> Root:
             memory.require(str(path), sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as arrays:
             version = int(arrays["format"])
-            root = _decode(json.loads(arrays["tree"].tobytes()), arrays) if version <= FORMAT else 0
+            tree = json.loads(arrays["tree"].tobytes()) if version <= FORMAT else None
+            root = _decode(tree, arrays)
         if isinstance(root, kind):
-            root._check()
+            check(root)
     except memory.TooLargeError:
         raise
     except _DAMAGE as error:
@@ -82,7 +70,7 @@ def read_tree(path: Path, kind: type[Root]) -> Root:
     return root
 
 
-def _decode(value: Any, arrays: Any) -> Any:
+def _decode(value: object, arrays: Mapping[str, np.ndarray]) -> object:
     if isinstance(value, list):
         return tuple(_decode(part, arrays) for part in value)
     if not isinstance(value, dict):

@@ -1,14 +1,16 @@
 """Enough of a training graph to tell whether another is what a model was trained for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse._util.messages import some
-from tsallis_sparse.data.adjacency import weights_of
+from tsallis_sparse._util.arrays import Float, Int
+from tsallis_sparse._util.messages import some, warn
+from tsallis_sparse.data.adjacency import ends_of, weights_of
 from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.features import dense
 from tsallis_sparse.saved.predictors import Sizes, expect, saved_as
 
 _KEPT_EDGES, _KEPT_NODES, _KEPT_COLUMNS = 1000, 500, 8
@@ -33,12 +35,8 @@ class Ranges:
         columns, sizes = sample.col[sample.data != 0], abs(sample.data[sample.data != 0])
         counts = np.bincount(columns, minlength=values.shape[1])
         logs = np.bincount(columns, np.log(sizes), values.shape[1]) / np.maximum(counts, 1)
-        low, high = (_dense(end).ravel() for end in (values.min(axis=0), values.max(axis=0)))
+        low, high = (dense(end).ravel() for end in (values.min(axis=0), values.max(axis=0)))
         return Ranges(low, high, np.where(counts >= _FEWEST, np.exp(logs), 0))
-
-    def check(self, columns: int) -> None:
-        for array in (self.low, self.high, self.magnitude):
-            expect(array, columns)
 
     def departures(self, values: Features, trained_on: int) -> dict[int, str]:
         """By column, how the values differ from these ranges by more than a new sample would."""
@@ -48,7 +46,7 @@ class Ranges:
         beyond = np.maximum(self.low - now.low.astype(float), now.high.astype(float) - self.high)
         is_far, sample = beyond > _FAR * width, _thinned(values)
         for column in np.flatnonzero(~is_far & (beyond > _NEAR * width)):
-            own, margin = _dense(sample[:, [column]]), _NEAR * width[column]
+            own, margin = dense(sample[:, [column]]), _NEAR * width[column]
             outside = (own < self.low[column] - margin) | (own > self.high[column] + margin)
             is_far[column] = outside.mean() > _MANY + 5 / min(trained_on, len(own))
         sizes = np.sort([now.magnitude, self.magnitude], axis=0)
@@ -66,16 +64,14 @@ class Fingerprint:
     degree: float  # The mean.
     features: Ranges | None
     weights: Ranges | None
-    edges: np.ndarray  # [2, a sample]
-    nodes: np.ndarray  # A sample.
-    columns: np.ndarray  # A few of the features, none in a graph without any.
-    values: np.ndarray  # [those nodes, those columns]
+    edges: Int[np.ndarray, "2 sampled_edges"]
+    nodes: Int[np.ndarray, " sampled_nodes"]
+    columns: Int[np.ndarray, " columns"]  # A few of the features, none in a graph without any.
+    values: Float[np.ndarray, "sampled_nodes columns"]
 
     @staticmethod
     def of(data: Dataset) -> "Fingerprint":
         adjacency, weights = data.adjacency, weights_of(data.adjacency)
-        entries = _spread(adjacency.nnz, _KEPT_EDGES).astype(adjacency.indptr.dtype)
-        senders = np.searchsorted(adjacency.indptr, entries, "right") - 1
         nodes = _spread(data.num_nodes, _KEPT_NODES)
         rows = data.features[nodes] if data.has_features else np.zeros((len(nodes), 0), np.float32)
         fullest = np.argsort(-(rows != 0).sum(axis=0), kind="stable")[:_KEPT_COLUMNS]
@@ -83,10 +79,10 @@ class Fingerprint:
             degree=adjacency.nnz / data.num_nodes,
             features=Ranges.of(data.features) if data.has_features else None,
             weights=None if weights is None else Ranges.of(weights[:, None]),
-            edges=np.stack([senders, adjacency.indices[entries]]),
+            edges=np.stack(ends_of(adjacency, _spread(adjacency.nnz, _KEPT_EDGES))),
             nodes=nodes,
             columns=fullest,
-            values=_dense(rows[:, fullest]),
+            values=dense(rows[:, fullest]),
         )
 
     def check(self, sizes: Sizes) -> None:
@@ -99,37 +95,38 @@ class Fingerprint:
                 raise ValueError("the sample of the training graph lies outside it")
         for ranges, columns in ((self.features, sizes.features), (self.weights, 1)):
             if ranges is not None:
-                ranges.check(columns)
+                for array in (ranges.low, ranges.high, ranges.magnitude):
+                    expect(array, columns)
 
-    def of_features(self, features: Features, names: Sequence[object], nodes: int) -> Iterator[str]:
-        """What speaks against these features, for a model that was trained on so many `nodes`."""
+    def warn_of_features(self, features: Features, names: Sequence[object], nodes: int) -> None:
+        """`nodes` is how many the model was trained on."""
         if self.features is not None and (found := self.features.departures(features, nodes)):
             first, *others = found
             alike = f" (likewise {some([names[column] for column in others])})" if others else ""
-            yield (
+            warn(
                 f"feature {names[first]!r} is far from its range in training: it runs "
                 f"{found[first]}{alike}; bring it to the same units, or train again"
             )
 
-    def of_edges(self, adjacency: sp.csr_array, column: str | None, nodes: int) -> Iterator[str]:
-        """What speaks against these edges. `column` is the one that held training's weights."""
+    def warn_of_edges(self, adjacency: sp.csr_array, column: str | None, nodes: int) -> None:
+        """`column` is the one that held training's weights."""
         weights, degree = weights_of(adjacency), adjacency.nnz / adjacency.shape[0]
         if self.weights is None:
             if weights is not None:
-                yield (
+                warn(
                     "the model was trained without edge weights, and this graph has them; "
                     "leave them out, or train again"
                 )
         elif weights is None:
             where = "" if column is None else f", from column {column!r},"
-            yield (
+            warn(
                 f"the model was trained with edge weights{where} and this graph has none, which "
                 "can ruin its answers; add them, or train again without"
             )
         elif found := self.weights.departures(weights[:, None], nodes):
-            yield f"the edge weights run {found[0]}; bring them to the same units, or train again"
+            warn(f"the edge weights run {found[0]}; bring them to the same units, or train again")
         if max(degree, self.degree) + 1 > _OTHER_DEGREE * (min(degree, self.degree) + 1):
-            yield (
+            warn(
                 f"a node has {degree:.3g} neighbours on average, and had {self.degree:.3g} in "
                 "training; check that these are the right edges, or train again"
             )
@@ -140,7 +137,7 @@ class Fingerprint:
         ends = ends[:, (ends >= 0).all(axis=0)]
         other_edges = ends.size > 0 and np.mean(adjacency[ends[0], ends[1]] != 0) < 0.5
         present = rows[self.nodes] >= 0
-        now = _dense(features[rows[self.nodes[present]]][:, self.columns])
+        now = dense(features[rows[self.nodes[present]]][:, self.columns])
         likeness = _median_correlation(self.values[present], now)
         if likeness < 0.5:
             return "other edges and features" if other_edges else "other features"
@@ -162,7 +159,3 @@ def _spread(count: int, most: int) -> np.ndarray:
 
 def _thinned(values: Features) -> Features:
     return values[:: max(1, min(values.size // _MEASURED_VALUES, values.shape[0] // 1000))]
-
-
-def _dense(values: Features) -> np.ndarray:
-    return values if isinstance(values, np.ndarray) else values.toarray()

@@ -3,16 +3,18 @@
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from tsallis_sparse._util.arrays import Float
 from tsallis_sparse._util.messages import DivergedError, note, some, warn
 from tsallis_sparse.data.dataset import Dataset, Features
-from tsallis_sparse.data.load import load_unlabelled
+from tsallis_sparse.data.load import as_dataset
 from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.data.readers import read_graph
 from tsallis_sparse.data.readers.choices import Choices, Trained
+from tsallis_sparse.data.readers.files import blaming
 from tsallis_sparse.data.reading import Encoding, Place, Reading
 from tsallis_sparse.saved.file import read_tree, write_tree
 from tsallis_sparse.saved.fingerprint import Fingerprint
@@ -24,12 +26,19 @@ SAVED.update({"reading": Reading, "encoding": Encoding, "place": Place})
 @saved_as("model")
 @dataclass(frozen=True, eq=False)
 class Model:
-    """From `fit(...).model` or `load_model`. Its columns of probabilities are `class_names`."""
+    """A trained model, from `fit(...).model` or `load_model`.
+
+    Attributes:
+        method: The name of the method that trained it.
+        class_names: Of the columns of its probabilities.
+        feature_names, num_features: Of the training graph, or None where that had none.
+        num_nodes: Of the training graph.
+    """
 
     method: str
     class_names: tuple[str, ...] = field(repr=False)
     feature_names: tuple[str, ...] | None = field(repr=False)
-    num_features: int | None  # None for a graph without features.
+    num_features: int | None
     num_nodes: int
     _node_ids: np.ndarray | None = field(repr=False)  # None for the numbers from 0.
     _predictor: Predictor = field(repr=False)
@@ -37,12 +46,17 @@ class Model:
     _fingerprint: Fingerprint | None = field(default=None, repr=False)  # None in format 1.
 
     def read(
-        self, graph: Any, node_table: str | PathLike[str] | None = None, **columns: Any
+        self, graph: object, node_table: str | PathLike[str] | None = None, **columns: object
     ) -> Dataset:
-        """Read a graph for `predict`, as the training graph was read. It needs no labels.
+        """A Dataset for `predict`, read as the training graph was. Its `labels` mean nothing.
 
-        The arguments are those of `load`. Options are needed only where the files are laid out
-        otherwise than in training. The Dataset's `labels` mean nothing.
+        Args:
+            graph, node_table: As for `load`. They need no labels.
+            **columns: As for `load`, where the files are laid out otherwise than in training.
+
+        >>> np.savez("new.npz", edges=[[0, 1], [1, 2], [2, 3]], x=np.ones((4, 4)))
+        >>> ts.fit(ts.sbm(100), "shannon").model.read("new.npz").num_nodes
+        4
         """
         reading = self._reading
         if self.feature_names and not reading.encodings:
@@ -50,24 +64,33 @@ class Model:
             reading = replace(reading, encodings=tuple(by_name))
         weighted = None if self._fingerprint is None else self._fingerprint.weights is not None
         trained = Trained(reading, self.num_features or 0, self._ids, weighted)
-        return load_unlabelled(graph, node_table, Choices.of(columns, trained))
+        parts = read_graph(graph, node_table, Choices.of(columns, trained))
+        # A Dataset must have labels, so every node is given class 0.
+        parts |= {"masks": {}, "num_classes": None, "class_names": None}
+        parts["labels"] = np.zeros(parts["adjacency"].shape[0], int)
+        with blaming(graph):
+            return as_dataset(parts)
 
-    def predict(self, data: Dataset, *, new_nodes: bool = False) -> np.ndarray:
+    def predict(
+        self, data: Dataset, *, new_nodes: bool = False
+    ) -> Float[np.ndarray, "nodes classes"]:
         """[nodes, K] probabilities, on the training graph, a grown one, or another of its kind.
 
-        It reads no label. Nodes are matched by `node_ids`, and features by their names if both
-        sides have names. It warns where the graph is not what the model was trained for.
+        It reads no label, and warns where the graph is not what the model was trained for.
 
         Args:
+            data: Its nodes are matched by `node_ids`, and its features by name if both have names.
             new_nodes: Treat all nodes as new, whatever their ids.
+
+        >>> ts.fit(ts.sbm(100), "shannon").model.predict(ts.sbm(200), new_nodes=True).shape
+        (200, 4)
         """
         known = np.full(data.num_nodes, -1) if new_nodes else self._rows_of(data)
         features = self._features_of(data) if self.num_features else self._one_hots(data, known)
         self._warn_of_changes(data, features, known)
+        inputs = Inputs(Normalized(data.adjacency), features, known)
         try:
-            return self._predictor.probabilities(
-                Inputs(Normalized(data.adjacency), features, known)
-            )
+            return self._predictor.probabilities(inputs)
         except DivergedError as error:
             raise ValueError(
                 "the model's scores overflow: these features are far too large for it, "
@@ -75,7 +98,13 @@ class Model:
             ) from error
 
     def save(self, path: str | PathLike[str]) -> None:
-        """As an `.npz` archive without pickles. An earlier file stays until this one is whole."""
+        """Write an `.npz` archive without pickles, for `load_model`.
+
+        Args:
+            path: An earlier file there stays until this one is whole.
+
+        >>> ts.fit(ts.sbm(100), "shannon").model.save("model.npz")
+        """
         write_tree(Path(path), self)
 
     @property
@@ -89,9 +118,7 @@ class Model:
         if self._node_ids is not None and self._node_ids.shape != (sizes.nodes,):
             raise ValueError(f"it has {self._node_ids.size:,} ids for {sizes.nodes:,} nodes")
         encoded = [name for each in self._reading.encodings for name in each.feature_names]
-        if any(
-            len(names) not in (0, sizes.features) for names in (self.feature_names or (), encoded)
-        ):
+        if {len(self.feature_names or ()), len(encoded)} - {0, sizes.features}:
             raise ValueError(f"its columns do not make {sizes.features:,} features")
         self._predictor.check(sizes)
         if self._fingerprint is not None:
@@ -124,7 +151,6 @@ class Model:
 
     def _matching(self, ours: tuple[str, ...], theirs: tuple[str, ...], read: Reading) -> Features:
         """[theirs, ours], with a 1 where the names agree. Other columns of theirs go unused."""
-        position = {name: i for i, name in enumerate(theirs)}
         # A table that `load` read has one-hot features only for the values that occur in it.
         texts = {each.place.name: each for each in read.encodings if each.categories}
         optional: set[str] = set()
@@ -133,47 +159,41 @@ class Model:
                 optional |= {*each.feature_names}
                 if unseen := sorted({*texts[each.place.name].feature_names} - optional):
                     warn(f"training never saw {some(unseen)}, which count as empty cells")
-        if lacked := [name for name in ours if name not in position and name not in optional]:
+        available = {*theirs, *optional}
+        if lacked := [name for name in ours if name not in available]:
             raise ValueError(
                 f"the model was trained on other feature columns: this graph lacks {some(lacked)}"
             )
-        wanted = set(ours)
-        used = [name for name in theirs if name in wanted]
-        if len(wanted) < len(ours) or len({*used}) < len(used):
+        position = {name: i for i, name in enumerate(ours)}
+        used = [name for name in theirs if name in position]
+        if len(position) < len(ours) or len({*used}) < len(used):
             raise ValueError("feature columns share a name, so they must be in the model's order")
-        pairs = np.array([(position[n], i) for i, n in enumerate(ours) if n in position], int)
-        ones = np.ones(len(pairs), np.float32)
-        return sp.csr_array((ones, pairs.reshape(-1, 2).T), (len(theirs), len(ours)))
+        return _one_hot_rows(np.array([position.get(name, -1) for name in theirs]), len(ours))
 
     def _one_hots(self, data: Dataset, known: np.ndarray) -> sp.csr_array:
         if data.has_features and data.feature_names is None:
             raise ValueError(
                 f"the model reads no feature columns, and this graph has {data.features.shape[1]}"
             )
-        nodes = np.flatnonzero(known >= 0)
         problem = "the model was trained without features, so it knows nodes only by their ids"
-        way_out = (
-            f"keep the ids of training, such as {some(self._ids[:3].tolist())}, or train again"
-        )
-        if not len(nodes):
+        examples, new = some(self._ids[:3].tolist()), 1 - np.mean(known >= 0)
+        way_out = f"keep the ids of training, such as {examples}, or train again"
+        if new == 1:
             raise ValueError(f"{problem}, and all of these nodes are new to it; {way_out}")
-        if len(nodes) < len(known) / 2:
-            warn(f"{problem}, and {1 - len(nodes) / len(known):.0%} of these are new; {way_out}")
-        ones = np.ones(len(nodes), np.float32)
-        return sp.csr_array((ones, (nodes, known[nodes])), (len(known), self.num_nodes))
+        if new > 0.5:
+            warn(f"{problem}, and {new:.0%} of these are new; {way_out}")
+        return _one_hot_rows(known, self.num_nodes)
 
     def _warn_of_changes(self, data: Dataset, features: Features, known: np.ndarray) -> None:
-        if (fingerprint := self._fingerprint) is None:
+        fingerprint = self._fingerprint
+        if fingerprint is None:
             note(
                 "this model, of format 1, cannot check the graph against the one it was trained on"
             )
             return
         names, weight = self.feature_names or range(features.shape[1]), self._reading.weight
-        for doubt in (
-            *fingerprint.of_features(features, names, self.num_nodes),
-            *fingerprint.of_edges(data.adjacency, weight.name if weight else None, self.num_nodes),
-        ):
-            warn(doubt)
+        fingerprint.warn_of_features(features, names, self.num_nodes)
+        fingerprint.warn_of_edges(data.adjacency, weight.name if weight else None, self.num_nodes)
         if self.num_features and not reads_ids(self._predictor):
             return
         rows = np.full(self.num_nodes, -1)
@@ -184,6 +204,13 @@ class Model:
                 f"the model knows nodes by their ids, and these ids have {changed} than in "
                 f"training; if they are other nodes, its answers are wrong: {way_out}"
             )
+
+
+def _one_hot_rows(columns: np.ndarray, width: int) -> sp.csr_array:
+    """A column of -1 leaves its row empty."""
+    rows = np.flatnonzero(columns >= 0)
+    ones = np.ones(len(rows), np.float32)
+    return sp.csr_array((ones, (rows, columns[rows])), (len(columns), width))
 
 
 def model_of(predictor: Predictor, method: str, data: Dataset) -> Model:
@@ -201,5 +228,13 @@ def model_of(predictor: Predictor, method: str, data: Dataset) -> Model:
 
 
 def load_model(path: str | PathLike[str]) -> Model:
-    """Open what `Model.save` or `train --out` wrote. Nothing in the file is run."""
-    return read_tree(Path(path), Model)
+    """The saved Model. Nothing in the file is run.
+
+    Args:
+        path: What `Model.save` or `train --out` wrote.
+
+    >>> ts.fit(ts.sbm(100), "shannon").model.save("model.npz")
+    >>> ts.load_model("model.npz")
+    Model(method='shannon', num_features=4, num_nodes=100)
+    """
+    return read_tree(Path(path), Model, Model._check)

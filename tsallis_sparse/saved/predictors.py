@@ -6,10 +6,11 @@ these. Its tag and its fields' names are part of the format of `model.npz`.
 
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.features import in_units
 from tsallis_sparse.data.normalized import Normalized
@@ -21,7 +22,7 @@ SAVED: dict[str, type] = {}
 class Inputs(NamedTuple):
     graph: Normalized
     features: Features  # In the training graph's columns, also where they are its nodes' one-hots.
-    known: np.ndarray  # Each node's row in the training graph, or -1 for a new node.
+    known: Int[np.ndarray, " nodes"]  # Its row in the training graph, or -1 for a new node.
 
 
 class Sizes(NamedTuple):
@@ -31,8 +32,8 @@ class Sizes(NamedTuple):
 
 
 class Predictor(Protocol):
-    def probabilities(self, inputs: Inputs) -> np.ndarray:
-        """[nodes, K] in float32."""
+    def probabilities(self, inputs: Inputs) -> Float[np.ndarray, "nodes classes"]:
+        """In float32."""
 
     def check(self, sizes: Sizes) -> None:
         """Raises ValueError unless its arrays fit these sizes, and one another."""
@@ -62,7 +63,7 @@ def reads_ids(part: object) -> bool:
 
 
 def saved_as(tag: str) -> Callable[[Class], Class]:
-    def register(kind: Any) -> Any:
+    def register(kind: Class) -> Class:
         SAVED[tag] = kind
         return kind
 
@@ -103,7 +104,7 @@ class Standardized:
 class Answers:
     """For a method that gives only probabilities, and so says nothing of other nodes."""
 
-    by_node: np.ndarray
+    by_node: Float[np.ndarray, "nodes classes"]
     by_id: ClassVar = True
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:

@@ -218,7 +218,7 @@ def test_files_past_the_memory(arrays, tmp_path, monkeypatch):
     np.savetxt(tmp_path / "g.txt", arrays["edge_index"].T, "%d")
     monkeypatch.setattr(memory, "available_bytes", lambda: 5000)
     for name in ("g.npz", "g.txt"):
-        with pytest.raises(ValueError, match=f"{name}: .* GB of memory"):
+        with pytest.raises(ValueError, match=f"{name}: .* MB of memory"):
             read_graph(tmp_path / name, None, Choices())
 
 

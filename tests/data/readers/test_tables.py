@@ -13,8 +13,9 @@ import pytest
 import scipy.io
 
 import tsallis_sparse as ts
-from tsallis_sparse.data.readers import read_graph, read_labels
+from tsallis_sparse.data.readers import read_graph
 from tsallis_sparse.data.readers.choices import Choices
+from tsallis_sparse.data.readers.node_table import read_labels
 
 pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse._util.messages.DoubtWarning")
 TREES = np.array(["elm", "fir", "oak"])

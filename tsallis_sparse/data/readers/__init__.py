@@ -1,13 +1,11 @@
-"""One reader a format. Each returns the arguments of a Dataset, as far as its source has them."""
+"""One reader a format. Each returns the `Parts` of a Dataset, as far as its source has them."""
 
-from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jraph
-import numpy as np
 
+from tsallis_sparse.data.readers.arrays import Parts
 from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.convert import from_graphs_tuple, from_pyg
 from tsallis_sparse.data.readers.files import blaming
@@ -16,10 +14,8 @@ from tsallis_sparse.data.readers.ogb import raw_folder, read_ogb
 from tsallis_sparse.data.readers.planetoid import NAMES, fetch, read_planetoid
 
 
-def read_graph(
-    source: Any, node_table: str | PathLike[str] | None, chosen: Choices
-) -> dict[str, Any]:
-    """The arguments of a Dataset, as far as a file, a folder or a library's graph has them."""
+def read_graph(source: object, node_table: str | PathLike[str] | None, chosen: Choices) -> Parts:
+    """From a file, a folder or a library's graph."""
     path = _path_of(source) if isinstance(source, str | PathLike) else None
     if node_table is not None and not Path(node_table).is_file():
         raise ValueError(f"the node table {node_table} is not a file")
@@ -27,25 +23,19 @@ def read_graph(
         from tsallis_sparse.data.readers.edge_list import read_edge_list  # pandas imports slowly.
 
         return read_edge_list(path, None if node_table is None else Path(node_table), chosen)
-    with blaming(path or type(source).__name__):
+    with blaming(path or source):
         if misplaced := chosen.for_tables if node_table is None else ["node_table"]:
             raise ValueError(
                 f"a node table and column choices are only for edge lists; leave out {misplaced[0]}"
             )
+        if isinstance(source, jraph.GraphsTuple):
+            return from_graphs_tuple(source, chosen.marks)
         if path is None:
-            return _read_object(source, chosen.marks)
+            return from_pyg(source, chosen.marks)
         if not path.is_dir():
             return read_npz(path, chosen.marks)
         raw = raw_folder(path)
         return read_planetoid(path, chosen.marks) if raw is None else read_ogb(raw, chosen.marks)
-
-
-def _read_object(graph: Any, marks: list[str]) -> dict[str, Any]:
-    if isinstance(graph, jraph.GraphsTuple):
-        return from_graphs_tuple(graph, marks)
-    if hasattr(graph, "edge_index") or hasattr(graph, "adj_t"):
-        return from_pyg(graph, marks)
-    raise ValueError("cannot load a graph from it; give a path, a PyG Data or a GraphsTuple")
 
 
 def _path_of(path_or_name: str | PathLike[str]) -> Path:
@@ -56,15 +46,3 @@ def _path_of(path_or_name: str | PathLike[str]) -> Path:
     if not path.exists():
         raise ValueError(f"{path} is neither a file, a folder, nor one of {', '.join(NAMES)}")
     return path
-
-
-def read_labels(
-    path: str | PathLike[str],
-    node_ids: Sequence[Any] | np.ndarray,
-    class_names: Sequence[str],
-    marks: Sequence[str] = (),
-) -> np.ndarray:
-    """Each node's class in a table of ids and labels, or -1 where it gives none."""
-    from tsallis_sparse.data.readers.node_table import read_label_table
-
-    return read_label_table(Path(path), node_ids, class_names, marks)

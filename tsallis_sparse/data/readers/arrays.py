@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
+import scipy.sparse as sp
 
 from tsallis_sparse._util.messages import note, some, warn
 from tsallis_sparse.data.adjacency import edge_entries
-from tsallis_sparse.data.dataset import UNLABELLED
+from tsallis_sparse.data.dataset import UNLABELLED, Features
 from tsallis_sparse.data.readers.words import is_number, split_named
+from tsallis_sparse.data.reading import Reading
 
 EDGES = ("edges", "edge_index")
 FEATURES = ("node_features", "x", "features", "node_feat", "feat", "attr_matrix")
@@ -19,10 +21,24 @@ MAX_EMPTY_CLASSES = 1000
 _DESCRIPTIVE = r".*names?|meta.*|idx_to_.*|num_.*|batch|ptr|node_(year|species)"
 
 
+class Parts(TypedDict, total=False):
+    """The arguments of a Dataset, as far as a source has them, and how its tables were read."""
+
+    adjacency: sp.sparray
+    features: Features
+    labels: np.ndarray
+    masks: dict[str, np.ndarray]  # Of "train", "val" and "test". None at all without "train".
+    num_classes: int | None
+    node_ids: np.ndarray | None
+    class_names: Sequence[str] | np.ndarray | None
+    feature_names: list[str]
+    reading: Reading
+
+
 class Arrays:
     """Hands out a source's arrays, each read only when asked for, and remembers which."""
 
-    def __init__(self, source: str, names: Collection[str], read: Callable[[str], Any]) -> None:
+    def __init__(self, source: str, names: Collection[str], read: Callable[[str], object]) -> None:
         self.source, self.unused, self._read = source, list(names), read
 
     def find(self, *names: str) -> str | None:
@@ -35,31 +51,29 @@ class Arrays:
         return self._read(name)
 
 
-def from_arrays(arrays: Arrays, unlabelled: Sequence[str], **parts: Any) -> dict[str, Any]:
-    """The arguments of a Dataset, beside those in `parts` that are already known."""
+def from_arrays(arrays: Arrays, unlabelled: Sequence[str], parts: Parts) -> Parts:
+    """Completes the `parts` that are already known."""
     if parts.get("features") is None:
         parts["features"] = arrays.take(*FEATURES)
     if (labels := arrays.take(*LABELS)) is not None:
         names = parts.get("class_names")
         numbers = {} if names is None else {name: str(i) for i, name in enumerate(names)}
         parts["labels"] = as_classes(np.asarray(labels), [numbers.get(m, m) for m in unlabelled])
-        _check_classes(arrays.source, parts["labels"])
-        if names is None:
-            _doubt_empty_classes(arrays.source, parts["labels"])
-    sized = (parts.get(name) for name in ("labels", "features", "adjacency"))
-    if not (shape := next((np.shape(array) for array in sized if array is not None), ())):
+        _check_classes(arrays.source, parts["labels"], are_named=names is not None)
+    sized = parts.get("labels"), parts.get("features"), parts.get("adjacency")
+    shape = next((np.shape(array) for array in sized if array is not None), ())
+    if not shape:
         raise ValueError(f"found no labels ({', '.join(LABELS)}), and no features")
-    nodes = shape[0]
     if "adjacency" not in parts:
-        parts["adjacency"] = _edges(arrays, nodes)
-    parts |= _masks(arrays, nodes)
+        parts["adjacency"] = _edges(arrays, nodes=shape[0])
+    parts["masks"] = _masks(arrays, nodes=shape[0])
     if arrays.unused:
         matters = not all(re.fullmatch(_DESCRIPTIVE, name) for name in arrays.unused)
         (warn if matters else note)(f"{arrays.source}: not used: {', '.join(arrays.unused[:20])}")
     return parts
 
 
-def _edges(arrays: Arrays, nodes: int) -> Any:
+def _edges(arrays: Arrays, nodes: int) -> sp.coo_array:
     name = arrays.find(*EDGES)
     ends = np.asarray(arrays.take(*EDGES))
     if ends.ndim != 2 or 2 not in ends.shape:
@@ -85,7 +99,7 @@ def as_classes(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
             raise ValueError(
                 f"the labels have shape {labels.shape} and are not one-hot; a node has one class"
             )
-        labels = np.where(labels.any(axis=1), labels.argmax(axis=1), UNLABELLED)
+        labels = from_one_hot(labels)
     labels = np.atleast_1d(np.squeeze(labels))
     if labels.dtype.kind not in "iubf":
         raise ValueError(f"labels must be integers, not {labels.dtype}")
@@ -99,19 +113,25 @@ def as_classes(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
     return labels.astype(np.int64)
 
 
-def _check_classes(source: str, labels: np.ndarray) -> None:
+def from_one_hot(rows: np.ndarray) -> np.ndarray:
+    return np.where(rows.any(axis=1), rows.argmax(axis=1), UNLABELLED)
+
+
+def is_one_a_node(values: int, nodes: int) -> bool:
+    """So many different values are no classes."""
+    return values > max(4, 0.8 * nodes)
+
+
+def _check_classes(source: str, labels: np.ndarray, are_named: bool) -> None:
     if (lowest := labels.min(initial=0)) < UNLABELLED:
         raise ValueError(f"label {lowest} is no class; for no label, pass --unlabelled={lowest}")
-    classes = len(np.unique(labels[labels >= 0]))
-    if classes > max(4, 0.8 * len(labels)):
-        raise ValueError(f"{classes:,} classes for {len(labels):,} nodes cannot be labels")
-    if classes == 1:
-        warn(f"{source}: all labels are of one class")
-
-
-def _doubt_empty_classes(source: str, labels: np.ndarray) -> None:
     used = np.unique(labels[labels >= 0])
-    if len(used) and (empty := used[-1] + 1 - len(used)):
+    if is_one_a_node(len(used), len(labels)):
+        raise ValueError(f"{len(used):,} classes for {len(labels):,} nodes cannot be labels")
+    if len(used) == 1:
+        warn(f"{source}: all labels are of one class")
+    empty = used.max(initial=-1) + 1 - len(used)
+    if empty and not are_named:
         first = np.argmax(used != np.arange(len(used)))
         problem = f"{empty:,} of the classes 0 to {used[-1]} are empty, such as class {first}"
         way_out = "number the classes from 0, or name a mark for no label with --unlabelled"
@@ -124,8 +144,10 @@ def _masks(arrays: Arrays, nodes: int) -> dict[str, np.ndarray]:
     """Each from a mask, from the first of several masks, or from a list of nodes."""
     ranked = sorted(arrays.unused, key=lambda n: (n.endswith("masks"), "mask" in n, "val_" in n))
     named = {part: name for name in ranked if (part := split_named(name))}
+    if "train" not in named:
+        return {}
     masks = {}
-    for part, name in named.items() if "train" in named else ():
+    for part, name in named.items():
         given = np.asarray(arrays.take(name))
         if given.ndim > 1 and not given.size:
             raise ValueError(f"{name} is empty: its shape is {given.shape}")
@@ -143,5 +165,5 @@ def _masks(arrays: Arrays, nodes: int) -> dict[str, np.ndarray]:
             if listed.ndim > 1 or (listed.size and not is_valid):
                 raise ValueError(f"{name} must be one list of nodes, from 0 to {nodes - 1}")
             given = np.isin(np.arange(nodes), listed)
-        masks[f"{part}_mask"] = given
+        masks[part] = given
     return masks

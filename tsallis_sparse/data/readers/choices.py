@@ -1,7 +1,7 @@
 """What the user, or a saved model, says about a graph's files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -37,15 +37,17 @@ class Choices:
     edge_header: bool | None = None
     node_header: bool | None = None
     absent_nodes: str | None = None
-    unlabelled: Any = None
+    marks: Sequence[str] = ()  # `unlabelled`, as text.
     trained: Trained | None = None
 
     @staticmethod
-    def of(options: dict[str, Any], trained: Trained | None = None) -> "Choices":
+    def of(options: Mapping[str, Any], trained: Trained | None = None) -> "Choices":
         """Checked. None stands for an option's default."""
         if unknown := [name for name in options if name not in _OPTIONS]:
             raise TypeError(f"load has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}")
         given = {name: value for name, value in options.items() if value is not None}
+        unlabelled = given.pop("unlabelled", ())  # In Python it may be one mark, or numbers.
+        marks = [unlabelled] if np.isscalar(unlabelled) else unlabelled
         for name, value in given.items():
             if name.endswith("header"):
                 given[name] = flag(name, value)
@@ -55,20 +57,17 @@ class Choices:
                 given[name] = list(value)
             elif name == "absent_nodes":
                 check_name("choice for absent nodes", value, ("drop", "add"))
-        return Choices(**given, trained=trained)
+        return Choices(**given, marks=[str(mark).strip() for mark in marks], trained=trained)
 
     @property
     def for_tables(self) -> list[str]:
         """The options that were given, and that only tables have a use for."""
-        return [n for n in _OPTIONS if n != "unlabelled" and getattr(self, n) is not None]
+        return [name for name in _FOR_TABLES if getattr(self, name) is not None]
 
     @property
-    def marks(self) -> list[str]:
-        """`unlabelled`, which in Python may be a single mark, or numbers."""
-        if self.unlabelled is None:
-            return []
-        given = [self.unlabelled] if np.isscalar(self.unlabelled) else self.unlabelled
-        return [str(mark).strip() for mark in given]
+    def labels_in(self) -> Column | None:
+        """The column that was named for the labels, unless there are none to read."""
+        return None if self.label_column == "none" or self.trained else self.label_column
 
     @property
     def earlier(self) -> Reading:
@@ -76,7 +75,8 @@ class Choices:
         return Reading() if self.trained is None else self.trained.reading
 
 
-_OPTIONS = [field.name for field in fields(Choices) if field.name != "trained"]
+_FOR_TABLES = [field.name for field in fields(Choices) if field.name not in ("marks", "trained")]
+_OPTIONS = [*_FOR_TABLES, "unlabelled"]
 
 
 def any_by_name(*choices: Column | None) -> bool:

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from tsallis_sparse._util.memory import require
 from tsallis_sparse._util.messages import note
-from tsallis_sparse.data.readers.arrays import EDGES, WEIGHTS, Arrays, from_arrays
+from tsallis_sparse.data.readers.arrays import EDGES, WEIGHTS, Arrays, Parts, from_arrays
 
 
-def from_graphs_tuple(graph: jraph.GraphsTuple, unlabelled: Sequence[str]) -> dict[str, Any]:
+def from_graphs_tuple(graph: jraph.GraphsTuple, unlabelled: Sequence[str]) -> Parts:
     if not isinstance(graph.nodes, Mapping):
         raise ValueError(
             "to load a GraphsTuple, its nodes must be a dict with labels; or pass them beside it: "
@@ -20,29 +20,28 @@ def from_graphs_tuple(graph: jraph.GraphsTuple, unlabelled: Sequence[str]) -> di
         )
     named = {name: value for name, value in graph.nodes.items() if value is not None}
     ends = np.array([[] if ids is None else ids for ids in (graph.senders, graph.receivers)])
-    nodes, edges = _unpadded_sizes(graph, named, ends)
-    named = {name: value[:nodes] for name, value in named.items()}
-    of_edges: Any = graph.edges if isinstance(graph.edges, Mapping) else {"weights": graph.edges}
-    for name, value in of_edges.items():
-        if value is not None:
-            named[name if name in WEIGHTS else f"edges.{name}"] = value[:edges]
-    named |= {} if graph.globals is None else {"globals": graph.globals}
-    named["edge_index"] = ends[:, :edges] if ends.size else ends.astype(int)
-    return from_arrays(Arrays("GraphsTuple", named, named.get), unlabelled)
-
-
-def _unpadded_sizes(graph: jraph.GraphsTuple, named: dict[str, Any], ends: Any) -> tuple[Any, Any]:
-    """`pad_with_graphs` appends a graph of zeros, whose edges all loop on its first node."""
+    # `pad_with_graphs` appends a graph of zeros, whose edges all loop on its first node.
     last = np.flatnonzero(graph.n_node)[-1:].sum()
     nodes, edges = (int(np.sum(sizes[:last])) for sizes in (graph.n_node, graph.n_edge))
-    is_blank = nodes and not any(np.any(array[nodes:]) for array in named.values())
-    if not is_blank or (ends[:, edges:] != nodes).any():
-        return None, None
-    note(f"GraphsTuple: {int(graph.n_node[last]):,} nodes of padding left out")
-    return nodes, edges
+    is_blank = nodes > 0 and not any(np.any(array[nodes:]) for array in named.values())
+    is_padded = is_blank and (ends[:, edges:] == nodes).all()
+    if is_padded:
+        note(f"GraphsTuple: {int(graph.n_node[last]):,} nodes of padding left out")
+    real_nodes, real_edges = (nodes, edges) if is_padded else (None, None)
+    named = {name: value[:real_nodes] for name, value in named.items()}
+    of_edges = graph.edges if isinstance(graph.edges, Mapping) else {"weights": graph.edges}
+    for name, value in of_edges.items():
+        if value is not None:
+            named[name if name in WEIGHTS else f"edges.{name}"] = value[:real_edges]
+    if graph.globals is not None:
+        named["globals"] = graph.globals
+    named["edge_index"] = ends[:, :real_edges] if ends.size else ends.astype(int)
+    return from_arrays(Arrays("GraphsTuple", named, named.get), unlabelled, {})
 
 
-def from_pyg(data: Any, unlabelled: Sequence[str]) -> dict[str, Any]:
+def from_pyg(data: object, unlabelled: Sequence[str]) -> Parts:
+    if not (hasattr(data, "edge_index") or hasattr(data, "adj_t")):
+        raise ValueError("cannot load a graph from it; give a path, a PyG Data or a GraphsTuple")
     named = data.to_dict() if hasattr(data, "to_dict") else vars(data)
     # An object of another class may have properties in their place.
     usual = ("edge_index", "x", "y", "edge_weight", "train_mask", "val_mask", "test_mask")
@@ -54,14 +53,14 @@ def from_pyg(data: Any, unlabelled: Sequence[str]) -> dict[str, Any]:
             "edge_attr may or may not be weights: copy it to edge_weight, or delete it"
         )
     if arrays.find(*EDGES):
-        return from_arrays(arrays, unlabelled)
+        return from_arrays(arrays, unlabelled, {})
     if (name := arrays.find("adj_t", "adj")) is None:
         raise ValueError("this PyG graph has neither edge_index nor adj_t")
     arrays.unused.remove(name)
-    return from_arrays(arrays, unlabelled, adjacency=_sparse(named[name]))
+    return from_arrays(arrays, unlabelled, {"adjacency": _sparse(named[name])})
 
 
-def _array(value: Any) -> Any:
+def _array(value: Any) -> object:
     if not hasattr(value, "detach"):
         return value
     value = value.detach().cpu()
@@ -71,10 +70,10 @@ def _array(value: Any) -> Any:
     return (value.float() if is_narrow else value).to_dense().numpy()
 
 
-def _sparse(matrix: Any) -> Any:
+def _sparse(matrix: object) -> sp.sparray:
     if hasattr(matrix, "to_scipy"):  # From torch_sparse.
         return matrix.to_scipy(layout="coo")
     if not hasattr(matrix, "detach"):
         return matrix
-    matrix = matrix.detach().to_sparse_coo().coalesce()
-    return sp.coo_array((_array(matrix.values()), _array(matrix.indices())), tuple(matrix.shape))
+    entries = matrix.detach().to_sparse_coo().coalesce()
+    return sp.coo_array((_array(entries.values()), _array(entries.indices())), tuple(entries.shape))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from tsallis_sparse._util.threads import threaded_map
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
+from tsallis_sparse.data.readers.arrays import Parts
 from tsallis_sparse.data.readers.choices import OF_THE_EDGE_LIST, Choices, any_by_name
 from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table, as_texts, joined, positions, whole
 from tsallis_sparse.data.readers.node_table import read_nodes
@@ -30,8 +30,8 @@ _BIPARTITE = 0.9  # Of the edges, with exactly one end in the node table.
 _UNIX_TIMES = 3e8  # From 1979 on.
 
 
-def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> dict[str, Any]:
-    """The arguments of a Dataset, and its `reading`. Without a node table it has no labels."""
+def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> Parts:
+    """Without a node table it has no labels."""
     edges, nodes = read_table(path), None
     _refuse_other_shapes(edges)
     if node_table is not None:
@@ -39,10 +39,9 @@ def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> dict
     elif idle := [name for name in chosen.for_tables if name not in OF_THE_EDGE_LIST]:
         edges.doubts.append(f"--{idle[0].replace('_', '-')} does nothing without --node-table")
     tables = [edges] if nodes is None else [edges, nodes]
-    problems, parts = [], {}
+    problems = []
     try:
-        parts = {} if nodes is None else read_nodes(nodes, edges, chosen)
-        _read_edges(edges, nodes, parts, chosen)
+        parts = _read_parts(edges, nodes, chosen)
     except ValueError as error:
         if not any(table.questions for table in tables):
             raise
@@ -76,7 +75,9 @@ def _refuse_other_shapes(edges: Table) -> None:
         )
 
 
-def _has_header(edges: Table, nodes: Table | None, ids: Any, chosen: Choices) -> bool | None:
+def _has_header(
+    edges: Table, nodes: Table | None, ids: pa.Array | None, chosen: Choices
+) -> bool | None:
     if chosen.edge_header is not None:
         return chosen.edge_header
     if any_by_name(chosen.weight_column, *(chosen.edge_columns or ())):
@@ -88,13 +89,11 @@ def _has_header(edges: Table, nodes: Table | None, ids: Any, chosen: Choices) ->
     if edges.width > 2 and matches(ROW_NAMES, ends[0]):
         return True
     was_bare = any(place.name is None for place in chosen.earlier.endpoints)
-    if (
-        first[0] == "0" and counts(first) and not was_bare
-    ):  # What pandas calls columns that have no name.
+    if first[0] == "0" and counts(first) and not was_bare:  # As pandas names unnamed columns.
         if nodes is not None and nodes.names[:1] == ["0"]:
             return True
-        like_nodes = nodes is not None and nodes.names and nodes.notes[0] == edges.notes[0]
-        if like_nodes or (edges.notes[0] == "commas" and (nodes is None or nodes.names)):
+        like_nodes = nodes is not None and nodes.names and nodes.separator == edges.separator
+        if like_nodes or (edges.separator == "commas" and (nodes is None or nodes.names)):
             doubt = f"the first row, {','.join(first)}, is read as an edge, but may be a header"
             edges.doubts.append(f"{doubt}, as pandas writes it; --edge-header yes or no settles it")
     if all(map(is_number, ends)):
@@ -108,29 +107,31 @@ def _has_header(edges: Table, nodes: Table | None, ids: Any, chosen: Choices) ->
     return False if was_bare else None
 
 
-def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
+def _endpoints(edges: Table, ids: pa.Array | None, chosen: Choices) -> list[int]:
     """The two columns named so, or the only two that hold nodes, or else the first two."""
     if chosen.edge_columns is not None:
-        if len(ends := edges.select(chosen.edge_columns)) != 2 or ends[0] == ends[1]:
+        ends = edges.select(chosen.edge_columns)
+        if len(ends) != 2 or ends[0] == ends[1]:
             raise edges.error("--edge-columns takes two different columns, such as source,target")
         return ends
     if ends := edges.find(chosen.earlier.endpoints):
         return ends
-    if len(named := edges.named_like(_ENDPOINT)) == 2:
+    named = edges.named_like(_ENDPOINT)
+    if len(named) == 2:
         return named
     is_index = 0 in edges.named_like(ROW_NAMES)
     is_index |= 0 in edges.named_like(f"{_ROW_ID}|X") and edges.numbers_rows(0)
-    first = int(is_index and edges.width > 2)
+    first = 1 if is_index and edges.width > 2 else 0
     if ids is not None and edges.width > 2:
         columns = [c for c in range(first, edges.width)[:20] if c not in edges.named_like(_WEIGHT)]
-        found = (positions(ids, edges.columns[c][:100_000].unique()) >= 0 for c in columns)
-        if len(ends := [c for c, f in zip(columns, found, strict=True) if f.mean() > 0.9]) == 2:
+        values = {c: edges.columns[c][:100_000].unique() for c in columns}
+        ends = [c for c in columns if np.mean(positions(ids, values[c]) >= 0) > 0.9]
+        if len(ends) == 2:
             return ends
-        worded = [c for c in edges.named_like(_EDGE_WORD) if c in ends]
-        if len(worded := [c for c in worded if c not in edges.named_like(_ROW_ID)]) == 2:
+        worded = sorted({*ends} & {*edges.named_like(_EDGE_WORD)} - {*edges.named_like(_ROW_ID)})
+        if len(worded) == 2:
             return worded
-        spread = {c: len(edges.columns[c][:100_000].unique()) for c in ends}
-        if len(ends) > 2 and 4 * spread[ends[0]] < min(spread[ends[1]], spread[ends[2]]):
+        if len(ends) > 2 and 4 * len(values[ends[0]]) < min(len(values[c]) for c in ends[1:3]):
             flag = f"--edge-columns {edges.spelled(*ends[1:3])}"
             edges.doubts.append(f"{edges.title(ends[0])} has few values; if no ids, pass {flag}")
         if len(ends) == 3 and not edges.names and len(edges.lines) > 9 and edges.numbers_rows(0):
@@ -141,10 +142,10 @@ def _endpoints(edges: Table, ids: Any, chosen: Choices) -> list[int]:
     return [first, first + 1]
 
 
-def _read_edges(edges: Table, nodes: Table | None, parts: dict[str, Any], chosen: Choices) -> None:
-    ids = None
+def _read_parts(edges: Table, nodes: Table | None, chosen: Choices) -> Parts:
+    ids, parts = None, Parts()
     if nodes is not None:
-        ids = parts["node_ids"].combine_chunks()
+        ids, parts = read_nodes(nodes, edges, chosen)
     elif chosen.trained is not None:  # They help to tell the header and the endpoints.
         ids = as_texts(chosen.trained.node_ids)
     edges.settle_header(_has_header(edges, nodes, ids, chosen), "--edge-header")
@@ -159,22 +160,20 @@ def _read_edges(edges: Table, nodes: Table | None, parts: dict[str, Any], chosen
     weight_column = _weight_column(edges, ends, chosen)
     weights = None if weight_column is None else _weights(edges, weight_column, chosen)
     absent_nodes = chosen.absent_nodes or chosen.earlier.absent_nodes
-    if nodes is not None and (lost := np.minimum(*found) < 0).any():
+    lost = np.minimum(*found) < 0
+    if nodes is not None and lost.any():
         absent = whole(joined(endpoints).filter(np.concatenate(found) < 0).unique()).unique()
         count = f"{len(absent):,} such ids, in {lost.sum():,} of {len(lost):,} edges"
         edges.notes.append(f"--absent-nodes {absent_nodes}: {count}")
         if absent_nodes is None:
-            side = int(found[0][lost.argmax()] >= 0)
+            column = ends[0] if found[0][lost.argmax()] < 0 else ends[1]
             way_out, absent_nodes = _way_out(ids, absent, found)
             flag = absent_nodes and f"--absent-nodes {absent_nodes}"
-            edges.refuse(
-                lost, ends[side], f"is not a node of {nodes.path}; {way_out} ({count})", flag
-            )
+            edges.refuse(lost, column, f"is not a node of {nodes.path}; {way_out} ({count})", flag)
         if absent_nodes == "add":
             ids = pa.concat_arrays([ids, absent])
             found = [positions(ids, cells) for cells in endpoints]
-            for name in {"labels", "features", "train_mask", "val_mask", "test_mask"} & {*parts}:
-                parts[name] = _padded(parts[name], len(absent), UNLABELLED * (name == "labels"))
+            _add_blank_nodes(parts, len(absent))
         else:
             found, weights = [f[~lost] for f in found], None if weights is None else weights[~lost]
     if not ((found[0] != found[1]) & (True if weights is None else weights != 0)).any():
@@ -187,6 +186,7 @@ def _read_edges(edges: Table, nodes: Table | None, parts: dict[str, Any], chosen
         weight=None if weight_column is None else edges.place(weight_column),
         absent_nodes=absent_nodes,
     )
+    return parts
 
 
 def _own_ids(
@@ -222,23 +222,24 @@ def _way_out(ids: pa.Array, absent: pa.Array, found: list[np.ndarray]) -> tuple[
     return "add it there, or say add in place of drop to keep it unlabelled", "drop"
 
 
-def _padded(array: np.ndarray | None, rows: int, blank: int) -> np.ndarray | None:
-    if array is None:
-        return None
-    return np.concatenate([array, np.full((rows, *array.shape[1:]), blank, array.dtype)])
+def _add_blank_nodes(parts: Parts, count: int) -> None:
+    if "labels" in parts:
+        parts["labels"] = np.pad(parts["labels"], (0, count), constant_values=UNLABELLED)
+    if "features" in parts:
+        parts["features"] = np.pad(parts["features"], ((0, count), (0, 0)))
+    parts["masks"] = {part: np.pad(m, (0, count)) for part, m in parts.get("masks", {}).items()}
 
 
 def _weight_column(edges: Table, ends: list[int], chosen: Choices) -> int | None:
-    others = [column for column in range(edges.width) if column not in ends]
     likely = edges.find([chosen.earlier.weight]) if chosen.earlier.weight else []
     if chosen.weight_column is not None:
         likely = [] if chosen.weight_column == "none" else [edges.column(chosen.weight_column)]
     elif not likely and (chosen.trained is None or chosen.trained.weighted is not False):
-        likely = _likely_weights(edges, others, chosen)
+        likely = _likely_weights(edges, [c for c in range(edges.width) if c not in ends], chosen)
     if {*likely} & {*ends}:
         raise edges.error(f"{edges.title(*likely)} cannot hold both endpoints and weights")
     edges.notes += [f"weights in {edges.title(column)}" for column in likely]
-    edges.note_unused([column for column in others if column not in likely])
+    edges.note_unused([*ends, *likely])
     return likely[0] if likely else None
 
 

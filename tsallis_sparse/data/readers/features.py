@@ -36,18 +36,16 @@ def read_features(
     """[rows, features], and each column's encoding. A model brings its `earlier` ones."""
     given = earlier or [_encoding(nodes, column) for column in columns]
     numeric = [i for i, encoding in enumerate(given) if encoding.categories is None]
-    widths = [len(encoding.feature_names) for encoding in given]
-    require(f"reading {sum(widths):,} features", 8 * len(nodes.lines) * sum(widths))
-    features, starts = (
-        np.empty((len(nodes.lines), sum(widths)), np.float32),
-        np.cumsum([0, *widths]),
-    )
+    starts = np.cumsum([0, *(len(encoding.feature_names) for encoding in given)]).tolist()
+    require(f"reading {starts[-1]:,} features", 8 * len(nodes.lines) * starts[-1])
+    features = np.empty((len(nodes.lines), starts[-1]), np.float32)
     fills: dict[int, float] = {}
     if numeric:
         numbers = _numbers(nodes, [columns[i] for i in numeric], columns)
         stored = np.array([given[i].fill for i in numeric], float)  # None turns NaN.
         filled, used = _filled(nodes, [columns[i] for i in numeric], numbers, stored)
-        features[:, starts[numeric]], fills = filled, dict(zip(numeric, used.tolist(), strict=True))
+        features[:, [starts[i] for i in numeric]] = filled
+        fills = dict(zip(numeric, used.tolist(), strict=True))
     for i, column in enumerate(columns):
         if (categories := given[i].categories) is not None:
             features[:, starts[i] : starts[i + 1]] = _one_hot(nodes, column, categories)
@@ -63,8 +61,7 @@ def _holds_numbers(nodes: Table, column: int) -> bool:
 
 def _categories(nodes: Table, column: int) -> tuple[str, ...]:
     """None at all, unless they are few. Only an empty cell is a gap, since NA is also Namibia."""
-    values = nodes.columns[column].unique()
-    values = values.filter(pc.not_equal(values, ""))
+    values = nodes.values(column)
     if len(values) > min(MAX_CATEGORIES, max(_ALWAYS_FEW, len(nodes.lines) / 2)):
         return ()
     texts = sorted(values.to_pylist())
@@ -72,10 +69,11 @@ def _categories(nodes: Table, column: int) -> tuple[str, ...]:
 
 
 def _encoding(nodes: Table, column: int) -> Encoding:
-    is_worded = not _holds_numbers(nodes, column)
-    if is_worded and (categories := _categories(nodes, column)):
+    if _holds_numbers(nodes, column):
+        return Encoding(nodes.place(column))
+    if categories := _categories(nodes, column):
         return Encoding(nodes.place(column), categories=categories)
-    if is_worded and (count := len(nodes.columns[column].unique())) > _ALWAYS_FEW:
+    if (count := len(nodes.columns[column].unique())) > _ALWAYS_FEW:
         raise nodes.error(
             f"{nodes.title(column)} has {count:,} different texts in {len(nodes.lines):,} rows, "
             f"too many to one-hot encode (at most {MAX_CATEGORIES}, and half the rows); "
@@ -89,7 +87,7 @@ def _numbers(nodes: Table, columns: list[int], all_features: list[int]) -> np.nd
     values, marks = nodes.numbers(columns), pa.array(sorted(MISSING), pa.large_string())
     strays = {}
     for i in np.flatnonzero(np.isnan(values).any(axis=0)):
-        if nodes.notes[0] == "spaces":  # No flag would help: the row's cells have moved left.
+        if nodes.separator == "spaces":  # No flag would help: the row's cells have moved left.
             short = 'is missing; between spaces, write an empty cell as ""'
             nodes.refuse(pc.equal(nodes.columns[-1], ""), nodes.width - 1, short)
         is_gap = np.asarray(pc.is_in(pc.utf8_lower(nodes.columns[columns[i]]), marks))

@@ -40,10 +40,14 @@ def as_rows(text: str, table: Table) -> str:
         table.notes.append("Matrix Market's line of sizes skipped")
         return re.sub(r"(?m)^ *\d.*", "", re.sub(r"(?m)^%.*", "", text), count=1)
     if "sif" in suffixes or "adjlist" in suffixes:
-        first = 2 if "sif" in suffixes else 1
-        table.notes.append("a node and its neighbours a line" + ", types unused" * (first - 1))
-        lines = [line for line in text.split("\n") if first == 2 or not line.startswith("#")]
-        separator = next((s for s in "\t,"[: 3 - first] if any(s in line for line in lines)), None)
+        lines = text.split("\n")
+        if "sif" in suffixes:  # The second cell is the edges' type.
+            first, separators, unused = 2, "\t", ", types unused"
+        else:
+            first, separators, unused = 1, "\t,", ""
+            lines = [line for line in lines if not line.startswith("#")]
+        table.notes.append(f"a node and its neighbours a line{unused}")
+        separator = next((s for s in separators if any(s in line for line in lines)), None)
         rows = (line.split(separator) for line in lines)
         pairs = (f"{row[0]}\t{end}\n" for row in rows for end in row[first:] if end.strip())
         return "source\ttarget\n" + "".join(pairs)

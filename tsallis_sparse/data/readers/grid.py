@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from tsallis_sparse._util.messages import note, warn
 from tsallis_sparse.data.readers.choices import Column
@@ -17,6 +18,7 @@ from tsallis_sparse.data.readers.words import NUMBER, brief, counts, is_number, 
 from tsallis_sparse.data.reading import Place
 
 SAMPLE_ROWS = 200
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
@@ -28,7 +30,7 @@ def as_texts(values: Sequence[object] | np.ndarray) -> pa.Array:
     return pa.array(map(str, np.asarray(values).tolist()), pa.large_string())
 
 
-def whole(cells: Any) -> Any:
+def whole(cells: Cells) -> Cells:
     """With 7.0 and 7.000e+00 spelled 7. Tools write whole numbers so beside a gap or a weight."""
     is_float = pc.match_substring_regex(cells, r"^-?\d+\.(0+|\d+e\+\d\d)$")
     if not pc.any(is_float).as_py():
@@ -38,7 +40,7 @@ def whole(cells: Any) -> Any:
     return pc.if_else(exact, values.cast(pa.int64(), safe=False).cast(cells.type), cells)
 
 
-def positions(known: Any, cells: Any) -> np.ndarray:
+def positions(known: Cells, cells: Cells) -> np.ndarray:
     """Where each cell is in `known`, or -1."""
     found = pc.index_in(cells, known)
     if found.null_count:
@@ -58,6 +60,7 @@ class Table:
     columns: list[pa.ChunkedArray] = field(default_factory=list)
     lines: range | np.ndarray = range(0)
     names: list[str] = field(default_factory=list)
+    separator: str = ""  # In words, such as "commas".
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     questions: list[tuple[str, str]] = field(default_factory=list)
@@ -74,6 +77,11 @@ class Table:
         cells = self.columns[column]
         start = cells[:SAMPLE_ROWS].unique().to_pylist()
         return list(filter(None, start if any(start) else cells.unique()[:SAMPLE_ROWS].to_pylist()))
+
+    def values(self, column: int) -> pa.Array:
+        """Its different filled cells."""
+        values = self.columns[column].unique()
+        return values.filter(pc.not_equal(values, ""))
 
     def numbers_rows(self, column: int) -> bool:
         return counts(self.columns[column][:SAMPLE_ROWS].to_pylist())
@@ -132,8 +140,8 @@ class Table:
 
     def find(self, places: Sequence[Place]) -> list[int]:
         """The columns that stood at these places in training. It is empty unless all are here."""
-        counts = Counter(self.names)
-        by_name = {name: column for column, name in enumerate(self.names) if counts[name] == 1}
+        uses = Counter(self.names)
+        by_name = {name: column for column, name in enumerate(self.names) if uses[name] == 1}
         found = []
         for place in places:
             is_named = place.name is not None and bool(self.names)
@@ -154,22 +162,22 @@ class Table:
             return ",".join(names) or "none"
         runs = np.split(np.add(columns, 1), np.flatnonzero(np.diff(columns) != 1) + 1)
         spans = [f"{run[0]}-{run[-1]}" for run in runs if len(run)]
-        # A bare number could be a column's name.
-        return (
-            ",".join(s if self.names else re.sub(r"^(\d+)-\1$", r"\1", s) for s in spans) or "none"
-        )
+        if not self.names:  # Otherwise a bare number could be a column's name.
+            spans = [re.sub(r"^(\d+)-\1$", r"\1", span) for span in spans]
+        return ",".join(spans) or "none"
 
     def named_like(self, pattern: str) -> list[int]:
         return [column for column, name in enumerate(self.names) if matches(pattern, name)]
 
     def title(self, *columns: int) -> str:
         shown = [brief(n) if self.names and (n := self.names[c]) else c + 1 for c in columns[:6]]
-        more = f" and {len(columns) - 6:,} more" * (len(columns) > 6)
-        return f"column{'s' * (len(columns) > 1)} {', '.join(map(str, shown))}{more}"
+        more = f" and {len(columns) - 6:,} more" if len(columns) > 6 else ""
+        return f"{'columns' if len(columns) > 1 else 'column'} {', '.join(map(str, shown))}{more}"
 
-    def refuse(self, wrong: Any, column: int, problem: str, flag: str | None = None) -> bool:
+    def refuse(self, wrong: ArrayLike, column: int, problem: str, flag: str | None = None) -> bool:
         """Name the first cell of `column` where `wrong` holds. With a `flag`, as a question."""
-        if not (wrong := np.asarray(wrong)).any():
+        wrong = np.asarray(wrong)
+        if not wrong.any():
             return False
         row = int(wrong.argmax())
         problem = f"{brief(self.columns[column][row].as_py())} in {self.title(column)} {problem}"
@@ -183,12 +191,13 @@ class Table:
         repeated[np.unique(codes, return_index=True)[1]] = False
         self.refuse(repeated, column, "is a repeated id; keep one row for each node")
 
-    def note_unused(self, columns: Sequence[int]) -> None:
-        self.notes += [f"{self.title(*columns)} unused"] if columns else []
+    def note_unused(self, used: Sequence[int]) -> None:
+        if unused := sorted({*range(self.width)} - {*used}):
+            self.notes.append(f"{self.title(*unused)} unused")
 
     def tell(self) -> None:
         header = "a header" if self.names else "no header"
-        note(f"{self.path}: {header}; {'; '.join(dict.fromkeys(self.notes))}")
+        note(f"{self.path}: {header}; {'; '.join(dict.fromkeys([self.separator, *self.notes]))}")
         for doubt in self.doubts[:10]:
             warn(f"{self.path}: {doubt}")
 

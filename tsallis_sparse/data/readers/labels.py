@@ -3,7 +3,6 @@
 import shlex
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers import words
+from tsallis_sparse.data.readers.arrays import Parts, from_one_hot, is_one_a_node
 from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.grid import Table, positions, whole
 from tsallis_sparse.data.readers.words import BOOLEANS, MISSING, brief, is_number, matches
@@ -29,8 +29,8 @@ def label_columns(
 
     Given the number of `features` that a model reads, the table may have no labels.
     """
-    if chosen.label_column not in (None, "none"):
-        return nodes.select([chosen.label_column])[:1]
+    if chosen.label_column is not None and chosen.label_column != "none":
+        return [nodes.column(chosen.label_column)]
     block = [c for c in nodes.named_like(_ONE_HOT) if _is_binary(nodes, c)]
     block = block if len(block) > 1 else []
     beside_x = nodes.named_like("x|y") if nodes.named_like("x") else []  # Coordinates.
@@ -46,7 +46,8 @@ def label_columns(
         raise nodes.error("no column is left for the labels; without any, pass --label-column none")
     first, fits = free[0], _has_few_values(nodes, free[0])
     sure = [c for c in named if matches(_SURE, nodes.names[c])]
-    if sure := [c for c in sure if not _is_one_a_node(nodes, _values(nodes, c))]:  # As in Gephi.
+    # Gephi's "Label" is each node's own name.
+    if sure := [c for c in sure if not is_one_a_node(len(nodes.values(c)), len(nodes.lines))]:
         _doubt_choice(nodes, sure[0], sure[1:])
         return sure[:1]
     if block and (first in block or not fits):
@@ -61,20 +62,20 @@ def label_columns(
     # The first of many columns of zeros and ones is a word's, as in the LINQS files.
     is_word = len(free) > 3 and all(_is_binary(nodes, c) for c in free[:-1][:50])
     last = [c for c in others[-1:] if is_word and c == free[-1] and not _is_binary(nodes, c)]
-    likely = [c for c in named if c in others] or last * (len(free) > _FEW and not texts)
+    likely = [c for c in named if c in others] or (last if len(free) > _FEW and not texts else [])
     if fits and (first in likely + hinted or _is_text(nodes, first)):
-        found, rivals = [first], [] if first in likely else likely
+        found, alternatives = [first], [] if first in likely else likely
     elif likely and (not fits or likely[0] == free[-1] or len(nodes.names[likely[0]]) > 1):
-        found, rivals = likely[:1], [first] * fits
+        found, alternatives = likely[:1], [first] if fits else []
     elif fits and not (texts and (is_word or chosen.feature_columns is None)):
-        found, rivals = [first], named + hinted + block + texts + last
+        found, alternatives = [first], named + hinted + block + texts + last
     else:
         found = [*texts, first] if fits and not is_word else hinted or texts or others
-        rivals = [] if hinted or texts else named or [first] * (found != free[-1:])
+        alternatives = [] if hinted or texts else named or ([] if found == free[-1:] else [first])
     if features is not None:
         return found[:1]
     if not found:
-        many = f"{len(_values(nodes, first)):,} different values in {len(nodes.lines):,} rows"
+        many = f"{len(nodes.values(first)):,} different values in {len(nodes.lines):,} rows"
         problem = f"no column has few values, as labels do: {nodes.title(first)} has {many}"
         raise nodes.error(f"{problem}; choose one with --label-column")
     if len(found) > 1:
@@ -84,13 +85,13 @@ def label_columns(
         rest = [c for c in others if c not in found + beside_x and not _is_binary(nodes, c)]
         is_a_guess = nodes.names and found[0] not in named + hinted and len(rest) < _FEW_COLUMNS
         unsure = rest if is_a_guess else [c for c in rest if c in named]
-        _doubt_choice(nodes, found[0], [c for c in rivals or unsure if c not in listed])
+        _doubt_choice(nodes, found[0], [c for c in alternatives or unsure if c not in listed])
     return found[:1]
 
 
-def _doubt_choice(nodes: Table, taken: int, rivals: list[int]) -> None:
-    if rivals:
-        choice = f"the labels are taken from {nodes.title(taken)}, not {nodes.title(rivals[0])}"
+def _doubt_choice(nodes: Table, taken: int, others: list[int]) -> None:
+    if others:
+        choice = f"the labels are taken from {nodes.title(taken)}, not {nodes.title(others[0])}"
         nodes.doubts.append(f"{choice}; --label-column settles it")
 
 
@@ -102,11 +103,6 @@ def _are_dummies(nodes: Table, columns: list[int]) -> bool:
     return len(prefixes) == 1 and bool((nodes.numbers(columns).sum(axis=1) <= 1).all())
 
 
-def _values(nodes: Table, column: int) -> pa.Array:
-    values = nodes.columns[column].unique()
-    return values.filter(pc.not_equal(values, ""))
-
-
 def _is_binary(nodes: Table, column: int) -> bool:
     return {cell.lower() for cell in nodes.sample(column)} <= {"0", "1", "0.0", "1.0", *BOOLEANS}
 
@@ -116,19 +112,15 @@ def _is_text(nodes: Table, column: int) -> bool:
     return bool(cells) and not any(map(is_number, cells))
 
 
-def _is_one_a_node(nodes: Table, values: pa.Array) -> bool:
-    return len(values) > max(4, 0.8 * len(nodes.lines))
-
-
 def _has_few_values(nodes: Table, column: int, least: int = 1) -> bool:
-    values, rows = _values(nodes, column), len(nodes.lines)
+    values, rows = nodes.values(column), len(nodes.lines)
     if len(values) <= _FEW:
-        return len(values) >= least and not _is_one_a_node(nodes, values)
+        return len(values) >= least and not is_one_a_node(len(values), rows)
     fractions = pc.match_substring_regex(whole(values), r"^-?\d*[.,]\d+([eE][+-]?\d+)?$")
     return len(values) <= rows / 2 and np.asarray(fractions).mean() < 0.5
 
 
-def read_classes(nodes: Table, columns: list[int], unlabelled: Sequence[str]) -> dict[str, Any]:
+def read_classes(nodes: Table, columns: list[int], unlabelled: Sequence[str]) -> Parts:
     """Classes are sorted, numbers by value, so that their order does not depend on the rows'."""
     if len(columns) > 1:
         hot = nodes.numbers(columns) == 1
@@ -136,14 +128,13 @@ def read_classes(nodes: Table, columns: list[int], unlabelled: Sequence[str]) ->
             problem = f"several of {nodes.title(*columns)} are set, and a node has one class"
             flag = f"--label-column {nodes.spelled(columns[0])}"
             nodes.ask(problem, flag, nodes.lines[several.argmax()])
-        labels = np.where(hot.any(axis=1), hot.argmax(axis=1), UNLABELLED)
-        return {"labels": labels, "class_names": [nodes.names[column] for column in columns]}
-    values, title = _values(nodes, columns[0]), nodes.title(*columns)
+        return {"labels": from_one_hot(hot), "class_names": [nodes.names[c] for c in columns]}
+    values, title = nodes.values(columns[0]), nodes.title(*columns)
     values = values.filter(positions(pa.array(unlabelled, values.type), values) < 0)
     if not len(values):
         raise nodes.error(f"{title} holds no label; choose another with --label-column")
     many = f"{title} has {len(values):,} classes for {len(nodes.lines):,} nodes"
-    if _is_one_a_node(nodes, values):
+    if is_one_a_node(len(values), len(nodes.lines)):
         raise nodes.error(f"{many}, so it does not hold labels; choose another with --label-column")
     if not 1 < len(values) <= max(_FEW, len(nodes.lines) ** 0.5):
         nodes.doubts.append(f"{many}; if it does not hold the labels, pass --label-column")

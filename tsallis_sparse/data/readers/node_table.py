@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsallis_sparse._util.messages import some
-from tsallis_sparse.data.dataset import UNLABELLED
+from tsallis_sparse.data.dataset import UNLABELLED, Mask
 from tsallis_sparse.data.readers import words
+from tsallis_sparse.data.readers.arrays import Parts
 from tsallis_sparse.data.readers.choices import Choices, any_by_name
 from tsallis_sparse.data.readers.features import default_columns, read_features
 from tsallis_sparse.data.readers.grid import Table, as_texts, joined, positions
@@ -24,12 +25,10 @@ _MASK = r"(train|val|valid|test)[_.]masks?[_.]?\d*"
 _MARKS = {*SPLITS, *MISSING}
 
 
-def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> dict[str, Any]:
-    """The arguments of a Dataset and its `reading`, with `node_ids` still a column of text."""
+def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> tuple[pa.Array, Parts]:
+    """The nodes' ids, and what the table says of them."""
     nodes.settle_header(_has_header(nodes, edges, chosen), "--node-header")
-    taken = []
-    if chosen.label_column not in (None, "none") and chosen.trained is None:
-        taken = [nodes.column(chosen.label_column)]
+    taken = [] if chosen.labels_in is None else [nodes.column(chosen.labels_in)]
     ids = _id_column(nodes, edges, chosen)
     if ids in taken:
         raise nodes.error(
@@ -37,54 +36,48 @@ def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> dict[str, Any]:
         )
     _check_ids(nodes, edges, ids)
     nodes.notes.append(f"ids in {nodes.title(ids)}")
-    parts: dict[str, Any] = {"features": None}
-    if chosen.trained is None:
-        used, features = _roles(nodes, chosen, ids, taken, parts)
-        earlier = None
+    parts, earlier = Parts(), None
+    used: list[int] = []
+    if chosen.trained is not None:
+        features, earlier = _trained_features(nodes, chosen, ids)
     else:
-        used, (features, earlier) = [], _trained_features(nodes, chosen, ids)
+        split, parts["masks"] = _split(nodes, chosen, [ids, *taken])
+        used, free = split if parts["masks"] else [], _free_columns(nodes, ids, split)
+        labels = label_columns(nodes, free, chosen)
+        if chosen.label_column != "none":
+            nodes.notes.append(f"labels in {nodes.title(*labels)}")
+            parts |= read_classes(nodes, labels, chosen.marks)
+            used = [*used, *labels]
+        if chosen.feature_columns is None:
+            features = default_columns(nodes, [column for column in free if column not in labels])
+        else:
+            features = nodes.select(chosen.feature_columns)
+        if both := {*features} & {*labels} & {*used}:
+            raise nodes.error(f"{nodes.title(*both)} holds the labels, and cannot be a feature")
     nodes.notes.append(f"{len(features)} feature columns")
-    nodes.note_unused(sorted(set(range(nodes.width)) - {ids, *used, *features}))
+    nodes.note_unused([ids, *used, *features])
     encodings: list[Encoding] = []
     if features:
         parts["features"], encodings = read_features(nodes, features, earlier)
-    if features and "labels" in parts:
-        sources = [each.place.position for each in encodings for _ in each.feature_names]
-        doubt_leaks(nodes, parts["labels"], parts["features"], sources)
-    if features and nodes.names:
-        parts["feature_names"] = [name for each in encodings for name in each.feature_names]
-    reading = Reading(ids=nodes.place(ids), encodings=tuple(encodings))
-    return parts | {"node_ids": nodes.columns[ids], "reading": reading}
-
-
-def _roles(
-    nodes: Table, chosen: Choices, ids: int, taken: list[int], parts: dict[str, Any]
-) -> tuple[list[int], list[int]]:
-    """Puts the split and the labels in `parts`. Returns their columns, and the features'."""
-    split, masks = _split(nodes, chosen, [c for c in range(nodes.width) if c not in (ids, *taken)])
-    used, free = split if masks else [], _free_columns(nodes, ids, split)
-    labels = label_columns(nodes, free, chosen)
-    parts |= masks
-    if chosen.label_column != "none":
-        nodes.notes.append(f"labels in {nodes.title(*labels)}")
-        parts |= read_classes(nodes, labels, chosen.marks)
-        used = [*used, *labels]
-    if chosen.feature_columns is None:
-        return used, default_columns(nodes, [column for column in free if column not in labels])
-    features = nodes.select(chosen.feature_columns)
-    if both := {*features} & {*labels} & {*used}:
-        raise nodes.error(f"{nodes.title(*both)} holds the labels, and cannot be a feature")
-    return used, features
+        if "labels" in parts:
+            sources = [each.place.position for each in encodings for _ in each.feature_names]
+            doubt_leaks(nodes, parts["labels"], parts["features"], sources)
+        if nodes.names:
+            parts["feature_names"] = [name for each in encodings for name in each.feature_names]
+    parts["reading"] = Reading(ids=nodes.place(ids), encodings=tuple(encodings))
+    return nodes.columns[ids].combine_chunks(), parts
 
 
 def _free_columns(nodes: Table, ids: int, split: list[int]) -> list[int]:
     """Those that could be labels or features: no split, no row numbers, and no further ids."""
     spare = {ids, *split, *nodes.named_like(_MASK)}
-    spare |= {0} if ids == 1 and not nodes.names and nodes.numbers_rows(0) else set()
-    spare |= {0} if 0 in nodes.named_like("X|row|n[or]\\.?") and nodes.numbers_rows(0) else set()
+    may_number_rows = 0 in nodes.named_like(r"X|row|n[or]\.?") if nodes.names else ids == 1
+    if may_number_rows and nodes.numbers_rows(0):
+        spare.add(0)
     for column in {*nodes.named_like(_LIKE_AN_ID)} - {ids}:
         is_named = nodes.names[column] or not column or nodes.numbers_rows(column)
-        spare |= {column} if is_named and _is_unique(nodes, column) else set()
+        if is_named and _is_unique(nodes, column):
+            spare.add(column)
     return [column for column in range(nodes.width) if column not in spare]
 
 
@@ -108,7 +101,7 @@ def _trained_features(
         )
     count = len(places) or chosen.trained.num_features
     if named is None:  # Without names to go by, they are what the other roles leave.
-        split, _ = _split(nodes, chosen, [c for c in range(nodes.width) if c != ids])
+        split, _ = _split(nodes, chosen, [ids])
         named = _free_columns(nodes, ids, split)
         labels = label_columns(nodes, named, chosen, features=count)
         named = [column for column in named if column not in labels]
@@ -132,8 +125,7 @@ def _has_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
 
 def _guess_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
     first, ids = nodes.row(0), nodes.column(chosen.id_column or 1)
-    has_labels = chosen.label_column not in (None, "none") and chosen.trained is None
-    labels = nodes.column(chosen.label_column or 2) if has_labels else 1
+    labels = nodes.column(chosen.labels_in or 2)
     node, label, numbers = first[ids], first[labels], list(filter(is_number, first))
     if not node or (counts(first) and nodes.holds(node, [ids], start=1)):  # pandas' 0, 1, 2.
         return True
@@ -142,9 +134,8 @@ def _guess_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
     is_named = any(
         matches(words.LABEL, n) and not nodes.holds(n, [c], 1) for c, n in enumerate(first)
     )
-    if is_named or matches(words.ID, node) or (len(numbers) > 3 and counts(numbers)):
-        return True
-    if nodes.starts_with_text_over_numbers():
+    is_numbered = len(numbers) > 3 and counts(numbers)
+    if is_named or is_numbered or matches(words.ID, node) or nodes.starts_with_text_over_numbers():
         return True
     is_data = numbers or not label or nodes.holds(label, [labels], start=1) or node in edges.row(0)
     return False if is_data else None
@@ -161,7 +152,8 @@ def _id_column(nodes: Table, edges: Table, chosen: Choices) -> int:
         return nodes.column(chosen.id_column)
     if chosen.earlier.ids is not None and (found := nodes.find([chosen.earlier.ids])):
         return found[0]
-    starts = range(int(len(edges.lines) > 1), len(edges.lines), max(100, len(edges.lines) // 20))
+    rows = len(edges.lines)
+    starts = range(min(1, rows - 1), rows, max(100, rows // 20))  # The first may be a header.
     ends = [joined([cells[at : at + 100] for at in starts]).unique() for cells in edges.columns[:8]]
 
     def match(column: int) -> float:
@@ -182,9 +174,9 @@ def _id_column(nodes: Table, edges: Table, chosen: Choices) -> int:
     if scores[best] < 1 and not _is_unique(nodes, best):
         raise nodes.error(f"no column holds the ids that {edges.path} uses; add one")
     is_a_guess = nodes.names and best not in nodes.named_like(_LIKE_AN_ID)
-    rivals = [c for c in close if (is_a_guess or c not in index) and (c in exact or c in named)]
-    if rivals := [c for c in rivals if nodes.columns[c] != nodes.columns[best]]:
-        taken = f"the ids are taken from {nodes.title(best)}, not {nodes.title(*rivals)}"
+    alike = [c for c in close if (is_a_guess or c not in index) and (c in exact or c in named)]
+    if alike := [c for c in alike if nodes.columns[c] != nodes.columns[best]]:
+        taken = f"the ids are taken from {nodes.title(best)}, not {nodes.title(*alike)}"
         nodes.doubts.append(f"{taken}, which the edges match too; --id-column settles it")
     return best
 
@@ -198,14 +190,16 @@ def _check_ids(nodes: Table, edges: Table, column: int) -> None:
         raise nodes.error(f"{problem}; delete it, or move it up if it is a node", nodes.lines[-1])
 
 
-def _split(nodes: Table, chosen: Choices, free: list[int]) -> tuple[list[int], dict[str, Any]]:
+def _split(nodes: Table, chosen: Choices, taken: list[int]) -> tuple[list[int], dict[str, Mask]]:
     """Its columns and its masks: from one column of marks, or from a column for each part."""
+    free = [column for column in range(nodes.width) if column not in taken]
     marked = [column for column in nodes.named_like("split") if column in free]
     marked += [column for column in free if column not in marked and _holds_marks(nodes, column)]
     parts = {part: c for c in free if nodes.names and (part := words.split_named(nodes.names[c]))}
     if chosen.split_column == "none":
         return [*marked, *parts.values()], {}
-    if read := marked[:1] if chosen.split_column is None else [nodes.column(chosen.split_column)]:
+    read = marked[:1] if chosen.split_column is None else [nodes.column(chosen.split_column)]
+    if read:
         if read[0] not in free:
             raise nodes.error(f"{nodes.title(*read)} cannot hold both the split and another role")
         marks = nodes.columns[read[0]].to_pandas().str.lower()
@@ -230,7 +224,7 @@ def _split(nodes: Table, chosen: Choices, free: list[int]) -> tuple[list[int], d
         problem = f"the training set is empty: no row of {nodes.title(*read)} says train"
         raise nodes.error(f"{problem}, 1 or True; mend that, or pass --split-column none")
     nodes.notes.append(f"the split in {nodes.title(*read)}")
-    return read, {f"{part}_mask": mask for part, mask in masks.items()}
+    return read, masks
 
 
 def _holds_marks(nodes: Table, column: int) -> bool:
@@ -240,15 +234,19 @@ def _holds_marks(nodes: Table, column: int) -> bool:
     return bool(marks & {"train", "training"}) and marks <= _MARKS
 
 
-def read_label_table(path: Path, node_ids: Any, names: Sequence[str], marks: Sequence[str]) -> Any:
-    known, classes, blanks = map(as_texts, (node_ids, names, ["", *marks]))
+def read_labels(
+    path: Path, node_ids: np.ndarray, names: Sequence[str], marks: Sequence[str] = ()
+) -> np.ndarray:
+    """Each node's class in a table of ids and labels, or -1 where it gives none."""
+    known, classes, blanks = as_texts(node_ids), as_texts(names), as_texts(["", *marks])
     table = read_table(path, lambda text: pc.index(known, text).as_py() >= 0)
     node, label = (cells[:1] for cells in table.columns[:2])
     table.settle_header(bool(max(*positions(known, node), *positions(classes, label)) < 0), "")
     index = table.named_like(words.ROW_NAMES) if table.width > 2 else []
-    ids = (table.named_like(words.ID) or [int(0 in index)])[0]
+    ids = (table.named_like(words.ID) or [1 if 0 in index else 0])[0]
     rest = [column for column in range(table.width) if column not in (ids, *index)]
-    if len(labels := table.named_like("label") or table.named_like(words.LABEL) or rest) != 1:
+    labels = table.named_like("label") or table.named_like(words.LABEL) or rest
+    if len(labels) != 1:
         raise table.error("cannot tell which column holds the labels; name it label")
     nodes, cells = positions(known, table.columns[ids]), table.columns[labels[0]]
     table.refuse(nodes < 0, ids, "is not a node of the graph")
@@ -259,7 +257,7 @@ def read_label_table(path: Path, node_ids: Any, names: Sequence[str], marks: Seq
     problem = f"is not a class of the graph, such as {', '.join(map(brief, names[:8]))}"
     table.refuse(~blank & (given < 0), labels[0], f"{problem}; --unlabelled can make it no label")
     table.notes += [f"ids in {table.title(ids)}", f"labels in {table.title(*labels)}"]
-    table.note_unused([column for column in range(table.width) if column not in (ids, *labels)])
+    table.note_unused([ids, *labels])
     table.tell()
     result = np.full(len(known), UNLABELLED, np.int32)
     result[nodes] = np.where(blank, UNLABELLED, given)

@@ -2,30 +2,29 @@
 
 import math
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib import format as npy
 
-from tsallis_sparse.data.readers.arrays import EDGES, FEATURES, Arrays, from_arrays
-from tsallis_sparse.data.readers.files import require_room
+from tsallis_sparse.data.readers.arrays import EDGES, FEATURES, Arrays, Parts, from_arrays
+from tsallis_sparse.data.readers.files import DAMAGED_ARCHIVE, require_room
 
 # Beyond an element's own bytes: its float32 copy, or the keys that cleaning a graph sorts.
 _COPIED_BYTES, _SORTED_BYTES = 5, 32
 _WAY_OUT = "if the graph is sound, save it with numpy.savez, which does not compress"
 
 
-def read_npz(path: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
+def read_npz(path: Path, unlabelled: Sequence[str]) -> Parts:
     if not zipfile.is_zipfile(path):
         raise ValueError("this is not an .npz archive, or it is cut short")
     try:
         with zipfile.ZipFile(path) as archive:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             arrays = Arrays(str(path), members, _reader(archive, members, path.stat().st_size))
-            parts = {"features": _sparse_member(arrays, "attr")}
+            parts = Parts(features=_sparse_member(arrays, "attr"))
             if not arrays.find(*EDGES):
                 parts["adjacency"] = _sparse_member(arrays, "adj")
                 if parts["adjacency"] is None:
@@ -35,27 +34,29 @@ def read_npz(path: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
                     )
             parts["node_ids"] = _names(arrays, "node_names")
             parts["class_names"] = _names(arrays, "class_names")
-            return from_arrays(arrays, unlabelled, **parts)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            return from_arrays(arrays, unlabelled, parts)
+    except DAMAGED_ARCHIVE as error:
         raise ValueError(f"the archive is damaged: {error}") from error
 
 
-def _reader(archive: zipfile.ZipFile, members: dict[str, str], size: int) -> Callable[[str], Any]:
+def _reader(
+    archive: zipfile.ZipFile, members: dict[str, str], size: int
+) -> Callable[[str], object]:
     """Reads a member, once its header shows that there is room for it beside the earlier ones."""
     taken = 0
 
     def read(name: str) -> np.ndarray:
         nonlocal taken
         with archive.open(members[name]) as file:
-            is_first_version = np.lib.format.read_magic(file) == (1, 0)
-            header = getattr(np.lib.format, f"read_array_header_{2 - is_first_version}_0")
+            is_version_1 = npy.read_magic(file) == (1, 0)
+            header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
             shape, _, dtype = header(file)
             is_copied = name in FEATURES or "mask" in name or name.startswith("attr")
             work = _COPIED_BYTES if is_copied else _SORTED_BYTES
             taken += math.prod(shape) * (dtype.itemsize + work)
             require_room(f"{name}, of shape {shape},", taken, size, _WAY_OUT)
             file.seek(0)
-            array = np.lib.format.read_array(file, allow_pickle=False)
+            array = npy.read_array(file, allow_pickle=False)
         if name.endswith("shape"):  # A model has weights for each column, even an empty one.
             if array.shape != (2,) or array.dtype.kind not in "iu":
                 raise ValueError(f"{name} must be two whole numbers")

@@ -3,13 +3,12 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tsallis_sparse._util.memory import require
 from tsallis_sparse._util.messages import note, warn
-from tsallis_sparse.data.readers.arrays import Arrays, from_arrays
+from tsallis_sparse.data.readers.arrays import Arrays, Parts, from_arrays
 from tsallis_sparse.data.readers.files import blaming, read_bytes
 
 _NAMES = {"edge": "edges", "node-feat": "node_feat", "node-label": "node_label"}
@@ -28,7 +27,7 @@ def raw_folder(folder: Path) -> Path | None:
     return None
 
 
-def read_ogb(raw: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
+def read_ogb(raw: Path, unlabelled: Sequence[str]) -> Parts:
     files = sorted(raw.glob("*.csv*"))
     if splits := sorted((raw.resolve().parent / "split").glob("*/train.csv*")):
         note(f"{raw}: the split {splits[0].parent.name!r} is used, of {len(splits)}")
@@ -50,10 +49,10 @@ def read_ogb(raw: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
                 )
         return array
 
-    return from_arrays(Arrays(str(raw), paths, read), unlabelled)
+    return from_arrays(Arrays(str(raw), paths, read), unlabelled, {})
 
 
-def _numbers(path: Path, dtype: Any) -> np.ndarray:
+def _numbers(path: Path, dtype: type) -> np.ndarray:
     import pandas as pd
 
     with blaming(path.name):

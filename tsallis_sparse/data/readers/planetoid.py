@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
-from tsallis_sparse.data.readers.arrays import as_classes
+from tsallis_sparse.data.readers.arrays import Parts, as_classes, from_one_hot
 from tsallis_sparse.data.readers.files import require_room
 
 NAMES = ("cora", "citeseer", "pubmed")
@@ -21,9 +21,6 @@ _URL = "https://raw.githubusercontent.com/kimiyoung/planetoid/master/data/"
 _HASHES = Path(__file__).with_name("planetoid.sha256")  # It has none for Pubmed.
 _VALIDATION_NODES = 500
 
-_RECONSTRUCT = np.empty(0).__reduce__()[0]
-_SCALAR = np.int64().__reduce__()[0]
-_FROM_BUFFER = np.empty(0).__reduce_ex__(5)[0]
 _ADMITTED = {
     ("_codecs", "encode"): lambda text, _: str.encode(text, "latin1"),  # Protocol 2's bytes.
     ("__builtin__", "bytes"): lambda: b"",
@@ -32,33 +29,32 @@ _ADMITTED = {
     ("collections", "defaultdict"): collections.defaultdict,
     ("numpy", "dtype"): np.dtype,
     ("numpy", "ndarray"): np.ndarray,
-    ("numpy.core.multiarray", "_reconstruct"): _RECONSTRUCT,
-    ("numpy.core.multiarray", "scalar"): _SCALAR,
-    ("numpy.core.numeric", "_frombuffer"): _FROM_BUFFER,
+    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
+    ("numpy.core.multiarray", "scalar"): np.int64().__reduce__()[0],
+    ("numpy.core.numeric", "_frombuffer"): np.empty(0).__reduce_ex__(5)[0],
     ("scipy.sparse.csr", "csr_matrix"): sp.csr_matrix,
     ("scipy.sparse.csr", "csr_array"): sp.csr_matrix,
 }
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         key = module.replace("._", "."), name  # NumPy and SciPy have since made them private.
         if key not in _ADMITTED:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not admitted")
         return _ADMITTED[key]
 
 
-def read_planetoid(folder: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
-    """The arguments of a Dataset, with the public split."""
+def read_planetoid(folder: Path, unlabelled: Sequence[str]) -> Parts:
+    """With the public split."""
     graphs = sorted(folder.glob("ind.*.graph"))
     if len(graphs) != 1:
         raise ValueError(
             f"a Planetoid folder has one ind.NAME.graph file, and this has {len(graphs)}; "
             "nor has it the raw/edge.csv.gz of an OGB folder"
         )
-    y, allx, ally, tx, ty, graph, test = (
-        _read_part(graphs[0].with_suffix(f".{part}")) for part in _PARTS
-    )
+    paths = [graphs[0].with_suffix(f".{part}") for part in _PARTS]
+    y, allx, ally, tx, ty, graph, test = map(_read_part, paths)
     nodes, known = len(graph), allx.shape[0]
     entries = sum(map(len, graph.values())) + ally.size + ty.size + max(*allx.shape, *tx.shape)
     stored = sum(path.stat().st_size for path in folder.glob("ind.*"))
@@ -69,23 +65,20 @@ def read_planetoid(folder: Path, unlabelled: Sequence[str]) -> dict[str, Any]:
     # The rows of tx belong to the nodes in test.index. Nodes in neither file have no features.
     listed = np.append(np.arange(known), test)
     stacked = sp.vstack([sp.csr_matrix(allx), sp.csr_matrix(tx)], format="coo")
-    features = sp.coo_array(
-        (stacked.data, (listed[stacked.row], stacked.col)), (nodes, tx.shape[1])
-    )
+    places = listed[stacked.row], stacked.col
     one_hot = np.vstack([ally, ty])
     labels = np.full(nodes, UNLABELLED)
-    labels[listed] = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), UNLABELLED)
+    labels[listed] = from_one_hot(one_hot)
     senders = np.repeat(list(graph), [len(neighbours) for neighbours in graph.values()])
     receivers = [node for neighbours in graph.values() for node in neighbours]
     ids = np.arange(nodes)
+    val = (ids >= len(y)) & (ids < min(len(y) + _VALIDATION_NODES, known))
     return {
         "adjacency": edge_entries(senders, receivers, None, nodes),
-        "features": features,
+        "features": sp.coo_array((stacked.data, places), (nodes, tx.shape[1])),
         "labels": as_classes(labels, unlabelled),
         "num_classes": one_hot.shape[1],
-        "train_mask": ids < len(y),
-        "val_mask": (ids >= len(y)) & (ids < min(len(y) + _VALIDATION_NODES, known)),
-        "test_mask": np.isin(ids, test),
+        "masks": {"train": ids < len(y), "val": val, "test": np.isin(ids, test)},
     }
 
 
@@ -105,9 +98,8 @@ def _read_part(path: Path) -> Any:
 def cache_folder() -> Path:
     import platformdirs
 
-    return Path(
-        os.environ.get("TSALLIS_SPARSE_CACHE") or platformdirs.user_cache_dir("tsallis-sparse")
-    )
+    chosen = os.environ.get("TSALLIS_SPARSE_CACHE")
+    return Path(chosen or platformdirs.user_cache_dir("tsallis-sparse"))
 
 
 def fetch(name: str) -> Path:

@@ -42,9 +42,10 @@ def read_table(path: Path, is_id: Callable[[str], bool] = is_number) -> Table:
         except UnicodeDecodeError as error:
             raise ValueError("this is not UTF-8 text; save it as 'CSV UTF-8'") from error
         text = _without_comments(as_rows(text, table), table, is_id)
-        sample = _sample(text)
+        filled = (record for record in _RECORD.finditer(text) if re.search(r'[^\s,;|"]', record[0]))
+        sample = list(islice(filled, SAMPLE_ROWS))
         separator, width, rows = _layout([record[0] for record in sample])
-        table.notes.insert(0, _SEPARATORS[separator])
+        table.separator = _SEPARATORS[separator]
         titles, corner = 0, ""
         while titles < len(rows) - 1 and _is_title(rows[titles:], width, is_id):
             if _heads_row_names(sample[titles][0], rows[titles:], width):
@@ -58,7 +59,7 @@ def read_table(path: Path, is_id: Callable[[str], bool] = is_number) -> Table:
         require_room(f"{lines:,} lines of {width:,} cells", needed, len(text), "even out its rows")
     first_line = text.count("\n", 0, start) + 1
     body = io.BytesIO((corner + text[start:]).encode())
-    del text, sample
+    del text, filled, sample
     _fill(table, body, separator, width, first_line)
     return table
 
@@ -72,14 +73,10 @@ def read_matrix(path: Path) -> np.ndarray:
     return matrix
 
 
-def _sample(text: str) -> list[re.Match[str]]:
-    filled = (record for record in _RECORD.finditer(text) if re.search(r'[^\s,;|"]', record[0]))
-    return list(islice(filled, SAMPLE_ROWS))
-
-
 def _without_comments(text: str, table: Table, is_id: Callable[[str], bool]) -> str:
     """A line like `#tag,ann` is a row, if such a first cell is an id elsewhere too."""
-    if not (("#" in text or "%" in text) and (comments := list(_COMMENT.finditer(text)))):
+    comments = list(_COMMENT.finditer(text)) if "#" in text or "%" in text else []
+    if not comments:
         return text
     if '"' in text[: comments[-1].start()]:  # A quoted cell can run on into a line with a #.
         found = re.compile(f"({_COMMENT.pattern})|{_QUOTED}", re.MULTILINE).finditer
@@ -94,26 +91,26 @@ def _without_comments(text: str, table: Table, is_id: Callable[[str], bool]) -> 
             f"{len(tags):,} lines that start with #, such as {brief(next(reversed(tags))[0])}, "
             "were skipped as comments; if they are rows, put their ids in quotes"
         )
-    table.notes += [
-        f"{len(comments)} comment lines skipped, such as {brief(c[0])}" for c in comments[:1]
-    ]
+    if comments:
+        example = brief(comments[0][0])
+        table.notes.append(f"{len(comments)} comment lines skipped, such as {example}")
     starts, ends = [0, *(c.end() for c in comments)], [*(c.start() for c in comments), len(text)]
     return "".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
 
 def _layout(lines: list[str]) -> tuple[str, int, list[list[str]]]:
     """The separator that gives the most lines the same number of cells, that number, the cells."""
-    best = 0.0, "", 0, [[""]]
+    best_score, best = 0.0, None
     for separator in _SEPARATORS:
         rows = [_cells(line, separator) for line in lines]
         for width, count in Counter(len(row) for row in rows[::-1] if len(row) > 1).most_common(1):
             # Spaces also stand inside names, so they separate only where little else does.
             score = count / (2.01 if separator == " " else 1)
-            if score > best[0]:
-                best = score, separator, width, rows
-    if not best[0]:
+            if score > best_score:
+                best_score, best = score, (separator, width, rows)
+    if best is None:
         raise ValueError("found no rows with two or more columns")
-    return best[1:]
+    return best
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -156,10 +153,10 @@ def _fill(table: Table, body: io.BytesIO, separator: str, width: int, first_line
         )
         pieces = [[pa.array(cells.array) for _, cells in chunk.items()] for chunk in chunks]
     except pd.errors.ParserError as error:
-        cause = re.sub(
-            r"(?<=line )\d+", lambda n: str(int(n[0]) + first_line - 1), str(error).strip()
-        )
-        raise table.error(f"a row is too long, or a quote is not closed ({cause})") from error
+        cause = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + first_line - 1), str(error))
+        raise table.error(
+            f"a row is too long, or a quote is not closed ({cause.strip()})"
+        ) from error
     columns = [pc.utf8_trim_whitespace(pa.chunked_array(c)) for c in zip(*pieces, strict=True)]
     del pieces
     filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
