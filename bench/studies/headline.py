@@ -36,7 +36,9 @@ def main() -> None:
         for (method, label), look in zip(METHODS.items(), ("ok", "D"), strict=True):
             axis.plot(means[method], names, look, markersize=7, label=label)
         for name, row in zip(names, means.itertuples(), strict=True):
-            axis.text(max(row.auto, row.shannon) + 1.5, name, f"{row.auto:.0f}%", va="center")
+            axis.text(
+                max(row.auto, row.shannon) + 1.5, names.index(name), f"{row.auto:.0f}%", va="center"
+            )
         axis.set(xlim=(30, 100))
         axis.grid(axis="y")
         style.add_legend(figure)
