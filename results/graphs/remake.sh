@@ -1,7 +1,6 @@
 #!/bin/sh
 # Every method on the real graphs, in the folder that TSALLIS_SPARSE_DATA names. It resumes.
 set -eu
-top=$PWD
 mkdir -p "${1:-runs/graphs}"
 out=$(cd "${1:-runs/graphs}" && pwd)
 cd "$TSALLIS_SPARSE_DATA"
@@ -27,5 +26,4 @@ graphs --method learned-q,fixed-q,refined,sce,apl,forward,co-teaching,belief,den
 lastfm --method shannon,learned-q,refined --split 10%/10%,60%/10%,60%/0 --seeds 3 --eta 0
 lastfm --method learned-q,refined --warmup 0 --split 10%/10%,60%/10% --seeds 3 --eta 0
 sweep --graph planetoid/cora,planetoid/citeseer --preset kipf --method shannon --eta 0 --seeds 20
-python "$top/bench/studies/ablation.py" "$out"
 tsallis-sparse report "$out"

@@ -7,7 +7,6 @@ import pytest
 
 from bench.gate import builds, output, verdicts
 from bench.gate.trials import TRIALS, edited
-from bench.studies.planted_history import PLANTED
 
 # Bursts of one commit against itself, as `--json` saved them.
 RECORDED = json.loads(Path(__file__).with_name("same-commit.json").read_text())
@@ -105,7 +104,7 @@ def test_the_working_tree_is_judged_whole_and_left_untouched(tmp_path, monkeypat
 
 def test_each_planted_fault_still_has_its_place():
     faults = [(trial.file, trial.edits) for trial in TRIALS.values() if trial.file]
-    for file, edits in faults + [(file, edits) for _, file, edits in PLANTED.values()]:
+    for file, edits in faults:
         path = builds.ROOT / "tsallis_sparse" / file
         assert edited(path, edits) != path.read_text()
     with pytest.raises(ValueError, match="exactly once"):

@@ -9,7 +9,6 @@ import pytest
 
 from bench import instructions
 from bench.build_wheel import kept_sources
-from bench.studies.planted_history import PLANTED
 from bench.worker import ROOT
 from tsallis_sparse.report.asv_results import read_results
 from tsallis_sparse.report.changes import judged_series, movements, steps_in
@@ -130,12 +129,6 @@ def test_the_page_opens_with_the_guilty_commit_and_judges_no_time(tmp_path, comm
     assert "may be out of order" not in printed
     git("reset", "--quiet", "HEAD~2")
     assert "Git does not know 2 of the commits" in command("report", tmp_path)[1]
-
-
-def test_each_planted_slowdown_still_has_its_place():
-    for _, file, edits in PLANTED.values():
-        text = (ROOT / "tsallis_sparse" / file).read_text()
-        assert [text.count(before) for before in edits] == [1] * len(edits)
 
 
 def test_the_kernels_are_built_again_only_when_their_sources_change(tmp_path):

@@ -1,6 +1,6 @@
 """The memory that training a GCN will take, from the arrays that each phase holds at once.
 
-Sizes count 4-byte values, unless their names say bytes. `bench.studies.footprint` measures them.
+Sizes count 4-byte values, unless their names say bytes.
 """
 
 import math
