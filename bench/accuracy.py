@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from bench import axes
 
-_METHODS = [*axes.COMPARED, "belief"]  # The last shows how much the GCN leaves.
+_METHODS = [*axes.COMPARED, "belief", "adaptive-q"]  # belief shows how much the GCN leaves.
 
 
 class Accuracy:
@@ -24,6 +24,8 @@ class Accuracy:
     def setup(self, folder: str, nodes: int, labels: str, eta: float, method: str) -> None:
         if method == "belief":
             methods, seeds = [method], axes.BELIEF_SEEDS_BY_SIZE[nodes]
+        elif method == "adaptive-q":
+            methods, seeds = [method], axes.ADAPTIVE_SEEDS_BY_SIZE[nodes]
         else:
             methods, seeds = axes.COMPARED, axes.SEEDS_BY_SIZE[nodes]
         saved = Path(folder, f"{nodes}-{labels}-{'-'.join(methods)}.pickle")

@@ -17,6 +17,7 @@ SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 300_000: 3}
 LABELS = {"25%": None, "150": 150}
 ETAS = [0.0, 0.2, 0.4]
 COMPARED = ["shannon", "learned-q"]
+ADAPTIVE_SEEDS_BY_SIZE = {600: 32, 6_000: 5, 60_000: 1, 300_000: 1}
 BELIEF_SEEDS_BY_SIZE = {600: 8, 6_000: 2, 60_000: 1, 300_000: 1}  # Its error varies far less.
 
 

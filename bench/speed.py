@@ -15,6 +15,13 @@ def _step(nodes: int, backend: str, method: str) -> Callable[[], object]:
 
 
 @cache
+def _adaptive_steps(nodes: int) -> Callable[[], object]:
+    with workloads.skipping_before("adaptive-q"):
+        training = workloads.prepare(workloads.noisy_graph(nodes), method="adaptive-q")
+    return workloads.Steps(training, 4)
+
+
+@cache
 def _wide_step(nodes: int) -> Callable[[], object]:
     return workloads.bare_step(workloads.wide(nodes))
 
@@ -48,6 +55,19 @@ class Step(_Suite):
 
     def time_step(self, *_: object) -> None:
         self.step()
+
+
+class Adaptive(_Suite):
+    """Four steps of `adaptive-q` in one call, of which one moves q."""
+
+    params: ClassVar = [axes.SIZES]
+    param_names: ClassVar = ["nodes"]
+
+    def setup(self, nodes: int) -> None:
+        self.steps = _adaptive_steps(nodes)
+
+    def time_four_steps(self, nodes: int) -> None:
+        self.steps()
 
 
 class Wide(_Suite):

@@ -6,7 +6,8 @@ They use the public interface alone, because they run against older commits too.
 import itertools
 import os
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import jax
@@ -101,14 +102,21 @@ def bare_step(training: ts.Training) -> Callable[[], object]:
     return step
 
 
-def fit_once(data: ts.Dataset, method: str, seed: int) -> tuple[float, float]:
-    """The test error and the final q, or NotImplementedError on a commit from before the method."""
+@contextmanager
+def skipping_before(method: str) -> Iterator[None]:
+    """Raises asv's signal to skip, on a commit from before the method."""
     try:
-        result = ts.fit(data, method, seed=seed, device=device())
+        yield
     except ValueError as refusal:
         if "unknown method" in str(refusal) and method not in COMPARED:
             raise NotImplementedError(str(refusal)) from refusal
         raise
+
+
+def fit_once(data: ts.Dataset, method: str, seed: int) -> tuple[float, float]:
+    """The test error and the final q."""
+    with skipping_before(method):
+        result = ts.fit(data, method, seed=seed, device=device())
     return 1 - result.test_accuracy, float(result.q_history[-1])
 
 

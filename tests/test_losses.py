@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import mpmath
@@ -5,6 +7,7 @@ import numpy as np
 import optax
 import pytest
 import qjax
+from scipy.special import log_softmax, softmax
 
 import tsallis_sparse as ts
 from tests.graphs import assert_close
@@ -20,21 +23,61 @@ MASK = RANDOM.random(70) < 0.5
 def differentiate(request):
     """(logits, labels, q) -> the mean loss, and its gradients in the logits and in q."""
 
-    def loss(logits, labels, q):
-        return ts.masked_tsallis_loss(logits, labels, np.ones(len(labels), bool), q)
+    def loss(logits, labels, q, balanced=False):
+        every = np.ones(len(labels), bool)
+        return ts.masked_tsallis_loss(logits, labels, every, q, balanced=balanced)
 
     if request.param == "kernel":
         request.getfixturevalue("native")
         mean_loss = choose_backend("native", jax.default_backend()).mean_loss
 
-        def loss(logits, labels, q):
+        def loss(logits, labels, q, balanced=False):
             scale = 0.5 ** (np.arange(len(labels), dtype=np.float32)[:, None] % 3)
-            return mean_loss(logits / scale, scale, labels, q)
+            return mean_loss(logits / scale, scale, labels, q, balanced)
 
-    return jax.jit(jax.value_and_grad(loss, argnums=(0, 2)))
+    return jax.jit(jax.value_and_grad(loss, argnums=(0, 2)), static_argnums=3)
 
 
-@pytest.mark.parametrize("q", [0, 0.3, 0.9, 0.999, 1 - 1e-6, 1, 1 + 1e-6, 1.01, 1.3, 2])
+@pytest.mark.parametrize("q", [-5, -1, 0.5, 0.99, 1 - 1e-6, 1, 1 + 1e-4, 2])
+@pytest.mark.parametrize("spread", [1, 12])
+def test_the_balanced_form_against_arbitrary_precision(differentiate, q, spread):
+    """At the wider spread, all of a label's weights underflow in float32."""
+    q, labels, logits = np.float32(q), LABELS % 4, spread * LOGITS  # Class 4 has no row.
+    logits = logits - spread * np.float32(np.arange(5) == 0) * 4
+    log_p = log_softmax(logits.astype(np.float64), axis=1)
+    own = [log_p[labels == label, label] for label in range(4)]
+
+    def exact(q):
+        if q == 1:
+            return -np.concatenate(own).mean()
+        means = [mpmath.fsum(mpmath.exp((1 - q) * x) for x in each) / len(each) for each in own]
+        terms = (len(each) * mpmath.log(mean) for each, mean in zip(own, means, strict=True))
+        return -mpmath.fsum(terms) / (1 - q) / 70
+
+    weights = np.zeros(70)
+    for label, each in enumerate(own):
+        weights[labels == label] = softmax((1 - float(q)) * each) * len(each)
+    loss, (gradient, q_gradient) = differentiate(logits, labels, q, True)
+    with mpmath.workdps(50):
+        at, step = mpmath.mpf(float(q)), mpmath.mpf("1e-15")
+        assert_close(loss, float(exact(at)))
+        assert_close(q_gradient, float((exact(at + step) - exact(at - step)) / (2 * step)), 2e-3)
+    assert_close(gradient, weights[:, None] * (np.exp(log_p) - np.eye(5)[labels]) / 70, 1e-4)
+
+
+def test_the_balanced_form_ignores_masked_nodes_and_takes_limits():
+    balanced = jax.value_and_grad(partial(ts.masked_tsallis_loss, q=-2.0, balanced=True))
+    loss, gradient = balanced(np.where(MASK[:, None], LOGITS, np.nan), LABELS, MASK)
+    alone, of_those = balanced(LOGITS[MASK], LABELS[MASK], MASK[MASK])
+    assert_close(loss, np.asarray(alone))
+    assert_close(gradient[MASK], np.asarray(of_those))
+    assert not gradient[~MASK].any() and balanced(LOGITS, LABELS, MASK & False)[0] == 0
+    loss, gradient = balanced(np.float32([[-np.inf, 0], [0, 0]]), [0, 0], [True, True])
+    assert_close(loss, np.log(16) / 3)  # The mean weight is (0 + 1/8) / 2.
+    assert_close(gradient, np.array([[0, 0], [-0.5, 0.5]]))
+
+
+@pytest.mark.parametrize("q", [-5, -1, 0, 0.3, 0.9, 0.999, 1 - 1e-6, 1, 1 + 1e-6, 1.01, 1.3, 2])
 def test_value_and_gradients_against_arbitrary_precision(differentiate, q):
     q = np.float32(q)
     p = np.exp(LOGITS.astype(np.float64))

@@ -35,6 +35,7 @@ class Result:
         val_accuracy: Against the validation labels as given, so fit to tune on.
         details: The method's own, such as what it chose.
         model: To save, and to predict on new nodes.
+        kept_q: The q of the step whose weights answer: the best one, or else the last.
 
     >>> ts.fit(ts.sbm(100), steps=5).probabilities.shape
     (100, 4)
@@ -55,6 +56,7 @@ class Result:
     preset: str = "sbm"
     details: Mapping[str, Any] = field(default_factory=dict)
     model: Model = field(default=None, repr=False)  # type: ignore[assignment]
+    kept_q: float | None = None
 
     @property
     def estimated_noise(self) -> float | None:
@@ -146,6 +148,7 @@ def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None
         loss_history=np.concatenate([info.loss for info in history]),
         q_history=np.concatenate([info.q for info in history]),
         best_step=log.best_step,
+        kept_q=log.kept_q,
         backend=settings.backend,
         device=settings.device,
         step_seconds=log.step_seconds / max(log.steps, 1),

@@ -8,19 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from tsallis_sparse._util.arrays import Array, Float, Int
+from tsallis_sparse._util.arrays import Array, Float, Int, Scalar
 
 # For q > 1, p^(1-q) overflows as p -> 0. Past e^30 the loss goes on along its tangent in log p,
 # so that its gradient stays finite, and still points the right way.
 MAX_EXPONENT = 30.0
 # The derivative of (e^u - 1) / u cancels near 0. Within this radius its series is used.
 SERIES_RADIUS = 0.5
+_FARTHEST_GAP = 1e30  # In log p. An infinite one would make the gradient in q NaN.
 _LARGEST = float(np.finfo(np.float32).max)
 _UNDERFLOW_EXPONENT = 1000.0  # e^-1000 is 0 in every float.
 
 
 def masked_tsallis_loss(
-    logits: ArrayLike, labels: ArrayLike, mask: ArrayLike, q: ArrayLike
+    logits: ArrayLike, labels: ArrayLike, mask: ArrayLike, q: ArrayLike, *, balanced: bool = False
 ) -> jax.Array:
     """The mean over the mask of -ln_q softmax(logits)[label]. At q = 1 it is cross-entropy.
 
@@ -33,6 +34,10 @@ def masked_tsallis_loss(
         labels: [nodes] whole numbers from -1 to K - 1.
         mask: [nodes] booleans, or 0 and 1.
         q: A finite scalar. Generalized cross entropy (Zhang and Sabuncu 2018) calls 1 - q its "q".
+        balanced: The gradient in the logits is that of cross-entropy, with each label weighted by
+            p^(1-q). This divides each weight by the mean weight of the nodes with the same label,
+            so that a low q starves no class. The value is then the function with that gradient:
+            the mean over the nodes of -log(that mean weight) / (1 - q).
 
     Returns:
         A scalar, differentiable in the logits and in q.
@@ -51,12 +56,15 @@ def masked_tsallis_loss(
         jnp.where(counted[..., None], logits.astype(dtype), 0),
         jnp.where(counted, labels, 0).astype(int),
     )
-    if logits.dtype == jnp.float16:  # Its gradient, p^(1-q) / count, would overflow.
-        power = jnp.exp(jnp.minimum(jnp.where(q > 1, (1 - q) * log_p, 0), MAX_EXPONENT))
-        damping = jnp.minimum(float(jnp.finfo(jnp.float16).max) * count / power, 1)
-        log_p = _with_gradient_of(jax.lax.stop_gradient(damping) * log_p, log_p)
-    losses = _limit_of_negative_q_log(_nan_unless(is_valid, log_p), q)
-    mean = _nan_unless(is_valid, jnp.where(counted, losses / count, 0).sum())
+    log_p = _nan_unless(is_valid, log_p)
+    if balanced:
+        classes = jnp.where(counted, labels, -1).astype(int)
+        mean = balanced_mean(log_p.ravel(), classes.ravel(), q, logits.shape[-1])
+    else:
+        if logits.dtype == jnp.float16:
+            log_p = _with_gradient_in_float16(log_p, q, count)
+        mean = jnp.where(counted, _limit_of_negative_q_log(log_p, q) / count, 0).sum()
+    mean = _nan_unless(is_valid, mean)
     return mean.astype(jnp.bfloat16) if logits.dtype == jnp.bfloat16 else mean
 
 
@@ -65,6 +73,32 @@ def tsallis_loss(
 ) -> Float[jax.Array, "*rows"]:
     log_p = label_log_probability(logits, labels)
     return _negative_q_log(log_p, jnp.asarray(q, log_p.dtype))
+
+
+def balanced_mean(
+    log_p: Float[Array, " rows"], labels: Int[Array, " rows"], q: Scalar, classes: int
+) -> Float[jax.Array, ""]:
+    """Of each label's loss, -log(mean p^(1-q)) / (1 - q), by its rows. Label -1 is left out."""
+    has_label = labels[:, None] == jnp.arange(classes)
+    sizes = has_label.sum(axis=0).astype(log_p.dtype)
+
+    def by_label(values: jax.Array) -> jax.Array:
+        return jnp.where(has_label, values[:, None], 0).sum(axis=0) / jnp.maximum(sizes, 1)
+
+    # p is taken relative to the heaviest row of its label, so that no mean weight underflows.
+    sign = jnp.where(q > 1, -1, 1)
+    signed = jnp.where(has_label, sign * jax.lax.stop_gradient(log_p)[:, None], -jnp.inf)
+    heaviest = jnp.where(sizes > 0, sign * signed.max(axis=0, initial=-jnp.inf), 0)
+    own = jnp.where(has_label, heaviest, 0).sum(axis=1)
+    gaps = _with_gradient_of(log_p, jnp.where((labels < 0) | (log_p == own), 0, log_p - own))
+    weights = jnp.exp((1 - q) * gaps.clip(-_FARTHEST_GAP, _FARTHEST_GAP))
+    mean_weight = jnp.where(sizes > 0, by_label(weights), 1)
+    # Near a mean weight of 1 the logarithm cancels. There it is the plain loss times a series.
+    is_near, shortfall = mean_weight > 0.9, 1 - mean_weight
+    series = jnp.polyval(1 / jnp.arange(16, 0, -1, dtype=log_p.dtype), shortfall)
+    near = by_label(_limit_of_negative_q_log(gaps, q)) * series
+    losses = jnp.where(is_near, near, -jnp.log(mean_weight) / jnp.where(is_near, 1, 1 - q))
+    return jnp.sum(sizes / jnp.maximum(sizes.sum(), 1) * (losses - heaviest))
 
 
 def label_log_probability(
@@ -113,7 +147,7 @@ def _limit_of_log_probability(logits: jax.Array, labels: jax.Array) -> jax.Array
     return _nan_unless(jnp.isfinite(top[..., 0]) | (log_p == 0) | jnp.isinf(log_p), log_p)
 
 
-def _limit_of_negative_q_log(log_p: jax.Array, q: jax.Array) -> jax.Array:
+def _limit_of_negative_q_log(log_p: jax.Array, q: Array) -> jax.Array:
     """Far enough out the loss is a line in log p, which is flat for q < 1."""
     reach = jnp.where(q > 1, MAX_EXPONENT, _UNDERFLOW_EXPONENT) / jnp.abs(1 - q)
     start = -jax.lax.stop_gradient(jnp.minimum(reach, math.sqrt(jnp.finfo(q.dtype).max) / 2))
@@ -123,8 +157,15 @@ def _limit_of_negative_q_log(log_p: jax.Array, q: jax.Array) -> jax.Array:
     return _negative_q_log(jnp.where(on_line, start, log_p), q) + rise
 
 
+def _with_gradient_in_float16(log_p: jax.Array, q: jax.Array, count: jax.Array) -> jax.Array:
+    """For q > 1 the gradient, p^(1-q) / count, is held to what float16 can store."""
+    power = jnp.exp(jnp.minimum(jnp.where(q > 1, (1 - q) * log_p, 0), MAX_EXPONENT))
+    damping = jnp.minimum(float(jnp.finfo(jnp.float16).max) * count / power, 1)
+    return _with_gradient_of(jax.lax.stop_gradient(damping) * log_p, log_p)
+
+
 @jax.custom_jvp
-def _with_gradient_of(source: jax.Array, value: jax.Array) -> jax.Array:
+def _with_gradient_of(source: Array, value: jax.Array) -> jax.Array:
     """The usual sum with `stop_gradient` would subtract infinities."""
     return value
 

@@ -13,7 +13,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tsallis_sparse._util.checks import Check, check_name, count, flag, function, one_of, real
-from tsallis_sparse._util.constants import DEVICE_NAMES, MAX_SHARDS, NOISE_KINDS
+from tsallis_sparse._util.constants import DEVICE_NAMES, LOWEST_Q, MAX_SHARDS, NOISE_KINDS
 from tsallis_sparse.engine import backends
 from tsallis_sparse.methods import METHODS, Method, find_method
 
@@ -106,8 +106,11 @@ class Settings:
         f"{', '.join(NOISE_KINDS)}, or a transition matrix (for the flag, a CSV file)")
     method: Method = setting("learned-q", Role.METHOD, str, lambda _, given: find_method(given),
         ", ".join(METHODS))
-    q: float | None = setting(None, Role.METHOD, float, real(0, 2),
-        "the constant q, or where a learned q starts (default: the method's)")
+    q: float | None = setting(None, Role.METHOD, float, real(LOWEST_Q, 2),
+        "the constant q, from -5 to 2, or where a q that moves starts (default: the method's)")
+    balanced: bool = setting(False, Role.METHOD, bool, flag,
+        "whether the Tsallis loss gives each class the weight that cross-entropy does, so that a "
+        "low q starves none; it then needs no warm-up")
     warmup: float = setting(None, Role.METHOD, float, real(0, 1),
         "share of the steps over which q goes from 1 to its value, slowly at first", before=0.0)
     loss: "NodeLoss | None" = setting(None, Role.METHOD, None, function,
@@ -158,6 +161,8 @@ DECLARED: dict[str, Declaration] = {
 }
 DEFAULTS = {name: getattr(Settings, name) for name in DECLARED}
 FIT_NAMES = [name for name, declared in DECLARED.items() if declared.role is not Role.TASK]
+TUNABLE = ["q", "balanced", "warmup", "steps", "standardize"]
+TUNABLE += [name for name, declared in DECLARED.items() if declared.role is Role.STEP]
 
 
 def resolve(given: Mapping[str, object], usual_preset: str = "sbm") -> Settings:
@@ -171,15 +176,22 @@ def resolve(given: Mapping[str, object], usual_preset: str = "sbm") -> Settings:
     q = method.starting_q(settings.q)
     if settings.loss is not None and method.own_loss:
         raise ValueError(f"method {method.name} has a loss of its own, and takes no other")
+    if settings.balanced and (settings.loss is not None or not method.takes_balanced):
+        raise ValueError("only the Tsallis loss can be balanced, and this run has another")
     if settings.split is not None and settings.train_count is not None:
         raise ValueError("give either a split or a number of training labels, not both")
+    is_constant = q == 1 and not (method.learns_q or method.adapts_q)  # Cross-entropy throughout.
+    is_always_1 = is_constant and not method.takes_q
+    balanced = method.adapts_q or (settings.balanced and not is_always_1)
+    warmup = values.get("warmup", 0.0) if balanced else settings.warmup
     device = find_devices(settings.device, settings.shards)[0].platform
     return replace(
         settings,
         method=method,
         q=q,
         steps=values.get("steps") or method.own_steps(preset) or settings.steps,
-        warmup=0.0 if q == 1 and not method.learns_q else settings.warmup,
+        balanced=balanced,
+        warmup=0.0 if is_constant or method.adapts_q else warmup,
         device=device,
         backend=backends.choose_backend(settings.backend, device).name,
     )

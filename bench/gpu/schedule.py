@@ -34,7 +34,7 @@ def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]
         "jax": [race(_JAX, 10**5, 10**6, 10**7)],
         "torch": [race(_TORCH, 10**5, 10**6, 10**7)],
         "profile": [Job("profile", (min(10**7, max_nodes), str(profile)))],
-        "asv-steps": asv("speed.Step", "speed.Jraph"),
+        "asv-steps": asv("speed.Step", "speed.Adaptive", "speed.Jraph"),
         "micro": [Job("micro", (str(micro),))],
         "asv-errors": asv("accuracy", sizes=range(1, 10**5)),
         "wide": [race(names, 10**5, workload="wide") for names in (_JAX, _TORCH)],

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 import pytest
 import scipy.sparse as sp
+from jax.flatten_util import ravel_pytree
 
 import tsallis_sparse as ts
 from bench import workloads
@@ -57,8 +58,11 @@ def page_step(data, training, settings):
     masks = dropout_masks(x, training, settings)
 
     def loss(params, graph):
-        q = 0.3 + jax.nn.sigmoid(params.q_raw)
-        value = ts.gcn.loss(page_weights(params), graph, x, data.labels, data.train_mask, q, masks)
+        q = settings.q if params.q_raw is None else 0.3 + jax.nn.sigmoid(params.q_raw)
+        logits = ts.gcn.logits(page_weights(params), graph, x, masks)
+        value = ts.masked_tsallis_loss(
+            logits, data.labels, data.train_mask, q, balanced=settings.balanced
+        )
         decayed = jax.tree.leaves(params[:1] if settings.preset == "kipf" else params[:3])
         return value + sum(settings.weight_decay / 2 * jnp.sum(w**2) for w in decayed), value
 
@@ -144,6 +148,42 @@ def test_a_new_back_end_is_one_file_and_one_line(monkeypatch, tmp_path, preset, 
     assert_matches_the_page(
         data, preset, backend="bcsr", layers=layers, shards=shards, device="cpu"
     )
+
+
+@pytest.mark.parametrize(("method", "q"), [("fixed-q", -5), ("learned-q", None)])
+def test_the_balanced_loss(backend, method, q):
+    data = make_data(make_graph("hub"), 4, 4)
+    assert_matches_the_page(data, method=method, q=q, balanced=True, backend=backend)
+
+
+@pytest.mark.parametrize(("preset", "layers", "shards"), [("sbm", 2, 1), ("noisygl", 3, 3)])
+def test_q_moves_by_the_page_s_gradients(backend, preset, layers, shards):
+    """Here h is the exact derivative, of which the step takes a difference quotient."""
+    data = make_data(make_graph("weighted"), 4, 4)
+    given = {"method": "adaptive-q", "layers": layers, "q": -2.0, "backend": backend}
+    training = ts.prepare(data, preset=preset, shards=shards, device="cpu", **given)
+    state, info = training.step(training.state, training.operands)
+    masks = dropout_masks(data.features, training, resolve(given, preset))
+    graph, params = ts.gcn.graph(data.adjacency), jax.device_get(training.state.params)
+
+    @jax.grad
+    def gradient(params, q, mask, masks, balanced):
+        logits = ts.gcn.logits(page_weights(params), graph, data.features, masks)
+        return ts.masked_tsallis_loss(logits, data.labels, mask, q, balanced=balanced)
+
+    def h_and_v():
+        _, h = jax.jvp(
+            lambda q: gradient(params, q, data.train_mask, masks, True), (-2.0,), (-1.0,)
+        )
+        return h, gradient(params, 0.0, data.val_mask, None, False)
+
+    moments = optax.tree_utils.tree_get(state.optimizer, "nu")
+    h, v, moments = (np.float64(ravel_pytree(each)[0]) for each in (*jax.jit(h_and_v)(), moments))
+    metric = 1 / (np.sqrt(moments) + 1e-10)
+    cosine = h * metric @ v / np.sqrt((h * metric @ h) * (v * metric @ v))
+    assert info.q == -2 and abs(cosine) > 0.02
+    assert float(state.q) + 2 == pytest.approx(-3 * cosine, rel=0.1)
+    assert training.step(state, training.operands)[0].q == state.q  # It moves every fourth step.
 
 
 def test_three_layers_touch_only_what_the_labels_reach():

@@ -3,6 +3,7 @@
 NOISE_KINDS = ("resample", "uniform", "pair", "instance")
 DEVICE_NAMES = ("cpu", "gpu")
 MAX_SHARDS = 4096
+LOWEST_Q = -5.0
 LOWEST_LEARNED_Q = 0.3  # A learned q is this plus sigmoid(q_raw).
 
 ORIGINAL_ETAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)

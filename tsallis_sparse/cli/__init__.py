@@ -1,6 +1,7 @@
 """The `tsallis-sparse` command: it parses, calls and prints."""
 
 import argparse
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         name, text = add_arguments.__name__, add_arguments.__doc__
         # An abbreviation that works today would break when a flag is added.
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        # Before Python 3.14, argparse takes a list such as -2,-1 for a flag.
+        command._negative_number_matcher = re.compile(r"-\.?\d")
         add_arguments(command)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning

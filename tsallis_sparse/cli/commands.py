@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tsallis_sparse._util.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
 from tsallis_sparse.cli import flags
-from tsallis_sparse.settings import DEFAULTS, help_text
+from tsallis_sparse.settings import DEFAULTS, TUNABLE, help_text
 
 
 def train(parser: ArgumentParser) -> None:
@@ -54,6 +54,7 @@ def sweep(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--part", type=_part, metavar="I/N", help="run part I of N, from 1")
     parser.add_argument("--no-report", action="store_true", help="only save the records")
+    _add_tuning(parser)
     flags.add_run_arguments(parser, lists={"eta": ORIGINAL_ETAS, "method": ORIGINAL_METHODS})
 
 
@@ -63,6 +64,7 @@ def report(parser: ArgumentParser) -> None:
         "folders", nargs="+", type=Path, metavar="DIR", help="a sweep's folder, or asv's results"
     )
     parser.add_argument("--out", type=Path, help="where to write (default: the first DIR)")
+    _add_tuning(parser)
     flags.add_device_check(parser)
 
 
@@ -78,6 +80,24 @@ def inspect(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     flags.add_device_check(parser)
     flags.add_graph_arguments(parser)
+
+
+def _add_tuning(parser: ArgumentParser) -> None:
+    def names(text: str) -> list[str]:
+        given = [name.strip().replace("-", "_") for name in text.split(",")]
+        if unknown := [name for name in given if name not in TUNABLE]:
+            known = ", ".join(TUNABLE).replace("_", "-")
+            raise ArgumentTypeError(f"cannot tune {unknown[0]!r}; choose from {known}")
+        return given
+
+    parser.add_argument(
+        "--tune",
+        type=names,
+        default=[],
+        metavar="SETTING,...",
+        help="such as weight-decay: in the report, let each seed's validation accuracy choose "
+        "among its values, and show one row a method",
+    )
 
 
 def _part(text: str) -> tuple[int, int]:

@@ -38,7 +38,7 @@ def execute(arguments: Namespace) -> int:
     failed = sum(record["status"] != "ok" for record in records)
     print(f"{len(runs)} runs in {path}: {len(pending)} new, {failed} failed")
     if not (arguments.part or arguments.no_report):
-        write_and_print([arguments.out], arguments.out)
+        write_and_print([arguments.out], arguments.out, arguments.tune)
     if failed and failed == len(runs):
         print(f"error: every run failed: {printable(records[0]['error'])}", file=sys.stderr)
         return 1

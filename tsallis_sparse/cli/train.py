@@ -11,7 +11,7 @@ from tsallis_sparse._util.messages import DivergedError, duration
 from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import one_run
 from tsallis_sparse.study.outputs import write_outputs
-from tsallis_sparse.study.store import Record
+from tsallis_sparse.study.store import Record, kept_cross_entropy
 
 
 def execute(arguments: Namespace) -> int:
@@ -63,7 +63,18 @@ def _summary(record: Record, has_clean_labels: bool) -> Iterator[tuple[str, str]
     ):
         if record.get(name) is not None:
             yield title, text.format(record[name])
+    if record["best_step"] or kept_cross_entropy(record):
+        yield "kept q", _kept_q(record)
     given = "the given labels: there are no clean ones"
     truth = "clean labels" if record["clean_labels"] else given
     tested = "{test_accuracy:.4f} on {test_nodes:,} nodes, against " + truth
     yield "test accuracy", tested.format(**record) if record["test_nodes"] else "no test nodes"
+
+
+def _kept_q(record: Record) -> str:
+    text = f"{record['kept_q']:.3f}"
+    if not kept_cross_entropy(record):
+        return text
+    if record["method"] == "adaptive-q":
+        return f"{text}, so that step was cross-entropy: adaptive-q saw no use for a lower q"
+    return f"{text}, so this was cross-entropy; --method adaptive-q lowers q where that helps"

@@ -55,6 +55,7 @@ class Workload:
     validated: int = 0  # The nodes that choose the best step.
     sparse_entries: int | None = None  # Of the features, where the first layer takes them sparse.
     models: int = 1
+    held_out: int = 0  # The nodes that set q.
 
     def require(self, shards: Shards, also: float = 0) -> None:
         """Refuse a run that cannot fit. `also` is what the host has yet to allocate for data."""
@@ -129,9 +130,9 @@ class Workload:
         return self.nodes * (normalized + max(layers) + earlier) + self.models * sum(self._weights)
 
     def _operands(self) -> float:
-        """The training plan, with its transposes, and the validation plan."""
+        """The training plan, with its transposes, and those of the other labels."""
         costs, total = self._costs, 0.0
-        for targets, directions in ((self.targets, 2), (self.validated, 1)):
+        for targets, directions in ((self.targets, 2), (self.validated, 1), (self.held_out, 2)):
             products = self._products(targets)
             entries = sum(p.entries * costs.slots * (costs.ids + p.values) for p in products)
             total += directions * entries + sum(p.rows + p.columns for p in products) + 2 * targets

@@ -10,6 +10,7 @@ Each further layer is one more hop, whose targets are the sources of the hop aft
 """
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,12 @@ from tsallis_sparse.engine.operator import Operator
 from tsallis_sparse.engine.padding import padded
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.settings import Settings
+
+
+class Use(Enum):
+    SCORES = auto()
+    GRADIENT = auto()
+    TRAINING = auto()  # A gradient, with dropout.
 
 
 class SparseInputs(NamedTuple):
@@ -65,21 +72,21 @@ class Planner(NamedTuple):
     backend: Backend
     shards: Shards
 
-    def plan(self, mask: np.ndarray, labels: np.ndarray, *, training: bool) -> list[Plan]:
+    def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
         """On the host, for each of this process's shards. They differ only in `sources`."""
         targets = np.flatnonzero(mask).astype(np.int32)
         # Rows of one length side by side keep a CPU's branches and a GPU's warps in step.
         targets = sorted_by(-self.graph.neighbour_counts()[targets], targets)
         hops, rows = [], targets
         for _ in range(self.settings.layers - 2):
-            sources, count, by_shard = self._hop(rows, training)
+            sources, count, by_shard = self._hop(rows, use)
             scales = [padded(self.graph.scale[nodes, None], count, fill=1) for nodes in sources]
             hops.append([hop._replace(scale=s) for hop, s in zip(by_shard, scales, strict=True)])
             rows = self.shards.all_shards([padded(nodes, count, fill=-1) for nodes in sources])
-        sources, count, by_shard = self._hop(rows, training)
+        sources, count, by_shard = self._hop(rows, use)
         inputs: Sequence[np.ndarray | SparseInputs]
         if isinstance(self.features, sp.csr_array):
-            inputs = self._sparse_inputs(sources, count, training)
+            inputs = self._sparse_inputs(sources, count, use)
         else:
             spans = zip(self.shards.spans, sources, strict=True)
             inputs = [self._dense_inputs(span, nodes, count) for span, nodes in spans]
@@ -87,11 +94,11 @@ class Planner(NamedTuple):
         scale = self.graph.scale[targets, None]
         if self.settings.layers == 1:  # No product follows, so the inputs' S is undone.
             scale = 1 / scale
-        nodes = targets if training and self.settings.loss is not None else None
+        nodes = targets if use is Use.TRAINING and self.settings.loss is not None else None
         labels = labels[targets].astype(np.int32, copy=False)
         return [Plan(sources=own, scale=scale, labels=labels, nodes=nodes) for own in shards]
 
-    def _hop(self, targets: np.ndarray, training: bool) -> tuple[list[np.ndarray], int, list[Hop]]:
+    def _hop(self, targets: np.ndarray, use: Use) -> tuple[list[np.ndarray], int, list[Hop]]:
         """Each shard's sources, the number of rows that they are padded to, and its hop."""
         reach = self.graph.reach if self.settings.layers > 1 else _themselves
         reached = [reach(span, targets) for span in self.shards.spans]
@@ -99,10 +106,10 @@ class Planner(NamedTuple):
         (count,) = self.shards.common([[len(nodes)] for nodes in sources])
         count = -(-count // ROW_BLOCK) * ROW_BLOCK
         blocks = [_resized(reached.pop(0)[1], count, len(targets)).T for _ in sources]
-        drops = training and self.settings.dropout and self.settings.layers > 1
+        drops = use is Use.TRAINING and self.settings.dropout and self.settings.layers > 1
         hops = [
             Hop(node_ids=padded(nodes, count) if drops else None, scale=None, to_next=operator)
-            for nodes, operator in zip(sources, self._operators(blocks, training), strict=True)
+            for nodes, operator in zip(sources, self._operators(blocks, use), strict=True)
         ]
         return sources, count, hops
 
@@ -116,9 +123,7 @@ class Planner(NamedTuple):
         second_width = self.classes if self.settings.layers == 2 else self.settings.hidden
         return self.backend.pack(x, count, self.settings.hidden, second_width)
 
-    def _sparse_inputs(
-        self, sources: list[np.ndarray], count: int, training: bool
-    ) -> list[SparseInputs]:
+    def _sparse_inputs(self, sources: list[np.ndarray], count: int, use: Use) -> list[SparseInputs]:
         x: sp.csr_array = self.features
         if self.settings.bias:  # One more node, next to all, has one more feature.
             x = sp.csr_array(sp.block_diag([x, np.ones((1, 1), np.float32)]))
@@ -131,7 +136,7 @@ class Planner(NamedTuple):
             spreads.append(sp.diags_array(self.graph.scale[nodes]) @ spread[:, neighbours[-1]])
         (reached,) = self.shards.common([[len(nodes)] for nodes in neighbours])
 
-        drops = training and self.settings.input_dropout and self.settings.dropout > 0
+        drops = use is Use.TRAINING and self.settings.input_dropout and self.settings.dropout > 0
         # Dropout replaces the features' values, which a plain back end does not show.
         planner = (
             self._replace(backend=segment.BACKEND) if drops and self.backend.is_plain else self
@@ -139,18 +144,18 @@ class Planner(NamedTuple):
 
         def rows_of(matrix: sp.csr_array) -> list[Operator]:
             rows = [_resized(matrix[nodes], reached, x.shape[1]) for nodes in neighbours]
-            return planner._operators(rows, training)
+            return planner._operators(rows, use)
 
         entry_ids: list[PyTree] = [None] * len(sources)
         if drops:
             numbered = x.copy()
             numbered.data = np.arange(x.nnz, dtype=np.uint32)
             entry_ids = [op.weights for op in rows_of(numbered)]
-        spread_ops = self._operators([_resized(s, count, reached) for s in spreads], training)
+        spread_ops = self._operators([_resized(s, count, reached) for s in spreads], use)
         return list(map(SparseInputs, spread_ops, rows_of(x), entry_ids))
 
-    def _operators(self, matrices: list[sp.sparray], training: bool) -> list[Operator]:
-        """Boolean matrices are stored without values. Only training needs the transposes."""
+    def _operators(self, matrices: list[sp.sparray], use: Use) -> list[Operator]:
+        """Boolean matrices are stored without values. Only a gradient needs the transposes."""
 
         sparse_format = self.backend.format
 
@@ -163,7 +168,9 @@ class Planner(NamedTuple):
                 sparse_format.build(m, None if m.dtype == bool else m.data, sizes) for m in rows
             ]
 
-        transposes = build([m.T for m in matrices]) if training else [None] * len(matrices)
+        transposes = (
+            build([m.T for m in matrices]) if use is not Use.SCORES else [None] * len(matrices)
+        )
         return list(map(Operator, build(matrices), transposes))
 
 

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from tsallis_sparse._util.arrays import Array, Int, PyTree, Scalar, UInt32
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
+from tsallis_sparse.engine import adaptation
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import random_bits
 from tsallis_sparse.engine.layers import Params, target_logits
@@ -37,13 +38,15 @@ class State(NamedTuple):
     optimizer: optax.OptState
     step: Int[Array, ""]
     best: Best | None
+    q: Scalar | None = None  # Where held-out labels set it.
 
 
 class Operands(NamedTuple):
     train: Plan
     val: Plan | None
-    q: Scalar  # Unless it is learned.
+    q: Scalar  # Unless it moves.
     dropout_key: UInt32[Array, "*models"]  # The weights of several models are stacked likewise.
+    held_out: Plan | None = None  # The labels that set q.
 
 
 class StepInfo(NamedTuple):
@@ -62,6 +65,7 @@ class Step:
     backend: Backend
     loss: OwnLoss | None
     mesh: Mesh | None
+    balanced: bool
 
     def __call__(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
         if self.mesh is None:
@@ -100,38 +104,63 @@ class Step:
         return _jitted_init(replace(self, loss=None)).eval_shape(params)
 
     def _on_one_shard(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
-        differentiate = jax.value_and_grad(self._objective, has_aux=True)
-        (loss, q), gradients = differentiate(state.params, operands, state.step)
+        plan, key = operands.train, random_bits(operands.dropout_key, state.step)
+        forward = partial(self._logits, plan=plan, key=key)
+        z, backward, scale = jax.vjp(forward, state.params, has_aux=True)
+
+        def objective(z: Array, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:
+            with jax.named_scope("loss"):
+                q = self._warmed(q if q_raw is None else learned_q(q_raw), state.step)
+                if self.loss is None:
+                    return self.backend.mean_loss(z, scale, plan.labels, q, self.balanced), q
+                return self.loss.mean(scale * z, plan.labels, q, plan.nodes, state.step), q
+
+        differentiate = jax.value_and_grad(objective, (0, 1), has_aux=True)
+        given_q = operands.q if state.q is None else state.q
+        (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
+        gradients = backward(z_gradient)[0]._replace(q_raw=q_gradient)
         with jax.named_scope("optimizer"):
             updates, moments = self.optimizer().update(gradients, state.optimizer, state.params)
             params: PyTree = optax.apply_updates(state.params, updates)
-        best = state.best
-        if best is not None and operands.val is not None:
-            z, scale = self._logits(params, operands.val, operands.dropout_key)
-            with jax.named_scope("validation"):
-                scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
-                correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
-                choose = partial(jnp.where, correct > best.correct)
-                best = jax.tree.map(choose, Best(params, correct, state.step + 1), best)
-        return State(params, moments, state.step + 1, best), StepInfo(loss, q)
 
-    def _objective(self, params: Params, operands: Operands, step: Array) -> tuple[Scalar, Scalar]:
-        """The training loss, and the q that it used."""
-        plan = operands.train
-        z, scale = self._logits(params, plan, random_bits(operands.dropout_key, step))
-        with jax.named_scope("loss"):
-            q = operands.q
-            if params.q_raw is not None:
-                q = LOWEST_LEARNED_Q + jax.nn.sigmoid(params.q_raw)
-            if self.warmup_steps:
-                # A low q weakens the pull of labels with a low p, and weight decay then starves
-                # the small classes. So q stays near 1 until they have taken hold.
-                # Clipped first, or XLA takes the power of the step itself, which overflows.
-                done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
-                q += (1 - q) * (1 - done**8)
-            if self.loss is None:
-                return self.backend.mean_loss(z, scale, plan.labels, q), q
-            return self.loss.mean(scale * z, plan.labels, q, plan.nodes, step), q
+        def move_q(held_out: Plan) -> Scalar:
+            _, (at_lower_q, _) = differentiate(z, None, q - adaptation.DIFFERENCE)
+            (h,) = backward(at_lower_q - z_gradient)
+            v = jax.grad(self._held_out_loss)(state.params, held_out, key)
+            with jax.named_scope("optimizer"):
+                return adaptation.adapted(q, h, v, optax.tree_utils.tree_get(moments, "nu"))
+
+        next_q = None
+        if operands.held_out is not None:
+            is_due = state.step % adaptation.INTERVAL == 0
+            next_q = jax.lax.cond(is_due, move_q, lambda _: q, operands.held_out)
+        best = self._best(params, state, operands)
+        return State(params, moments, state.step + 1, best, next_q), StepInfo(loss, q)
+
+    def _warmed(self, q: Scalar, step: Array) -> Scalar:
+        """A low q weakens the pull of labels with a low p, and unless the loss is balanced, weight
+        decay then starves the small classes. So q stays near 1 until they have taken hold."""
+        if not self.warmup_steps:
+            return q
+        # Clipped first, or XLA takes the power of the step itself, which overflows.
+        done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
+        return q + (1 - q) * (1 - done**8)
+
+    def _held_out_loss(self, params: Params, plan: Plan, key: Array) -> Scalar:
+        z, scale = self._logits(params, plan, key)
+        with jax.named_scope("validation"):
+            q = jnp.float32(adaptation.HELD_OUT_Q)
+            return self.backend.mean_loss(z, scale, plan.labels, q, False)
+
+    def _best(self, params: Params, before: State, operands: Operands) -> Best | None:
+        if before.best is None or operands.val is None:
+            return None
+        z, scale = self._logits(params, operands.val, operands.dropout_key)
+        with jax.named_scope("validation"):
+            scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
+            correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
+            choose = partial(jnp.where, correct > before.best.correct)
+            return jax.tree.map(choose, Best(params, correct, before.step + 1), before.best)
 
     def _logits(self, params: Params, plan: Plan, key: Array) -> tuple[Array, Array]:
         def of_one(params: Params, key: Array) -> tuple[Array, Array]:
@@ -139,6 +168,10 @@ class Step:
             return target_logits(params, plan, key, rate, self.backend, sharded)
 
         return (jax.vmap(of_one) if key.ndim else of_one)(params._replace(q_raw=None), key)
+
+
+def learned_q(q_raw: Scalar) -> Scalar:
+    return LOWEST_LEARNED_Q + jax.nn.sigmoid(q_raw)
 
 
 @lru_cache(maxsize=8)

@@ -33,7 +33,7 @@ from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.footprint import Workload
 from tsallis_sparse.engine.layers import Params, initial_params
 from tsallis_sparse.engine.own_loss import own_loss
-from tsallis_sparse.engine.plan import Plan, Planner
+from tsallis_sparse.engine.plan import Plan, Planner, Use
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.engine.step import Best, Operands, State, Step, StepInfo
 from tsallis_sparse.saved.network import Network
@@ -76,6 +76,7 @@ class TrainingLog:
     history: list[StepInfo] = field(default_factory=list)
     steps: int = 0
     best_step: int | None = None
+    kept_q: float | None = None
     step_bytes: int = 0
     step_seconds: float = 0.0
     compile_seconds: float = 0.0
@@ -117,6 +118,7 @@ class Trainer:
         *,
         features: Features | None = None,
         models: int = 1,
+        adapt_q_on: ArrayLike | None = None,
         **settings: object,
     ) -> Fit:
         """Train a fresh GCN on `labels[mask]`, and predict every node.
@@ -127,15 +129,19 @@ class Trainer:
             features: [nodes, width], in place of the graph's own.
             models: How many to train side by side, from different weights. Their `loss` gets
                 logits of [models, rows, K], and their predictions are averaged.
+            adapt_q_on: [nodes] booleans, for labels outside `mask`. They then set q as in
+                `adaptive-q`, from the stage's own, and the loss is balanced.
             settings: Replace the run's own for this stage, as in `q=0.3` or `loss=mine`.
 
         Returns:
             The [nodes, K] probabilities, and what a saved model needs to give them again.
         """
-        stage = self._stage_settings(settings)
+        stage = self._stage_settings(settings, adapts=adapt_q_on is not None)
         if features is not None:
             features = checked_features(features, self._data.num_nodes)
-        params = self._run(stage.steps, *self.start(mask, labels, stage, features, models))
+        params = self._run(
+            stage.steps, *self.start(mask, labels, stage, features, models, adapt_q_on)
+        )
         self._release_memory()
         predictor: Predictor
         if models == 1:
@@ -159,10 +165,14 @@ class Trainer:
         stage: Settings,
         features: Features | None,
         models: int,
+        adapt_q_on: ArrayLike | None = None,
     ) -> tuple[Step, State, Operands]:
         """A stage's step, its first state and its operands, on the devices."""
         data = self._data
         mask, labels = _checked_targets(mask, labels, data)
+        q_mask = None if adapt_q_on is None else _checked_targets(adapt_q_on, labels, data)[0]
+        if q_mask is not None and (q_mask & mask).any():
+            raise ValueError("the labels that set q must be held out of the stage's mask")
         check_count("models", models, 1)
         if models > 1 and stage.loss is None:
             raise ValueError("models that train side by side need a loss that joins them")
@@ -172,22 +182,34 @@ class Trainer:
             features = self._first_layer_input(
                 data.features if features is None else features, stage
             )
-        self._require_memory(features, int(mask.sum()), stage, models)
+        held_out = 0 if q_mask is None else int(q_mask.sum())
+        self._require_memory(features, int(mask.sum()), stage, models, held_out)
         stack = () if models == 1 else (models,)
         shape = (*stack, int(mask.sum()), data.num_classes)
         loss = None if stage.loss is None else own_loss(stage.loss, shape)
+        warmup_steps = stage.warmup * stage.steps
         step = Step(
-            stage.for_step(), stage.warmup * stage.steps, self._backend, loss, self.shards.mesh
+            stage.for_step(), warmup_steps, self._backend, loss, self.shards.mesh, stage.balanced
         )
         planner = Planner(self.graph, features, data.num_classes, stage, self._backend, self.shards)
-        train, val = planner.plan(mask, labels, training=True), None
-        if (val_mask := self._validation_mask(stage)) is not None:
-            val = planner.plan(val_mask, data.labels, training=False)
-        state = self._first_state(step, stage, features.shape[1], models, val is not None)
+        plans = {"train": planner.plan(mask, labels, Use.TRAINING)}
+        if q_mask is not None:
+            plans["held out"] = planner.plan(q_mask, labels, Use.GRADIENT)
+        val_mask, val_plan = self._validation_mask(stage), "val"
+        if val_mask is not None:
+            if val_mask is q_mask and labels is data.labels:
+                val_plan = "held out"
+            else:
+                plans["val"] = planner.plan(val_mask, data.labels, Use.SCORES)
+        state = self._first_state(step, stage, features.shape[1], models, val_mask is not None)
+        first_q = np.array(stage.q, np.float32)
+        if q_mask is not None:
+            state = state._replace(q=first_q)
         keys = random_stream(stage.seed, Stream.DROPOUT).randint(2**32, size=stack, dtype=np.uint32)
         start = time.perf_counter()
-        state, q, keys = self.shards.replicate((state, np.array(stage.q, np.float32), keys))
-        operands = Operands(self._place(train), self._place(val) if val else None, q, keys)
+        state, q, keys = self.shards.replicate((state, first_q, keys))
+        placed = {name: self._place(by_shard) for name, by_shard in plans.items()}
+        operands = Operands(placed["train"], placed.get(val_plan), q, keys, placed.get("held out"))
         jax.block_until_ready(operands)
         self.log.transfer_seconds += time.perf_counter() - start
         return step, state, operands
@@ -198,11 +220,16 @@ class Trainer:
         scale, labels, nodes = self.shards.replicate((plan.scale, plan.labels, plan.nodes))
         return Plan(self.shards.place([each.sources for each in plans]), scale, labels, nodes)
 
-    def _stage_settings(self, changes: dict[str, object]) -> Settings:
+    def _stage_settings(self, changes: dict[str, object], adapts: bool) -> Settings:
         refuse_others(changes, _STAGE_NAMES, "a stage")
         stage = self.settings.changed(**changes)
-        q = 1.0 if stage.q is None else stage.q
-        return replace(stage, q=q, warmup=stage.warmup if q != 1 or stage.method.learns_q else 0)
+        q, balanced = 1.0 if stage.q is None else stage.q, adapts or stage.balanced
+        if balanced and stage.loss is not None:
+            raise ValueError("only the Tsallis loss can be balanced, or have its q adapted")
+        is_constant = q == 1 and not stage.method.learns_q
+        is_newly_balanced = changes.get("balanced") and "warmup" not in changes
+        warmup = 0 if is_constant or adapts or is_newly_balanced else stage.warmup
+        return replace(stage, q=q, balanced=balanced, warmup=warmup)
 
     def _validation_mask(self, stage: Settings) -> np.ndarray | None:
         wanted = stage.validates or bool(stage.val_share)
@@ -248,6 +275,8 @@ class Trainer:
             if self._progress is not None:
                 self._progress(log.steps, total)
         log.best_step = None if state.best is None else int(state.best.step)
+        stage_qs = np.concatenate([info.q for info in log.history[-(steps // length) :]])
+        log.kept_q = float(str(stage_qs[(log.best_step or steps) - 1]))  # 0.3, and not 0.30000001.
         return jax.device_get(state.params if state.best is None else state.best.params)
 
     @property
@@ -265,7 +294,7 @@ class Trainer:
             memory.release()
 
     def _require_memory(
-        self, features: Features, targets: int, stage: Settings, models: int = 1
+        self, features: Features, targets: int, stage: Settings, models: int = 1, held_out: int = 0
     ) -> None:
         indptr, rows = self._data.adjacency.indptr, self.shards.rows
         val = self._validation_mask(stage)
@@ -280,6 +309,7 @@ class Trainer:
             validated=0 if val is None else int(val.sum()),
             sparse_entries=features.nnz if isinstance(features, sp.csr_array) else None,
             models=models,
+            held_out=held_out,
         ).require(self.shards)
 
 

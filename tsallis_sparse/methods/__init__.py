@@ -25,7 +25,8 @@ class Method:
     name: str
     q: float | None = None  # The default.
     takes_q: bool = True
-    learns_q: bool = False
+    learns_q: bool = False  # By the training loss.
+    adapts_q: bool = False  # By held-out labels.
     own_loss: bool = False  # Then a user's loss has no place in it.
     stages: int = 1  # Calls of `trainer.train`, for the progress bar.
     every_node: bool = False  # Whether a stage trains on all nodes, for the memory check.
@@ -42,7 +43,13 @@ class Method:
         if not self.takes_q:
             own = "no q" if self.q is None else f"q = {self.q:g}"
             raise ValueError(f"method {self.name} has {own}; use fixed-q for q = {q}")
+        if self.adapts_q and q > 1:
+            raise ValueError(f"the q of {self.name} must start at 1 or below, not at {q}")
         return q if not self.learns_q else checked_learned_q(q)
+
+    @property
+    def takes_balanced(self) -> bool:
+        return self.adapts_q or not self.own_loss
 
     @property
     def is_plain(self) -> bool:

@@ -6,7 +6,6 @@ import pandas as pd
 from tsallis_sparse.methods import METHODS, find_method
 from tsallis_sparse.report import style
 from tsallis_sparse.report.style import MAX_PANELS, Plate
-from tsallis_sparse.report.summary import distinct_runs
 
 
 def _cut_note(count: int) -> str:
@@ -48,35 +47,6 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
     style.add_legend(figure)
     caption = f"{plate.caption} Points at one η are set slightly apart.{_cut_note(len(groups))}"
     return plate._replace(caption=caption, figure=figure)
-
-
-def q_curves(runs: pd.DataFrame) -> Plate:
-    plate = Plate("q", "q during training", "Add --method learned-q to the sweep to see it.")
-    runs = distinct_runs(runs)
-    if "q_curve" not in runs or runs.q_curve.isna().all():
-        return plate
-    runs = runs.dropna(subset="q_curve")
-    context, nodes = runs.groupby(["context", "nodes"]).size().idxmax()  # With the most runs.
-    runs = runs[(runs.context == context) & (runs.nodes == nodes)]
-    groups = list(runs.groupby("variant"))[:MAX_PANELS]
-    titles = [
-        variant if "from" in variant else f"{variant}, from q = {panel.q.iloc[0]:.2f}"
-        for variant, panel in groups
-    ]
-    figure, axes = style.panels(titles, 3, sharey=True)
-    styles = style.eta_styles(runs.eta)
-    for axis, (_, panel) in zip(axes, groups, strict=True):
-        for eta, line in panel.groupby("eta"):
-            axis.plot(*np.mean(line.q_curve.tolist(), axis=0).T, markevery=4, **styles[eta])
-        axis.axhline(0.3, color="grey", linestyle=":", label="lower bound")
-        axis.set(xlabel="step", ylabel="q")
-    style.add_legend(figure)
-    caption = (
-        f"{context}, {nodes:,} nodes; means over seeds. The Tsallis loss rises with q for "
-        "every p < 1, so gradient descent lowers q whether or not the labels are noisy."
-    )
-    hint = "" if (runs.q == 1).any() else " Sweep with --q default,1 to add a start from q = 1."
-    return plate._replace(caption=caption + hint, figure=figure)
 
 
 def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:

@@ -22,6 +22,21 @@ def completed(record: Record) -> Record:
     return before | {"val_accuracy": None, "method_revision": 0, "split_mended": False} | record
 
 
+def with_usual(record: Record, settings: Sequence[str]) -> Record:
+    """As if those settings had been left to the preset and the method."""
+    own, preset = _built_in(record), record["preset"]
+    usual = {name: usual_value(name, preset) for name in settings}
+    if "q" in usual and own:
+        usual["q"] = own.q
+    if "steps" in usual:
+        usual["steps"] = _own_steps(record) or usual["steps"]
+    changed = record | usual
+    follows = record["q"] == 1 or (record["balanced"] and not record["warmup"])
+    if follows or "warmup" in usual:  # The warm-up's default depends on those two.
+        changed["warmup"] = 0.0 if changed["balanced"] else usual_value("warmup", preset)
+    return changed
+
+
 def outdated_splits(records: list[Record]) -> list[bool]:
     """Whether each ran on a draw that left a class untrained, as its mended twin shows."""
     draws = [
@@ -99,15 +114,20 @@ def variant_names(records: list[Record], graphs: list[str]) -> list[str]:
             parts.append(f"revision {revision}")
         if _own_steps(record) and record["steps"] == usual_value("steps", record["preset"]):
             parts.append(f"steps {record['steps']}")
-        learns_q = own is not None and own.learns_q
+        learns_q = own is not None and (own.learns_q or own.adapts_q)
         if record["q"] != (own.q if own else None):
             parts.append(f"from q = {record['q']:g}" if learns_q else f"q = {record['q']:g}")
         if loss:
             parts.append(loss)
         if record["val_share"]:
             parts.append(f"best step on {100 * record['val_share']:g}% held out")
-        if record["q"] == 1 and not learns_q:  # It has nothing to warm up.
+        is_constant = record["q"] == 1 and not learns_q
+        if is_constant or (record["balanced"] and not record["warmup"]):  # It needs no warm-up.
             record = record | {"warmup": usual_value("warmup", record["preset"])}
+        elif record["balanced"] and record["warmup"] == usual_value("warmup", record["preset"]):
+            parts.append(f"warmup {_shown(record['warmup'])}")
+        if own and own.adapts_q:  # It is always balanced.
+            record = record | {"balanced": False}
         names.append(", ".join(parts + _unusual(record, Role.METHOD)))
     return names
 

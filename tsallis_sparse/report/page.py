@@ -1,6 +1,7 @@
 """Gathers folders of results into one page that needs no network, a CSV and figure files."""
 
 import base64
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
@@ -9,39 +10,54 @@ import pandas as pd
 
 from tsallis_sparse._util.files import staged
 from tsallis_sparse._util.spreadsheet import write_csv
-from tsallis_sparse.report import changes, drawing, figures, latest, style, timeline, verdict
+from tsallis_sparse.report import (
+    changes,
+    drawing,
+    figures,
+    latest,
+    q_figures,
+    style,
+    timeline,
+    verdict,
+)
 from tsallis_sparse.report.asv_results import read_history
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.style import Plate
 from tsallis_sparse.report.summary import CELL, run_table, summarize, with_interval
+from tsallis_sparse.report.tuning import tuned
 from tsallis_sparse.study.store import RECORDS, Record, read_records
 
 _MAX_PRINTED_ROWS = 60
 
 
-def write_report(folders: list[Path], out: Path) -> str:
-    """Returns the page's tables as text."""
+def write_report(folders: list[Path], out: Path, tune: Sequence[str] = ()) -> str:
+    """Returns the page's tables as text. Validation chooses among the values of `tune`."""
     records, benchmarks = _read(folders)
+    if tune and not records:
+        raise ValueError("--tune needs a sweep's records")
     with staged(out) as unfinished:
-        return _write(records, benchmarks, unfinished)
+        return _write(records, benchmarks, unfinished, tune)
 
 
-def _write(records: list[Record], benchmarks: list[Record], out: Path) -> str:
+def _write(records: list[Record], benchmarks: list[Record], out: Path, tune: Sequence[str]) -> str:
     plates: list[Plate] = []
     tables: dict[str, pd.DataFrame] = {}
     found = pd.DataFrame()
     sentences: list[str] = []
+    remarks: list[str] = []
     with matplotlib.rc_context(style.SETTINGS):
         if records:
-            runs = run_table(records)
+            runs = run_table(tuned(records, tune) if tune else records)
             cells, variants = summarize(runs), list(runs.variant.unique())
             _save_table(out / "summary.csv", cells)
             (out / "table.tex").write_text(latex_tables(cells, variants), "utf-8")
             tables |= _study_tables(runs, cells)
+            remarks = list(_remarks(runs, cells, tune))
             plates += [
                 figures.accuracy(cells, variants),
-                figures.q_curves(runs),
-                drawing.predictions(runs, records),
+                q_figures.during_training(runs),
+                *q_figures.over_q_and_eta(runs),
+                drawing.predictions(run_table(records), records),
                 figures.gains(cells, variants),
                 figures.costs(runs),
             ]
@@ -60,6 +76,7 @@ def _write(records: list[Record], benchmarks: list[Record], out: Path) -> str:
     page = jinja2.Template(template, autoescape=True).render(
         changes=found,
         sentences=sentences,
+        remarks=remarks,
         plates=plates,
         images=images,
         tables=tables,
@@ -73,6 +90,7 @@ def _write(records: list[Record], benchmarks: list[Record], out: Path) -> str:
         for title, table in tables.items()
         if len(table) <= _MAX_PRINTED_ROWS
     )
+    printed += "".join(f"\n{remark}\n" for remark in remarks)
     listed = f"{found.to_string(index=False)}\n" if len(found) else ""
     return "\n".join([printed, *sentences, listed]) if sentences else printed
 
@@ -121,11 +139,38 @@ def _study_tables(runs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataF
                 "validation (%)": with_interval(row.val_accuracy),
                 "accuracy (%)": with_interval(row.accuracy, row.accuracy_interval),
                 "gain (points)": with_interval(row.gain, row.gain_interval, "+"),
-                "final q": "" if pd.isna(row.final_q) else f"{row.final_q:.2f}",
+                "corrected ±": with_interval(row.gain_interval_corrected),
+                "corrected p": _formatted(row.gain_p_corrected, ".2g"),
+                "kept q": _formatted(row.kept_q, ".2f"),
+                "final q": _formatted(row.final_q, ".2f"),
+                "tried": _formatted(row.settings_tried, ".3g"),
             }
             for row in rows.itertuples()
         ).loc[:, lambda table: (table != "").any()]
     return tables
+
+
+def _formatted(value: float, form: str) -> str:
+    return "" if pd.isna(value) else format(value, form)
+
+
+def _remarks(runs: pd.DataFrame, cells: pd.DataFrame, tune: Sequence[str]) -> Iterator[str]:
+    if tune:
+        yield (
+            f"For each method and seed, the validation labels chose the {' and '.join(tune)}. "
+            "summary.csv says what they chose. A row's validation accuracy is thus too high."
+        ).replace("_", " ")
+    if (comparisons := cells.gain_p.count()) > 0:
+        yield (
+            "A gain is over shannon on the same seeds, with its own 95% interval. The corrected "
+            f"interval (Bonferroni) and p-value (Holm) allow for this report's {comparisons} "
+            f"comparison{'s' if comparisons > 1 else ''}."
+        )
+    if len(plain := runs[runs.cross_entropy & (runs.method != "adaptive-q")]):
+        yield (
+            f"In {len(plain)} of the runs of {', '.join(plain.method.unique())}, the kept step had "
+            "q = 1, so this was cross-entropy. Method adaptive-q lowers q where that helps."
+        )
 
 
 def _environment(record: Record) -> str:

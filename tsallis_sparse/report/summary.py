@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from tsallis_sparse.report import names
-from tsallis_sparse.study.store import Record
+from tsallis_sparse.report.significance import corrected, half_width, p_value
+from tsallis_sparse.study.store import Record, kept_cross_entropy
 
 BASELINE = "shannon"
 # Runs in one cell differ only in their seed. Those that differ only in `variant` are paired.
@@ -13,7 +13,7 @@ PAIRING = ["context", "nodes", "eta"]
 CELL = [*PAIRING, "variant"]
 _PLAIN_COLUMNS = ["graph", "noise", "train_count", "preset", "method", "q", "val_share"]
 _NAME_COLUMNS = ["graph_name", "task", "noise_name"]
-_MEANS = ("final_q", "val_accuracy", "estimated_noise")
+_MEANS = ("final_q", "val_accuracy", "estimated_noise", "kept_q", "settings_tried")
 
 
 def run_table(records: list[Record]) -> pd.DataFrame:
@@ -26,6 +26,7 @@ def run_table(records: list[Record]) -> pd.DataFrame:
     runs["context"] = runs.graph_name + ", " + runs.task + ", " + runs.noise_name
     runs["variant"] = names.variant_names(records, graphs)
     runs["outdated_split"] = names.outdated_splits(records)
+    runs["cross_entropy"] = list(map(kept_cross_entropy, records))
     runs["failed"] = runs.status != "ok"
     runs["order"] = np.where(runs.method == BASELINE, -1, pd.factorize(runs.method)[0])
     return runs.sort_values(["order", "val_share", "variant", "seed"], kind="stable")
@@ -64,16 +65,16 @@ def summarize(runs: pd.DataFrame) -> pd.DataFrame:
                 }
                 | {column: cell[column].mean() for column in _MEANS}
                 | cell[_NAME_COLUMNS].iloc[0].to_dict()
+                | {"tuned": _choices(cell), "gain_p": p_value(gains)}
             )
-    return pd.DataFrame(rows)
+    return corrected(pd.DataFrame(rows))
 
 
-def t_quantile(freedom: int) -> float:
-    return stdtrit(freedom, 0.975)  # scipy.stats takes half a second to import.
-
-
-def half_width(values: pd.Series) -> float:
-    return t_quantile(len(values) - 1) * values.sem() if len(values) > 1 else np.nan
+def _choices(cell: pd.DataFrame) -> str:
+    """What validation chose, and for how many seeds."""
+    if "tuned" not in cell:
+        return ""
+    return "; ".join(f"{values} ({seeds})" for values, seeds in cell.tuned.value_counts().items())
 
 
 def with_interval(mean: float, interval: float = np.nan, sign: str = "") -> str:

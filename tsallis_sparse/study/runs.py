@@ -124,12 +124,13 @@ class Run:
             "final_loss": float(result.loss_history[-1]) if trained else None,
             # 0.3, and not float32's 0.30000001.
             "final_q": float(str(result.q_history[-1])) if trained else None,
+            "kept_q": result.kept_q,
             "best_step": result.best_step,
             "step_seconds": result.step_seconds,
             "compile_seconds": result.compile_seconds,
             "step_bytes": result.step_bytes,
         }
-        if self.settings.method.learns_q:
+        if self.settings.method.learns_q or self.settings.method.adapts_q:
             outcome["q_curve"] = _q_curve(result.q_history)
         record = self._record("ok", outcome)
         return record | {k: v for k, v in result.details.items() if k not in record}, result
@@ -140,7 +141,9 @@ class Run:
             raise error
         status = "diverged" if isinstance(error, DivergedError) else "out_of_memory"
         cause = str(error).partition("\n")[0] or "out of memory"
-        return self._record(status, dict.fromkeys((*_OUTCOMES, "val_accuracy")) | {"error": cause})
+        return self._record(
+            status, dict.fromkeys((*_OUTCOMES, "val_accuracy", "kept_q")) | {"error": cause}
+        )
 
     @property
     def holds_whole_graph(self) -> bool:

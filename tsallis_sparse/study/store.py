@@ -100,3 +100,11 @@ def _parse(line: bytes, path: Path, number: int) -> Record:
     if missing := sorted(required - record.keys()):
         raise ValueError(f"{path}, line {number}, lacks {', '.join(missing)}; mend or delete it")
     return record
+
+
+def kept_cross_entropy(record: Record) -> bool:
+    """Whether a run asked for the Tsallis loss, and its kept step had q = 1 all the same."""
+    if record.get("kept_q") is None or record["loss"] is not None:
+        return False
+    is_tsallis = "q_curve" in record or record["q"] not in (None, 1)
+    return is_tsallis and abs(record["kept_q"] - 1) < 0.01

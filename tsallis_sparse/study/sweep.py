@@ -159,9 +159,10 @@ def _is_small(run: Run) -> bool:
 
 
 def _applicable(given: dict[str, Any]) -> dict[str, object]:
-    """Without a q or a loss that is meant for the grid's other methods."""
+    """Without the settings that are meant for the grid's other methods."""
     method = find_method(given.get("method") or ORIGINAL_METHODS[-1])
     applies = {"q": method.takes_q, "loss": not method.own_loss}
+    applies["balanced"] = method.takes_balanced and not (applies["loss"] and given.get("loss"))
     return {name: value for name, value in given.items() if applies.get(name, True)}
 
 

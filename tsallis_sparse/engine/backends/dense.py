@@ -6,7 +6,7 @@ import numpy as np
 
 from tsallis_sparse._util.arrays import Array, Float, Int, Scalar, UInt32
 from tsallis_sparse.engine.padding import padded
-from tsallis_sparse.losses import tsallis_loss
+from tsallis_sparse.losses import balanced_mean, label_log_probability, tsallis_loss
 
 MATMUL_PRECISION = "float32"  # Explicit, because a GPU's default is TF32.
 Keep = (
@@ -52,6 +52,9 @@ def mean_loss(
     scale: Float[Array, "rows 1"],
     labels: Int[Array, " rows"],
     q: Scalar,
+    balanced: bool = False,
 ) -> Float[jax.Array, ""]:
     """The Tsallis loss of the logits scale * z, where `scale` is positive."""
+    if balanced:
+        return balanced_mean(label_log_probability(scale * z, labels), labels, q, z.shape[1])
     return tsallis_loss(scale * z, labels, q).mean()

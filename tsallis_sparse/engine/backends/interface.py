@@ -52,7 +52,7 @@ class Backend:
     mlp: Callable[[Array, Array, Array, Array | None], jax.Array] = dense.mlp
     layer: Callable[[Array, Array, Array | None], jax.Array] = dense.layer
     dot: Callable[[Array, Array], jax.Array] = dense.dot
-    mean_loss: Callable[[Array, Array, Array, Array], jax.Array] = dense.mean_loss
+    mean_loss: Callable[[Array, Array, Array, Array, bool], jax.Array] = dense.mean_loss
 
     @property
     def is_plain(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -213,19 +214,20 @@ def _dot_backward(saved: Sequence[Array], cotangent: Array) -> Gradients:
 dot.defvjp(lambda a, b: (dot(a, b), (a, b)), _dot_backward)
 
 
-@jax.custom_vjp
-def mean_loss(z: Array, scale: Array, labels: Array, q: Array) -> jax.Array:
-    return _loss_with_gradients(z, scale, labels, q)[0]
+@partial(jax.custom_vjp, nondiff_argnums=(4,))
+def mean_loss(z: Array, scale: Array, labels: Array, q: Array, balanced: bool = False) -> jax.Array:
+    return _loss_with_gradients(z, scale, labels, q, balanced)[0]
 
 
 def _loss_with_gradients(
-    z: Array, scale: Array, labels: Array, q: Array
+    z: Array, scale: Array, labels: Array, q: Array, balanced: bool
 ) -> tuple[jax.Array, Sequence[Array]]:
-    loss, z_gradient, q_gradient = _call("tsallis", [(), z.shape, ()], z, scale, labels, q)
+    name, scratch = ("balanced_tsallis", [labels.shape]) if balanced else ("tsallis", [])
+    loss, z_gradient, q_gradient, *_ = _call(name, [(), z.shape, (), *scratch], z, scale, labels, q)
     return loss, (z, scale, z_gradient, q_gradient)
 
 
-def _loss_backward(saved: Sequence[Array], g: Array) -> Gradients:
+def _loss_backward(balanced: bool, saved: Sequence[Array], g: Array) -> Gradients:
     z, scale, z_gradient, q_gradient = saved
     scale_gradient = jnp.sum(z * z_gradient, axis=1, keepdims=True) / scale  # Dropped in the step.
     return g * z_gradient, g * scale_gradient, None, g * q_gradient

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "balance.h"
 #include "operands.h"
 #include "parallel.h"
 
@@ -199,8 +200,8 @@ ffi::Error transposed_dot(ffi::ThreadPool pool, Reals a, Reals b, Output c) {
 
 ffi::Error tsallis_loss(ffi::ThreadPool pool, Reals z, Reals scale, Integers labels, Reals q,
                         Output loss, Output gradient, Output q_gradient) {
-  const Loss p{z.typed_data(),  scale.typed_data(), labels.typed_data(), gradient->typed_data(),
-               *q.typed_data(), z.dimensions()[0],  z.dimensions()[1]};
+  const Loss p{z.typed_data(), scale.typed_data(), labels.typed_data(), gradient->typed_data(),
+               nullptr,        *q.typed_data(),    z.dimensions()[0],   z.dimensions()[1]};
   const Index parts = count_parts(p.rows * p.classes * kLogitCost, p.rows);
   std::vector<double> sums(2 * parts);
   ask_for_huge_pages(*gradient);
@@ -213,6 +214,60 @@ ffi::Error tsallis_loss(ffi::ThreadPool pool, Reals z, Reals scale, Integers lab
   for (Index i = 2; i < 2 * parts; ++i) sums[i % 2] += sums[i];
   *loss->typed_data() = sums[0] / p.rows;
   *q_gradient->typed_data() = sums[1] / p.rows;
+  return ffi::Error::Success();
+}
+
+// Three passes: cross-entropy, the weights, and their shares. `per_row` holds log p, then a weight.
+ffi::Error balanced_loss(ffi::ThreadPool pool, Reals z, Reals scale, Integers labels, Reals q,
+                         Output loss, Output gradient, Output q_gradient, Output per_row) {
+  float* values = per_row->typed_data();
+  const Loss p{z.typed_data(), scale.typed_data(), labels.typed_data(), gradient->typed_data(),
+               values,         1,                  z.dimensions()[0],   z.dimensions()[1]};
+  const Index classes = p.classes, parts = count_parts(p.rows * classes * kLogitCost, p.rows);
+  const double power = 1.0 - *q.typed_data();
+  const Heaviest heavier{power};
+  std::vector<float> heaviest(parts * classes);
+  ask_for_huge_pages(*gradient);
+  for_each_range(pool, parts, p.rows, [&](Index part, Index begin, Index end) {
+    Scratch scratch(classes * kBlock);
+    double unused[2] = {};
+    kernels().tsallis(p, unused, scratch.data(), begin, end);
+    std::vector<float> own(classes, heavier.none());
+    for (Index i = begin; i < end; ++i) own[p.labels[i]] = heavier(own[p.labels[i]], values[i]);
+    std::copy(own.begin(), own.end(), &heaviest[part * classes]);
+  });
+  for (Index i = classes; i < parts * classes; ++i) {
+    heaviest[i % classes] = heavier(heaviest[i % classes], heaviest[i]);
+  }
+
+  std::vector<LabelSums> sums(parts * classes);
+  for_each_range(pool, parts, p.rows, [&](Index part, Index begin, Index end) {
+    std::vector<LabelSums> own(classes);
+    for (Index i = begin; i < end; ++i) {
+      const double gap = double(values[i]) - heaviest[p.labels[i]], weight = std::exp(power * gap);
+      own[p.labels[i]].add(weight, gap);
+      values[i] = weight;
+    }
+    std::copy(own.begin(), own.end(), &sums[part * classes]);
+  });
+  for (Index i = classes; i < parts * classes; ++i) sums[i % classes].add(sums[i]);
+
+  double total = 0, slope = 0;
+  std::vector<float> per_weight(classes);
+  for (Index k = 0; k < classes; ++k) {
+    if (sums[k].rows == 0) continue;
+    total += sums[k].rows * (sums[k].loss(power) - heaviest[k]);
+    slope += sums[k].rows * sums[k].q_gradient(power);
+    per_weight[k] = sums[k].rows / sums[k].weights;
+  }
+  for_each_range(pool, parts, p.rows, [&](Index, Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const float share = values[i] * per_weight[p.labels[i]];
+      for (Index k = 0; k < classes; ++k) p.gradient[i * classes + k] *= share;
+    }
+  });
+  *loss->typed_data() = total / p.rows;
+  *q_gradient->typed_data() = slope / p.rows;
   return ffi::Error::Success();
 }
 
@@ -244,6 +299,7 @@ EXPORT_HANDLER(layer_gradient, layer_gradient, layer_gradient_binding())
 EXPORT_HANDLER(dot, dot, two_operands())
 EXPORT_HANDLER(transposed_dot, transposed_dot, two_operands())
 EXPORT_HANDLER(tsallis, tsallis_loss, loss_operands())
+EXPORT_HANDLER(balanced_tsallis, balanced_loss, loss_operands().Ret<Reals>())
 
 extern "C" __attribute__((visibility("default"))) const char* tsallis_instruction_set() {
   return kernels().name;

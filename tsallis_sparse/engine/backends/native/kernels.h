@@ -58,6 +58,7 @@ struct Loss {
   const float* scale;  // One for each row.
   const std::int32_t* labels;
   float* gradient;
+  float* log_p;  // Null, or where each label's log probability goes.
   float q;
   Index rows, classes;
 };

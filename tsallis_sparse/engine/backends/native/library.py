@@ -17,6 +17,7 @@ _HANDLERS = {
         "dot",
         "transposed_dot",
         "tsallis",
+        "balanced_tsallis",
     ),
     "gpu": ("spmm", "mlp", "mlp_gradient"),
 }

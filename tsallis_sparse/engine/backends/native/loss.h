@@ -38,8 +38,8 @@ INLINE Vec vector_log(Vec x) {
   return __builtin_convertvector(n, Vec) * kLn2 + s * series;
 }
 
-// One vector of rows, whose logits at stride kBlock are replaced by their gradients.
-INLINE void tsallis_lanes(const Loss& p, float* logits, Ints labels, Vec& loss, Vec& q_gradient) {
+// One vector of rows, whose logits at stride kBlock are replaced by their gradients. Returns log p.
+INLINE Vec tsallis_lanes(const Loss& p, float* logits, Ints labels, Vec& loss, Vec& q_gradient) {
   Vec top = load(logits), total = {}, picked = {};
   for (int k = 1; k < p.classes; ++k) top = at_least(load(logits + k * kBlock), top);
   for (int k = 0; k < p.classes; ++k) {
@@ -63,6 +63,7 @@ INLINE void tsallis_lanes(const Loss& p, float* logits, Ints labels, Vec& loss, 
     const Vec pull = load(logits + k * kBlock) * per_odds;
     store(logits + k * kBlock, labels == k ? pull - weight : pull);
   }
+  return log_p;
 }
 
 // Not inlined, so that its products are rounded as XLA's are, and not fused into a later sum.
@@ -84,9 +85,12 @@ void tsallis_loss(const Loss& p, double* sums, float* scratch, Index begin, Inde
     rows_to_block(p.z + first * p.classes, scratch, rows, p.classes);
     scale_block(scratch, p.scale + first, rows, p.classes);
     Vec loss = {}, q_gradient = {};
+    float log_p[kBlock];
     for (Index row = 0; row < rows; row += kLanes) {
-      tsallis_lanes(p, scratch + row, load<Ints>(labels + row), loss, q_gradient);
+      const Ints own = load<Ints>(labels + row);
+      store(log_p + row, tsallis_lanes(p, scratch + row, own, loss, q_gradient));
     }
+    for (Index row = 0; p.log_p && row < rows; ++row) p.log_p[first + row] = log_p[row];
     scale_block(scratch, p.scale + first, rows, p.classes);
     block_to_rows(scratch, p.gradient + first * p.classes, rows, p.classes);
     float totals[2] = {};

@@ -1,0 +1,29 @@
+"""The Tsallis loss, balanced by class, with a q that held-out labels set as training goes."""
+
+import numpy as np
+
+from tsallis_sparse.data.dataset import Dataset, has_validation
+from tsallis_sparse.data.splits import hold_out
+from tsallis_sparse.engine.trainer import Fit, Trainer
+from tsallis_sparse.methods import method
+
+SHARE, MOST_HELD_OUT, FEWEST_LABELS = 0.2, 5_000, 3
+
+
+@method(q=-1.0, adapts_q=True, own_loss=True)
+def adaptive_q(trainer: Trainer, data: Dataset) -> Fit:
+    train, held_out = split_for_q(data, trainer.settings.seed)
+    return trainer.train(train, data.labels, adapt_q_on=held_out)
+
+
+def split_for_q(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """The training and validation masks. Without the second, a part of the first stands in."""
+    if not has_validation(data):
+        labels = int(data.train_mask.sum())
+        if labels < FEWEST_LABELS:
+            raise ValueError(
+                f"adaptive-q needs validation labels, or at least {FEWEST_LABELS} training labels "
+                f"to hold some out of, and there are {labels}; use method shannon"
+            )
+        data = hold_out(data, min(SHARE, MOST_HELD_OUT / labels), seed)
+    return data.train_mask, data.val_mask

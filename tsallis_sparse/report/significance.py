@@ -1,0 +1,34 @@
+"""Paired t-tests, corrected for the number of comparisons in a report."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit  # scipy.stats takes half a second to import.
+
+
+def t_quantile(freedom: int, comparisons: int = 1) -> float:
+    """For a 95% interval. Those of so many comparisons then hold together (Bonferroni)."""
+    return stdtrit(freedom, 1 - 0.025 / comparisons)
+
+
+def half_width(values: pd.Series) -> float:
+    return t_quantile(len(values) - 1) * values.sem() if len(values) > 1 else np.nan
+
+
+def p_value(gains: pd.Series) -> float:
+    """Two-sided, against a mean of 0. Equal gains have no spread, and get the sign test's."""
+    if len(gains) < 2:
+        return np.nan
+    if np.ptp(gains.to_numpy()) < 1e-12:
+        return 1.0 if abs(gains.mean()) < 1e-12 else 2.0 ** (1 - len(gains))
+    return 2 * stdtr(len(gains) - 1, -abs(gains.mean()) / gains.sem())
+
+
+def corrected(cells: pd.DataFrame) -> pd.DataFrame:
+    """With Holm's p-values, and Bonferroni's intervals, over all the gains that have a p-value."""
+    ascending = cells.gain_p.dropna().sort_values()
+    count, freedom = len(ascending), cells.pairs - 1
+    holm = (ascending * np.arange(count, 0, -1)).cummax().clip(upper=1)
+    widening = t_quantile(freedom, max(count, 1)) / t_quantile(freedom)
+    return cells.assign(
+        gain_p_corrected=holm, gain_interval_corrected=cells.gain_interval * widening
+    )
