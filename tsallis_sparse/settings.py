@@ -126,7 +126,7 @@ class Settings:
     layers: int = setting(None, Role.STEP, int, count(1, 64), "graph convolutions")
     hidden: int = setting(None, Role.STEP, int, count(1), "hidden width")
     learning_rate: float = setting(None, Role.STEP, float, real(above=0), "Adam's step size")
-    weight_decay: float = setting(None, Role.STEP, float, real(0),
+    weight_decay: float = setting(None, Role.FIT, float, real(0),
         "coupled L2, on all weights, or with kipf on the first layer's")
     dropout: float = setting(None, Role.STEP, float, real(0, below=1),
         "share of hidden units dropped, and with kipf of features too")
@@ -161,7 +161,7 @@ DECLARED: dict[str, Declaration] = {
 }
 DEFAULTS = {name: getattr(Settings, name) for name in DECLARED}
 FIT_NAMES = [name for name, declared in DECLARED.items() if declared.role is not Role.TASK]
-TUNABLE = ["q", "balanced", "warmup", "steps", "standardize"]
+TUNABLE = ["q", "balanced", "warmup", "steps", "standardize", "weight_decay"]
 TUNABLE += [name for name, declared in DECLARED.items() if declared.role is Role.STEP]
 
 

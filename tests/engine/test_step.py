@@ -175,7 +175,7 @@ def test_q_moves_by_the_page_s_gradients(backend, preset, layers, shards):
         _, h = jax.jvp(
             lambda q: gradient(params, q, data.train_mask, masks, True), (-2.0,), (-1.0,)
         )
-        return h, gradient(params, 0.0, data.val_mask, None, False)
+        return h, gradient(params, 0.5, data.val_mask, None, False)
 
     moments = optax.tree_utils.tree_get(state.optimizer, "nu")
     h, v, moments = (np.float64(ravel_pytree(each)[0]) for each in (*jax.jit(h_and_v)(), moments))

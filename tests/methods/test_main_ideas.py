@@ -68,6 +68,13 @@ def test_denoised_trains_on_two_components_a_class_of_the_propagated_features(st
     assert abs(np.corrcoef(stage["features"].T, expected.T).diagonal(8)).min() > 0.999
 
 
+def test_denoised_adapts_q_unless_it_is_given_one_or_has_no_validation_labels():
+    held = ts.hold_out(NOISY, 0.3)
+    assert np.ptp(ts.fit(held, "denoised", steps=5).q_history) > 0
+    assert ts.fit(held, "denoised", steps=5, q=0.5).kept_q == 0.5
+    assert ts.fit(NOISY, "denoised", steps=5).kept_q == 0.3
+
+
 def test_belief_does_far_better_than_the_gcn_that_it_starts_from(stages):
     data = ts.corrupt(ts.sbm(600), 0.4)
     result = ts.fit(data, "belief")

@@ -3,9 +3,6 @@
 A step moves the weights against the training gradient g, which depends on q. Let h be the
 derivative of g in 1 - q, and v the gradient of the held-out labels' loss. Lowering q then lowers
 that loss where h and v point the same way, so q falls by a multiple of their cosine.
-
-The held-out loss is taken at q = 0, where it is 1 - p. Uniform label noise only rescales that loss,
-so noisy held-out labels point the same way as clean ones would.
 """
 
 import jax
@@ -14,12 +11,21 @@ import jax.numpy as jnp
 from tsallis_sparse._util.arrays import PyTree, Scalar
 from tsallis_sparse._util.constants import LOWEST_Q
 
-# Chosen on seeds from 1000 up. Smaller, later moves of q also keep it from racing to its bound
-# before anything is learned.
+# The constants here were chosen on seeds from 1000 up.
 INTERVAL = 4  # Steps. Moving q takes about as long as a step.
 RATE = 3.0
-HELD_OUT_Q = 0.0
 DIFFERENCE = 1 / 16  # In q. h is the change in g over this distance, which any back end can give.
+
+
+def held_out_q(keeps_best: bool) -> float:
+    """The q of the held-out labels' own loss.
+
+    At 0 that loss is 1 - p, which uniform noise only rescales. But it also rewards bare confidence,
+    so on a graph that is learned slowly it can lock q low before anything is learned. At 0.5 it
+    does not, but noisy labels can then hold q too high, and the model memorizes. Keeping the best
+    step undoes that second fault, and nothing undoes the first.
+    """
+    return 0.5 if keeps_best else 0.0
 
 
 def adapted(q: Scalar, h: PyTree, v: PyTree, second_moments: PyTree) -> Scalar:

@@ -47,6 +47,7 @@ class Operands(NamedTuple):
     q: Scalar  # Unless it moves.
     dropout_key: UInt32[Array, "*models"]  # The weights of several models are stacked likewise.
     held_out: Plan | None = None  # The labels that set q.
+    weight_decay: Scalar | None = None  # An operand, so that tuning it compiles nothing.
 
 
 class StepInfo(NamedTuple):
@@ -66,6 +67,7 @@ class Step:
     loss: OwnLoss | None
     mesh: Mesh | None
     balanced: bool
+    decays: bool
 
     def __call__(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
         if self.mesh is None:
@@ -92,13 +94,13 @@ class Step:
         shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in leaves)
         return _compiled(self, count, tree, shapes, jax.config.values["jax_enable_x64"])
 
-    def optimizer(self) -> optax.GradientTransformation:
+    def optimizer(self, weight_decay: PyTree = 0.0) -> optax.GradientTransformation:
         adam = optax.adam(self.settings.learning_rate)
-        if not self.settings.weight_decay:
+        if not self.decays:
             return optax.chain(adam)
         decayed = ("w1",) if self.settings.decay_first_only else ("w1", "w2", "b2")
         mask = Params._make(name in decayed for name in Params._fields)
-        return optax.chain(optax.add_decayed_weights(self.settings.weight_decay, mask), adam)
+        return optax.chain(optax.add_decayed_weights(weight_decay, mask), adam)
 
     def optimizer_shapes(self, params: Params) -> optax.OptState:
         return _jitted_init(replace(self, loss=None)).eval_shape(params)
@@ -120,13 +122,15 @@ class Step:
         (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
         gradients = backward(z_gradient)[0]._replace(q_raw=q_gradient)
         with jax.named_scope("optimizer"):
-            updates, moments = self.optimizer().update(gradients, state.optimizer, state.params)
+            optimizer = self.optimizer(operands.weight_decay)
+            updates, moments = optimizer.update(gradients, state.optimizer, state.params)
             params: PyTree = optax.apply_updates(state.params, updates)
 
         def move_q(held_out: Plan) -> Scalar:
             _, (at_lower_q, _) = differentiate(z, None, q - adaptation.DIFFERENCE)
             (h,) = backward(at_lower_q - z_gradient)
-            v = jax.grad(self._held_out_loss)(state.params, held_out, key)
+            own_q = adaptation.held_out_q(keeps_best=state.best is not None)
+            v = jax.grad(self._held_out_loss)(state.params, held_out, key, own_q)
             with jax.named_scope("optimizer"):
                 return adaptation.adapted(q, h, v, optax.tree_utils.tree_get(moments, "nu"))
 
@@ -146,11 +150,10 @@ class Step:
         done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
         return q + (1 - q) * (1 - done**8)
 
-    def _held_out_loss(self, params: Params, plan: Plan, key: Array) -> Scalar:
+    def _held_out_loss(self, params: Params, plan: Plan, key: Array, q: float) -> Scalar:
         z, scale = self._logits(params, plan, key)
         with jax.named_scope("validation"):
-            q = jnp.float32(adaptation.HELD_OUT_Q)
-            return self.backend.mean_loss(z, scale, plan.labels, q, False)
+            return self.backend.mean_loss(z, scale, plan.labels, jnp.float32(q), False)
 
     def _best(self, params: Params, before: State, operands: Operands) -> Best | None:
         if before.best is None or operands.val is None:

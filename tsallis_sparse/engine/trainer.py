@@ -38,7 +38,7 @@ from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.engine.step import Best, Operands, State, Step, StepInfo
 from tsallis_sparse.saved.network import Network
 from tsallis_sparse.saved.predictors import Average, Inputs, Predictor
-from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others
+from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, usual_value
 
 Progress = Callable[[int, int], None]
 _NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, and for Ctrl-C.
@@ -187,9 +187,15 @@ class Trainer:
         stack = () if models == 1 else (models,)
         shape = (*stack, int(mask.sum()), data.num_classes)
         loss = None if stage.loss is None else own_loss(stage.loss, shape)
-        warmup_steps = stage.warmup * stage.steps
+        decays = stage.weight_decay > 0 or usual_value("weight_decay", stage.preset) != 0
         step = Step(
-            stage.for_step(), warmup_steps, self._backend, loss, self.shards.mesh, stage.balanced
+            settings=stage.for_step(),
+            warmup_steps=stage.warmup * stage.steps,
+            backend=self._backend,
+            loss=loss,
+            mesh=self.shards.mesh,
+            balanced=stage.balanced,
+            decays=decays,
         )
         planner = Planner(self.graph, features, data.num_classes, stage, self._backend, self.shards)
         plans = {"train": planner.plan(mask, labels, Use.TRAINING)}
@@ -207,9 +213,12 @@ class Trainer:
             state = state._replace(q=first_q)
         keys = random_stream(stage.seed, Stream.DROPOUT).randint(2**32, size=stack, dtype=np.uint32)
         start = time.perf_counter()
-        state, q, keys = self.shards.replicate((state, first_q, keys))
+        decay = np.array(stage.weight_decay, np.float32) if decays else None
+        state, q, keys, decay = self.shards.replicate((state, first_q, keys, decay))
         placed = {name: self._place(by_shard) for name, by_shard in plans.items()}
-        operands = Operands(placed["train"], placed.get(val_plan), q, keys, placed.get("held out"))
+        operands = Operands(
+            placed["train"], placed.get(val_plan), q, keys, placed.get("held out"), decay
+        )
         jax.block_until_ready(operands)
         self.log.transfer_seconds += time.perf_counter() - start
         return step, state, operands
