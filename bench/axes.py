@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from bench.worker import shared
+
 _Method = TypeVar("_Method")
 
 # Raise this when a workload changes, so that asv starts a new history.
@@ -12,6 +14,13 @@ SIZES = [600, 10_000, 100_000, 1_000_000]
 BACKENDS = ["segment", "gather", "native"]
 METHODS = ["shannon", "learned-q", "fixed-q"]
 TIMED_ETA = 0.4
+_scale = shared("study/workloads.py")
+BASE_NODES = _scale["BASE_NODES"]
+SHAPES = [
+    f"{axis}={value}"
+    for axis in ("degree", "degree_exponent", "eta")
+    for value in _scale["AXES"][axis]
+]
 
 SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 300_000: 3}
 LABELS = {"25%": None, "150": 150}

@@ -1,5 +1,6 @@
 """asv: the step's time and memory, and the costs around it."""
 
+from ast import literal_eval
 from collections.abc import Callable
 from functools import cache
 from typing import ClassVar
@@ -19,6 +20,14 @@ def _adaptive_steps(nodes: int) -> Callable[[], object]:
     with workloads.skipping_before("adaptive-q"):
         training = workloads.prepare(workloads.noisy_graph(nodes), method="adaptive-q")
     return workloads.Steps(training, 4)
+
+
+@cache
+def _shaped_step(nodes: int, shape: str) -> Callable[[], object]:
+    axis, value = shape.split("=")
+    return workloads.bare_step(
+        workloads.prepare(workloads.noisy_graph(nodes, **{axis: literal_eval(value)}))
+    )
 
 
 @cache
@@ -52,6 +61,19 @@ class Step(_Suite):
 
     def setup(self, nodes: int, backend: str, method: str) -> None:
         self.step = _step(nodes, backend, method)
+
+    def time_step(self, *_: object) -> None:
+        self.step()
+
+
+class Shape(_Suite):
+    """The `learned-q` step at the base size of `tsallis-sparse scale`, along one of its axes."""
+
+    params: ClassVar = [[axes.BASE_NODES], axes.SHAPES]
+    param_names: ClassVar = ["nodes", "shape"]
+
+    def setup(self, nodes: int, shape: str) -> None:
+        self.step = _shaped_step(nodes, shape)
 
     def time_step(self, *_: object) -> None:
         self.step()

@@ -5,7 +5,6 @@ They use the public interface alone, because they run against older commits too.
 
 import itertools
 import os
-import runpy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -16,12 +15,11 @@ import scipy.sparse as sp
 
 import tsallis_sparse as ts
 from bench.axes import COMPARED, ETAS, LABELS, TIMED_ETA
-from bench.worker import ROOT
+from bench.worker import shared
 
 # By path, from the working tree: the commit under test may not have the file.
-_timing = runpy.run_path(str(ROOT / "tsallis_sparse/engine/timing.py"))
+_timing, _graphs = shared("engine/timing.py"), shared("study/workloads.py")
 seconds_a_call: Callable[..., float] = _timing["seconds_a_call"]
-_last_sbm = lru_cache(maxsize=1)(ts.sbm)
 
 
 def device() -> str:
@@ -40,10 +38,9 @@ def skip_unless_available(backend: str) -> None:
 
 
 def noisy_graph(
-    nodes: int, eta: float = TIMED_ETA, labels: str = "25%", seed: int = 0, **model: float
+    nodes: int, eta: float = TIMED_ETA, labels: str = "25%", seed: int = 0, **model: float | None
 ) -> ts.Dataset:
-    clean = _last_sbm(nodes, seed=seed, train_count=LABELS[labels], **model)
-    return ts.corrupt(clean, eta, seed=seed)
+    return _graphs["noisy_graph"](nodes, eta, seed, train_count=LABELS[labels], **model)
 
 
 @lru_cache(maxsize=1)

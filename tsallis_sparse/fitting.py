@@ -161,25 +161,29 @@ def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None
     )
 
 
-def first_stage(data: Dataset, settings: Settings) -> tuple[Trainer, Step, State, Operands]:
+class _Stopped(BaseException):
+    """Not an Exception, which the method might catch."""
+
+
+class StoppingTrainer(Trainer):
+    def _run(self, steps: int, step: Step, state: State, operands: Operands) -> NoReturn:
+        raise _Stopped(step, state, operands)
+
+
+def first_stage(
+    data: Dataset,
+    settings: Settings,
+    make_trainer: Callable[[Dataset, Settings], StoppingTrainer] = StoppingTrainer,
+) -> tuple[Trainer, Step, State, Operands]:
     """Runs the method until it would take its first step."""
     observed, _ = _observed(data, settings)
-    trainer = _StoppingTrainer(observed, settings)
+    trainer = make_trainer(observed, settings)
     try:
         _run_method(trainer, observed)
     except _Stopped as stopped:
         step, state, operands = stopped.args
         return trainer, step, state, operands
     raise ValueError(f"method {settings.method.name} trains no GCN here, so it has no step")
-
-
-class _Stopped(BaseException):
-    """Not an Exception, which the method might catch."""
-
-
-class _StoppingTrainer(Trainer):
-    def _run(self, steps: int, step: Step, state: State, operands: Operands) -> NoReturn:
-        raise _Stopped(step, state, operands)
 
 
 def _run_method(trainer: Trainer, observed: Dataset) -> object:

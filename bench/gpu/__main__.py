@@ -82,7 +82,7 @@ class Run:
         shared = {"TSALLIS_BENCH_DEVICE": self.device, "JAX_COMPILATION_CACHE_DIR": ""}
         shared |= {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # Or XLA would keep its autotuning.
         shared |= {"JAX_PLATFORMS": "cpu"} if self.device == "cpu" else {}
-        return Worker("bench.gpu.stages", {**shared, **variables}, deadline=deadline)
+        return Worker("bench.gpu.stages", {**shared, **variables}, ROOT, deadline=deadline)
 
     def _save(self, name: str, finding: Record) -> None:
         if self.needs_kernels and "the native back end" in finding.get("skipped", ""):

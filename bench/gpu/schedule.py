@@ -43,6 +43,6 @@ def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]
         "torch-compiled": [race(["pyg-compiled"], 10**5, 10**7)],
         "asv-rest": [
             *asv("accuracy", sizes=range(10**5, 10**9)),
-            *asv("speed.Wide", "speed.Generation", "speed.Run"),
+            *asv("speed.Wide", "speed.Shape", "speed.Generation", "speed.Run"),
         ],
     }

@@ -1,10 +1,5 @@
 """One contender on one workload, in its own process."""
 
-import os
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 
 import jax
@@ -12,34 +7,13 @@ import jax
 from bench.contenders import registry
 from bench.peers import races
 from bench.worker import Record
-from tsallis_sparse._util.memory import available_bytes, peak_host_bytes
+from tsallis_sparse._util.memory import peak_host_bytes
 from tsallis_sparse.engine.timing import seconds_a_call
 
-OUT_OF_MEMORY = "it does not fit in memory"
-_RESERVE_BYTES = 2e9
 _LONG_SECONDS = 1.0
 
 
-@contextmanager
-def _within_memory() -> Iterator[None]:
-    """Ends this process before the machine runs out."""
-    done = threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            if available_bytes() < _RESERVE_BYTES:
-                print(f"\n{OUT_OF_MEMORY}", file=sys.stderr, flush=True)
-                os._exit(1)
-
-    threading.Thread(target=watch).start()
-    try:
-        yield
-    finally:
-        done.set()
-
-
 class Entrant:
-    @_within_memory()
     def start(self, race: str, name: str, path: str | None, inputs: str | None) -> Record:
         """Set-up is all from the graph in memory to the first timed step: preparing, compiling."""
         build, in_torch = registry.builder(name), registry.uses_torch(name)
@@ -63,7 +37,6 @@ class Entrant:
             "inputs": problem.inputs if name in registry.BY_HAND else None,
         }
 
-    @_within_memory()
     def burst(self, at_least: float) -> float:
         seconds = seconds_a_call(self.contender, at_least)
         if not self.warm and seconds <= _LONG_SECONDS:  # The first step warmed a slower one enough.

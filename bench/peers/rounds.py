@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from bench.contenders import registry
-from bench.peers.entrant import OUT_OF_MEMORY
-from bench.worker import Record, Worker, WorkerError, compile_cache
-from tsallis_sparse._util.memory import available_bytes
+from bench.worker import ROOT, Record, Worker, WorkerError, compile_cache
+from tsallis_sparse._util.memory import available_bytes, room_check
+from tsallis_sparse._util.worker import OUT_OF_MEMORY
 from tsallis_sparse.engine.timing import alternate, seconds_a_call
 
 Results = dict[str, Record]
@@ -86,7 +86,9 @@ class Rounds:
             "TORCHINDUCTOR_COMPILE_THREADS": "1",  # A pool of compilers would outlast the set-up.
         }
         python = self.pythons.get(name, sys.executable)
-        return Worker("bench.peers.entrant:Entrant", environment, python=python)
+        return Worker(
+            "bench.peers.entrant:Entrant", environment, ROOT, python, has_room=room_check()
+        )
 
     def _time(self, workers: dict[str, Worker], results: Results) -> None:
         first = next(iter(workers))

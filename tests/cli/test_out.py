@@ -10,7 +10,15 @@ import pytest
 from tsallis_sparse.cli import main
 from tsallis_sparse.cli.out import WRITES
 
-COLLIDING = [{"train", "audit", "predict"}, {"sweep", "report"}]
+COLLIDING = [{"train", "audit", "predict"}, {"sweep", "scale", "report"}]
+ONE_POINT = [
+    "--eta=0",
+    "--method=shannon",
+    "--degree=5",
+    "--degree-exponent=none",
+    "--features=4",
+    "--hidden=8",
+]
 EDGES = "source,target\n" + "".join(f"n{i},n{(i + 2) % 40}\n" for i in range(40))
 NODES = "id,label,x\n" + "".join(f"n{i},{'ab'[i % 2]},{i % 2 + i / 50}\n" for i in range(40))
 
@@ -37,6 +45,7 @@ def lines(home):
         "sweep": ["sweep", *graph, "--steps=2", "--seeds=1", "--eta=0", "--method=shannon"],
         "report": ["report", f"{home}/sweep"],
         "profile": ["profile", *graph],
+        "scale": ["scale", "--nodes=100", "--contender=jraph", "--seeds=0", *ONE_POINT],
     }
     for name, line in lines.items():
         assert main([*line, "--out", str(home / name)]) == 0
@@ -57,7 +66,8 @@ def started(lines, monkeypatch):
 def test_every_file_that_a_command_writes_is_known(home, lines, name):
     files = (path for path in (home / name).glob("[!.]*") if path.is_file())
     written = {file.name for file in files if file.suffix not in (".png", ".pdf")}
-    assert written == set(WRITES[name]) - {"benchmarks.csv", "changes.csv"}  # Those are asv's.
+    others = set() if name == "scale" else {"benchmarks.csv", "changes.csv", "scaling.csv"}
+    assert written == set(WRITES[name]) - others
 
 
 @pytest.mark.parametrize(("first", "second"), list(product(WRITES, repeat=2)))

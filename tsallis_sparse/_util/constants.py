@@ -10,6 +10,8 @@ ORIGINAL_ETAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 ORIGINAL_METHODS = ("shannon", "learned-q")
 DEFAULT_SEEDS = 10
 
+SCALE_TIME_LIMIT = 60.0
+
 
 class SbmDefaults:
     classes = 4

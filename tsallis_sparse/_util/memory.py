@@ -3,7 +3,8 @@
 import ctypes
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -38,11 +39,23 @@ def require(what: str, needed: float, available: float | None = None) -> None:
         )
 
 
+def room_check() -> Callable[[], bool]:
+    """For a `Worker`: whether a tenth of what is available now, or else 2 GB, still is."""
+    reserve = min(available_bytes() / 10, 2e9)
+    return lambda: available_bytes() > reserve
+
+
 def release() -> None:
     """Return what one phase has dropped, which would otherwise add to the next one's peak."""
     gc.collect(0)  # JAX lets go of the NumPy arrays that it adopted only at a collection.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def reset_peak() -> None:
+    """Only Linux can. Elsewhere the peak remains that of the process's whole life."""
+    with suppress(OSError):
+        (_PROCESS / "clear_refs").write_text("5")
 
 
 def peak_host_bytes() -> int:

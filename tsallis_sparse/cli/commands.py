@@ -59,13 +59,28 @@ def sweep(parser: ArgumentParser) -> None:
 
 
 def report(parser: ArgumentParser) -> None:
-    """Write a page, a CSV and figures from sweeps' records and asv's results."""
+    """Write a page, a CSV and figures from the results of sweep, scale and asv."""
     parser.add_argument(
-        "folders", nargs="+", type=Path, metavar="DIR", help="a sweep's folder, or asv's results"
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="DIR",
+        help="a folder of sweep or scale, or asv's results",
     )
     parser.add_argument("--out", type=Path, help="where to write (default: the first DIR)")
     _add_tuning(parser)
     flags.add_device_check(parser)
+
+
+def scale(parser: ArgumentParser) -> None:
+    """Measure how step time, memory and accuracy grow, for our back ends and your own kernel."""
+    parser.epilog = (
+        "Nodes, eta and method are crossed. The other axes vary one at a time around the base "
+        "graph, and one that is given a single value sets the base graph."
+    )
+    parser.add_argument("--out", type=Path, default="runs/scale", help="default: %(default)s")
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    flags.add_scale_arguments(parser)
 
 
 def profile(parser: ArgumentParser) -> None:
@@ -106,4 +121,4 @@ def _part(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-COMMANDS = (train, predict, audit, sweep, report, profile, inspect)
+COMMANDS = (train, predict, audit, sweep, scale, report, profile, inspect)

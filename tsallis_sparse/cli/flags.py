@@ -4,8 +4,9 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from tsallis_sparse._util.constants import SbmDefaults
+from tsallis_sparse._util.constants import SCALE_TIME_LIMIT, SbmDefaults
 from tsallis_sparse.settings import DECLARED, DEFAULTS, help_text
+from tsallis_sparse.study.workloads import AXES
 
 BLOCK_MODEL = {
     "classes": (int, "number of classes"),
@@ -92,6 +93,38 @@ def add_run_arguments(
         group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
         group.add_argument("--processes", type=int, help="how many there are")
         group.add_argument("--process-id", type=int, help="this one's number, from 0")
+
+
+def add_scale_arguments(parser: ArgumentParser) -> None:
+    def exponents(text: str) -> list[object]:
+        parts = (part.strip() for part in text.split(","))
+        return [
+            None if part in ("none", "default") else _values(float, False)(part)[0]
+            for part in parts
+        ]
+
+    for name, usual in AXES.items():
+        parse = exponents if name == "degree_exponent" else _values(type(usual[0]), True)
+        default = ",".join(str(value).lower() for value in usual)
+        parser.add_argument(flag_of(name), type=parse, help=f"default: {default}")
+    add = parser.add_argument
+    add(
+        "--contender",
+        type=_values(str, True),
+        help="back ends, jraph, dense, or FILE.py:FUNCTION for a function from a SciPy CSR array "
+        "to a pytree that has @ (default: all but your own)",
+    )
+    add("--predict", type=_values(int, True), default=[], metavar="NODES", help="sizes to predict")
+    add("--seed", type=int, default=0, help="default: %(default)s")
+    add("--seeds", type=int, help="for the accuracy; 0 trains nothing (default: 10 to 1, by size)")
+    add("--device", help=help_text("device"))
+    add(
+        "--time-limit",
+        type=float,
+        default=SCALE_TIME_LIMIT,
+        metavar="SECONDS",
+        help="for a contender to answer, for each million nodes (default: %(default)g)",
+    )
 
 
 def add_device_check(parser: ArgumentParser) -> None:

@@ -5,15 +5,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from tsallis_sparse.study.outputs import PREDICTIONS, SUSPECTS
+from tsallis_sparse.study.scale.saved import SCALING
 from tsallis_sparse.study.store import RECORDS
 from tsallis_sparse.study.traces import PROGRAM, TRACE
 
-_REPORT = "report.html", "summary.csv", "benchmarks.csv", "changes.csv", "table.tex"
+_REPORT = "report.html", "summary.csv", "benchmarks.csv", "changes.csv", "table.tex", "scaling.csv"
 WRITES = {  # Without a report's figures, which never come alone.
     "train": (PREDICTIONS, SUSPECTS, "classes.csv", "model.npz", "record.json"),
     "audit": (PREDICTIONS, SUSPECTS),
     "predict": (PREDICTIONS,),
     "sweep": (RECORDS, *_REPORT),
+    "scale": (SCALING, "report.html", "scaling.csv"),
     "report": _REPORT,
     "profile": (TRACE, PROGRAM),
 }
@@ -45,6 +47,8 @@ def check_out(arguments: Namespace) -> None:
 def _writer_of(file: Path) -> str | None:
     """For the names that commands share. The files tell, so folders of any version are known."""
     if file.name == "report.html":
+        if file.with_name(SCALING).exists():
+            return "scale"
         return "sweep" if file.with_name(RECORDS).exists() else "report"
     if file.name not in (PREDICTIONS, SUSPECTS):
         return None

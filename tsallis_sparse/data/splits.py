@@ -19,7 +19,7 @@ from tsallis_sparse.data.dataset import (
     warn_of_stale_noise,
 )
 
-_GENERATED_TRAIN_SHARE = 0.25
+GENERATED_TRAIN_SHARE = 0.25
 _LOADED_SHARE = 0.1  # For training, and as much again for validation.
 _PART = re.compile(r"(?P<count>\d+)(?P<each>-per-class)?|(?P<share>\d*\.?\d+)(?P<percent>%)?")
 _PART_NAMES = ("training", "validation", "test")
@@ -174,7 +174,7 @@ def _check_part(rule: str, name: str, size: int, left: int) -> None:
 
 
 def generated_count(nodes: int, train_count: int | None) -> int:
-    return max(1, round(_GENERATED_TRAIN_SHARE * nodes)) if train_count is None else train_count
+    return max(1, round(GENERATED_TRAIN_SHARE * nodes)) if train_count is None else train_count
 
 
 def generated_split(nodes: int, train_count: int | None, seed: int) -> dict[str, Mask | None]:

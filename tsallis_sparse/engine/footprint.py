@@ -75,6 +75,10 @@ class Workload:
             planning += compiler
         return 4 * self._held() + max(planning, compiler + max(stepping, predicting))
 
+    def planning_bytes(self) -> float:
+        """In one process."""
+        return 4 * (self._held() + self._planning(1) + self._chunks())
+
     def step_bytes(self) -> float:
         """The step's operands and temporaries."""
         costs, products = self._costs, self._products(self.targets)

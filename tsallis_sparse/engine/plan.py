@@ -11,7 +11,7 @@ Each further layer is one more hop, whose targets are the sources of the hop aft
 
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -62,6 +62,10 @@ class Plan(NamedTuple):
     scale: Float[Array, "targets 1"]
     labels: Int[Array, " targets"]
     nodes: Int[Array, " targets"] | None  # For a loss that may ask for them.
+
+
+class Plans(Protocol):
+    def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]: ...
 
 
 class Planner(NamedTuple):

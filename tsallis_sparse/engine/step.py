@@ -166,11 +166,12 @@ class Step:
             return jax.tree.map(choose, Best(params, correct, before.step + 1), before.best)
 
     def _logits(self, params: Params, plan: Plan, key: Array) -> tuple[Array, Array]:
-        def of_one(params: Params, key: Array) -> tuple[Array, Array]:
-            rate, sharded = self.settings.dropout, self.mesh is not None
-            return target_logits(params, plan, key, rate, self.backend, sharded)
+        of_all = jax.vmap(self._logits_of_one, (0, None, 0)) if key.ndim else self._logits_of_one
+        return of_all(params._replace(q_raw=None), plan, key)
 
-        return (jax.vmap(of_one) if key.ndim else of_one)(params._replace(q_raw=None), key)
+    def _logits_of_one(self, params: Params, plan: Plan, key: Array) -> tuple[Array, Array]:
+        sharded = self.mesh is not None
+        return target_logits(params, plan, key, self.settings.dropout, self.backend, sharded)
 
 
 def learned_q(q_raw: Scalar) -> Scalar:

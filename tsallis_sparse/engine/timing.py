@@ -21,6 +21,19 @@ def scanned(step: Callable[[Any, Any], tuple[object, object]], count: int) -> ja
     return jax.jit(steps)
 
 
+def looped(step: Callable[[Any, Any], tuple[Any, Any]]) -> jax.stages.Wrapped:
+    """A jitted `(state, operands, count) -> (state, last loss)`, compiled once for any count."""
+
+    def steps(state: object, operands: object, count: int) -> object:
+        def advance(_: int, carried: tuple[object, object]) -> tuple[object, object]:
+            state, info = step(carried[0], operands)
+            return state, info.loss
+
+        return jax.lax.fori_loop(0, count, advance, (state, 0.0))
+
+    return jax.jit(steps)
+
+
 def seconds_a_call(call: Callable[[], object], at_least: float = 0) -> float:
     """The mean over one call, or over as many as fill `at_least` seconds. It waits for JAX."""
     start, calls = time.perf_counter(), 0

@@ -33,7 +33,7 @@ from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.footprint import Workload
 from tsallis_sparse.engine.layers import Params, initial_params
 from tsallis_sparse.engine.own_loss import own_loss
-from tsallis_sparse.engine.plan import Plan, Planner, Use
+from tsallis_sparse.engine.plan import Plan, Planner, Plans, Use
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.engine.step import Best, Operands, State, Step, StepInfo
 from tsallis_sparse.saved.network import Network
@@ -103,7 +103,7 @@ class Trainer:
     def __init__(self, data: Dataset, settings: Settings, progress: Progress | None = None) -> None:
         self.settings, self.log = settings, TrainingLog()
         self.shards = Shards(find_devices(settings.device, settings.shards), data.num_nodes)
-        self._data, self._progress = data, progress
+        self._data, self._progress, self._step_type = data, progress, Step
         self._backend = choose_backend(settings.backend, settings.device)
         targets = data.num_nodes if settings.method.every_node else int(data.train_mask.sum())
         self._features = self._first_layer_input(data.features, settings)
@@ -188,7 +188,7 @@ class Trainer:
         shape = (*stack, int(mask.sum()), data.num_classes)
         loss = None if stage.loss is None else own_loss(stage.loss, shape)
         decays = stage.weight_decay > 0 or usual_value("weight_decay", stage.preset) != 0
-        step = Step(
+        step = self._step_type(
             settings=stage.for_step(),
             warmup_steps=stage.warmup * stage.steps,
             backend=self._backend,
@@ -197,7 +197,7 @@ class Trainer:
             balanced=stage.balanced,
             decays=decays,
         )
-        planner = Planner(self.graph, features, data.num_classes, stage, self._backend, self.shards)
+        planner = self._planner(features, stage)
         plans = {"train": planner.plan(mask, labels, Use.TRAINING)}
         if q_mask is not None:
             plans["held out"] = planner.plan(q_mask, labels, Use.GRADIENT)
@@ -222,6 +222,10 @@ class Trainer:
         jax.block_until_ready(operands)
         self.log.transfer_seconds += time.perf_counter() - start
         return step, state, operands
+
+    def _planner(self, features: Features, stage: Settings) -> Plans:
+        classes = self._data.num_classes
+        return Planner(self.graph, features, classes, stage, self._backend, self.shards)
 
     def _place(self, plans: list[Plan]) -> Plan:
         """Each shard's sources on its device, and the rest on all of them."""

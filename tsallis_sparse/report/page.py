@@ -16,15 +16,18 @@ from tsallis_sparse.report import (
     figures,
     latest,
     q_figures,
+    scaling,
     style,
     timeline,
     verdict,
 )
 from tsallis_sparse.report.asv_results import read_history
 from tsallis_sparse.report.latex import latex_tables
+from tsallis_sparse.report.scaling import Scaling
 from tsallis_sparse.report.style import Plate
 from tsallis_sparse.report.summary import CELL, run_table, summarize, with_interval
 from tsallis_sparse.report.tuning import tuned
+from tsallis_sparse.study.scale.saved import SCALING, read_scaling
 from tsallis_sparse.study.store import RECORDS, Record, read_records
 
 _MAX_PRINTED_ROWS = 60
@@ -32,20 +35,30 @@ _MAX_PRINTED_ROWS = 60
 
 def write_report(folders: list[Path], out: Path, tune: Sequence[str] = ()) -> str:
     """Returns the page's tables as text. Validation chooses among the values of `tune`."""
-    records, benchmarks = _read(folders)
+    records, benchmarks, scalings = _read(folders)
     if tune and not records:
         raise ValueError("--tune needs a sweep's records")
     with staged(out) as unfinished:
-        return _write(records, benchmarks, unfinished, tune)
+        return _write(records, benchmarks, scalings, unfinished, tune)
 
 
-def _write(records: list[Record], benchmarks: list[Record], out: Path, tune: Sequence[str]) -> str:
+def _write(
+    records: list[Record],
+    benchmarks: list[Record],
+    scalings: list[Scaling],
+    out: Path,
+    tune: Sequence[str],
+) -> str:
     plates: list[Plate] = []
     tables: dict[str, pd.DataFrame] = {}
     found = pd.DataFrame()
     sentences: list[str] = []
     remarks: list[str] = []
     with matplotlib.rc_context(style.SETTINGS):
+        if scalings:
+            _save_table(out / "scaling.csv", scaling.points_table(scalings))
+            tables |= scaling.tables(scalings)
+            plates += scaling.plates(scalings)
         if records:
             runs = run_table(tuned(records, tune) if tune else records)
             cells, variants = summarize(runs), list(runs.variant.unique())
@@ -82,7 +95,9 @@ def _write(records: list[Record], benchmarks: list[Record], out: Path, tune: Seq
         tables=tables,
         runs=len(records),
         failed=sum(record["status"] != "ok" for record in records),
-        environments=sorted({_environment(record) for record in records}),
+        environments=sorted(
+            {_environment(record) for record in [*records, *(s.environment for s in scalings)]}
+        ),
     )
     (out / "report.html").write_text(page, "utf-8")
     printed = "".join(
@@ -95,24 +110,29 @@ def _write(records: list[Record], benchmarks: list[Record], out: Path, tune: Seq
     return "\n".join([printed, *sentences, listed]) if sentences else printed
 
 
-def _read(folders: list[Path]) -> tuple[list[Record], list[Record]]:
+def _read(folders: list[Path]) -> tuple[list[Record], list[Record], list[Scaling]]:
     records: dict[str, Record] = {}
-    of_asv = []
+    of_asv, scalings = [], []
     for folder in dict.fromkeys(folders):
         if (folder / RECORDS).exists():
             for record in read_records(folder):
                 if records.get(record["key"], {}).get("status") != "ok":
                     records[record["key"]] = record
+        elif (folder / SCALING).exists():
+            scalings.append(
+                Scaling.of(read_scaling(folder), str(folder) if len(folders) > 1 else None)
+            )
         elif (folder / "benchmarks.json").exists():
             of_asv.append(folder)
         else:
             raise ValueError(
-                f"{folder} holds neither a sweep's {RECORDS} nor asv's benchmarks.json"
+                f"{folder} holds neither a sweep's {RECORDS} nor asv's benchmarks.json, "
+                f"nor scale's {SCALING}"
             )
     benchmarks = read_history(of_asv)
-    if not records and not benchmarks:
+    if not (records or benchmarks or scalings):
         raise ValueError(f"there are no results in {', '.join(map(str, folders))}")
-    return list(records.values()), benchmarks
+    return list(records.values()), benchmarks, scalings
 
 
 def _listed(measured: pd.DataFrame) -> pd.DataFrame:

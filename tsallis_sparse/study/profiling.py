@@ -2,27 +2,25 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax.experimental.multihost_utils import broadcast_one_to_all
 
 from tsallis_sparse._util import memory
-from tsallis_sparse.engine.backends import dense
-from tsallis_sparse.engine.plan import SparseInputs
-from tsallis_sparse.engine.step import Operands, State
 from tsallis_sparse.engine.timing import seconds_a_call
 from tsallis_sparse.engine.trainer import scan_length
 from tsallis_sparse.fitting import first_stage
 from tsallis_sparse.study.environment import describe_environment
+from tsallis_sparse.study.floor import device_rates, least_work
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.traces import trace_stages
 
-_TIMED_SCANS = 9
+_SECONDS, _SCANS, _TRACED_STEPS = 3.0, 9, 10
 
 
 def profile(run: Run, out: Path) -> Record:
@@ -34,25 +32,33 @@ def profile(run: Run, out: Path) -> Record:
         trainer, step, state, operands = first_stage(data, run.settings)
     seconds["transfer"] = trainer.log.transfer_seconds
     seconds["prepare"] -= seconds["transfer"]
-    length = scan_length(min(run.settings.steps, 100), data.num_nodes)
+    # A CUDA graph would hide from the trace which operation a kernel belongs to.
+    single = step.jitted().lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
+    first = _agreed(seconds_a_call(lambda: single(state, operands)))
+    affordable = max(1, int(_SECONDS / first))  # Steps, for the timing and again for the trace.
+    length = scan_length(int(np.clip(affordable // _SCANS, 1, 100)), data.num_nodes)
     with _timed(seconds, "compile"):
         scan = step.compiled(length, state, operands)
-    times = [t / length for t in _times(lambda: scan(state, operands), _TIMED_SCANS)]
+    scans = int(np.clip(affordable // length, 1, _SCANS))
+    times = [seconds_a_call(lambda: scan(state, operands)) / length for _ in range(scans)]
     device = trainer.shards.devices[0]
     usage = {
         "peak_host": memory.peak_host_bytes(),
         "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
         "temporary": getattr(scan.memory_analysis(), "temp_size_in_bytes", None),
     }
-    stages = trace_stages(step.jitted(), state, operands, out, trainer.shards.devices)
-    floor = _floor(state, operands, device, run.settings.shards)
+    stages = trace_stages(
+        single, state, operands, min(affordable, _TRACED_STEPS), out, trainer.shards.devices
+    )
+    work, rates = least_work(state, operands, run.settings.shards), device_rates(device)
+    floor = work._asdict() | {"flops_a_second": rates.flops, "bytes_a_second": rates.bytes}
     return {
         **run.described,
         "seconds": seconds,
         "step_seconds": {"median": statistics.median(times), "min": min(times), "max": max(times)},
         "stage_seconds": stages,
         "bytes": usage,
-        "floor": floor,
+        "floor": floor | {"seconds": work.seconds(rates)},
         **describe_environment(device.platform),
     }
 
@@ -64,60 +70,6 @@ def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
     seconds[name] = time.perf_counter() - start
 
 
-def _times(call: Callable[[], object], repeats: int) -> list[float]:
-    seconds_a_call(call)  # To warm up.
-    return [seconds_a_call(call) for _ in range(repeats)]
-
-
-def _floor(state: State, operands: Operands, device: jax.Device, shards: int) -> dict[str, float]:
-    """The step's arithmetic at the device's matrix rate, or its traffic at the copy rate."""
-    inputs, hops = operands.train.sources
-    first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
-    sources = hops[0].to_next.shape[1]
-    # A product takes three passes: forward, and the gradients of its weights and of its input.
-    # The first needs no gradient of its input, and need not be computed again.
-    if isinstance(inputs, SparseInputs):
-        weights = jax.tree.leaves((inputs.spread.weights, inputs.features.weights))
-        multiply_adds = sum(w.size for w in weights) / shards * first.size / first.shape[-2]
-    else:
-        multiply_adds = 2 * sources * first.size
-    # Operands are read once. What passes between stages is written and read, in each direction.
-    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards + 6 * first.nbytes
-    for hop, w in zip(hops, later, strict=False):
-        multiply_adds += 3 * hop.to_next.shape[1] * w.size
-        moved += 4 * 4 * w.shape[-1] * sum(hop.to_next.shape)
-    with jax.default_device(device):
-        rate, bandwidth = _matrix_rate(device.platform), _copy_rate(device.platform)
-    return {
-        "flops": 2 * multiply_adds,
-        "bytes": moved,
-        "flops_a_second": rate,
-        "bytes_a_second": bandwidth,
-        "seconds": max(2 * multiply_adds / rate, moved / bandwidth),
-    }
-
-
-def _matrix_rate(platform: str) -> float:
-    """Operations a second. The best library counts, because a low rate would flatter the step."""
-    side = 8192 if platform == "gpu" else 3072
-    matrix = jax.random.uniform(jax.random.key(0), (side, side), jnp.float32)
-    multiply = jax.jit(dense.dot)
-    times = _times(lambda: multiply(matrix, matrix), 4)
-    if platform == "cpu":
-        on_host = np.asarray(matrix)
-        times += _times(lambda: on_host @ on_host, 4)
-    return 2 * side**3 / min(times)
-
-
-def _copy_rate(platform: str) -> float:
-    """Bytes a second. In place, because a fresh buffer's page faults would be timed too."""
-    vector = jnp.arange(2**28 if platform == "gpu" else 2**25, dtype=jnp.float32)
-    negate = jax.jit(jnp.negative, donate_argnums=0)
-
-    def copy() -> jax.Array:
-        nonlocal vector
-        vector = negate(vector)
-        return vector
-
-    fastest = min(_times(copy, 7))
-    return 2 * vector.nbytes / fastest
+def _agreed(seconds: float) -> float:
+    """Several processes must take the same number of steps."""
+    return seconds if jax.process_count() == 1 else float(broadcast_one_to_all(np.float32(seconds)))

@@ -13,20 +13,21 @@ from tsallis_sparse.study.store import Record
 
 STAGES = ("dense", "sparse", "loss", "optimizer", "validation", "other")
 TRACE, PROGRAM = "trace.json.gz", "step.hlo"
-_TRACED_STEPS = 10
 
 
 def trace_stages(
-    step: jax.stages.Wrapped, state: State, operands: Operands, out: Path, devices: list[jax.Device]
+    compiled: jax.stages.Compiled,
+    state: State,
+    operands: Operands,
+    steps: int,
+    out: Path,
+    devices: list[jax.Device],
 ) -> dict[str, float]:
-    """Seconds that the jitted `step` spends in each stage, on one of its `devices`."""
-    # A CUDA graph would hide which operation a kernel belongs to.
-    compiled = step.lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
-    jax.block_until_ready(compiled(state, operands))
+    """Seconds that a compiled step, already warm, spends in each stage, on one of its `devices`."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0  # Its spans would cross the steps', and Perfetto drops those.
     with jax.profiler.trace(out, create_perfetto_trace=True, profiler_options=options):
-        for number in range(_TRACED_STEPS):
+        for number in range(steps):
             with jax.profiler.StepTraceAnnotation("step", step_num=number):
                 jax.block_until_ready(compiled(state, operands))
     raw = max(out.glob("plugins/profile/*/perfetto_trace.json.gz"), key=lambda p: p.stat().st_mtime)
@@ -36,7 +37,7 @@ def trace_stages(
     seconds = name_stages(trace["traceEvents"], program, devices[0].platform)
     (out / PROGRAM).write_text(program, "utf-8")
     (out / TRACE).write_bytes(gzip.compress(json.dumps(trace).encode()))
-    return {stage: total / (_TRACED_STEPS * len(devices)) for stage, total in seconds.items()}
+    return {stage: total / (steps * len(devices)) for stage, total in seconds.items()}
 
 
 def name_stages(events: list[Record], program: str, platform: str) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Protocol
 
 import jax
@@ -75,7 +76,13 @@ class PlainFormat:
         values, columns = np.pad(values, filling), np.pad(matrix.indices, filling)
         starts = np.append(matrix.indptr[:-1], sizes[0])
         parts = values.astype(np.float32), columns.astype(np.int32), starts.astype(np.int32)
-        leaves, tree = jax.tree.flatten(self.convert(sp.csr_array(parts, matrix.shape)))
+        converted = self.convert(sp.csr_array(parts, matrix.shape))
+        leaves, tree = jax.tree.flatten(converted)
+        if not all(isinstance(leaf, Array | np.generic | Number) for leaf in leaves):
+            raise TypeError(
+                f"it must return a pytree of arrays, and this {type(converted).__name__} is none; "
+                "register a class of your own with jax.tree_util.register_dataclass"
+            )
         return _PlainMatrix(leaves, tree, matrix.shape)
 
 

@@ -1,0 +1,190 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import tsallis_sparse as ts
+from tsallis_sparse._util.worker import OUT_OF_MEMORY, Worker, WorkerError
+from tsallis_sparse.study.scale import turns
+from tsallis_sparse.study.scale.grid import Grid
+from tsallis_sparse.study.scale.laws import power_law
+
+BASE = {"eta": 0.2, "method": "shannon", "degree": 6, "features": 4, "hidden": 8}
+BASE |= {"degree_exponent": [None], "device": "cpu"}
+MINE = """
+import os, time
+from typing import NamedTuple
+
+import jax
+from jax.experimental.sparse import BCSR
+
+def bcsr(a_hat):
+    return BCSR.from_scipy_sparse(a_hat)
+
+class Square(NamedTuple):
+    rows: jax.Array
+    columns: jax.Array
+    values: jax.Array
+
+    def __matmul__(self, x):
+        return jax.ops.segment_sum(self.values[:, None] * x[self.columns], self.rows, len(x))
+
+def square(a_hat):
+    entries = a_hat.tocoo()
+    return Square(entries.row, entries.col, entries.data)
+
+def unweighted(a_hat):
+    return a_hat.sign().toarray()
+
+def wrong_when_large(a_hat):
+    return a_hat.toarray() * (1.01 if max(a_hat.shape) > 1500 else 1)
+
+def crashing(a_hat):
+    os.abort()
+
+def hanging(a_hat):
+    time.sleep(600)
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("scale")
+    (home / "mine.py").write_text(MINE)
+    return home
+
+
+@pytest.fixture(scope="module")
+def arguments(home):
+    mine = [
+        f"{home}/mine.py:{name}" for name in ("bcsr", "square", "unweighted", "wrong_when_large")
+    ]
+    contenders = ["segment", "jraph", *mine, f"{home}/mine.py:crashing"]
+    return BASE | {"nodes": [300, 2000], "contender": contenders, "seeds": 2}
+
+
+@pytest.fixture(scope="module")
+def found(home, arguments):
+    return ts.scale(home / "out", **arguments)
+
+
+def by_contender(found, column):
+    points = pd.DataFrame(found["points"])
+    return points.groupby(points.contender.str.rpartition(":")[2])[column].agg(list).to_dict()
+
+
+def test_only_what_equals_the_page_is_timed_and_a_crash_stops_no_other(found):
+    statuses = {name: set(own) for name, own in by_contender(found, "status").items()}
+    assert statuses == {
+        **{name: {"ok"} for name in ("segment", "jraph", "bcsr", "square")},
+        **{name: {"wrong"} for name in ("unweighted", "wrong_when_large")},
+        "crashing": {"failed"},
+    }
+    for point in found["points"]:
+        assert (point["step_seconds"] is None) == (point["status"] != "ok")
+        assert point["status"] != "ok" or point["error"] < 1e-4
+    assert "Abort" in by_contender(found, "cause")["crashing"][0]
+    assert len(found["fits"]) == 4
+
+
+def test_a_kernel_gets_every_saving_unless_it_needs_a_square_matrix(found):
+    savings = {name: own[0] for name, own in by_contender(found, "savings").items()}
+    assert [savings[name] for name in ("bcsr", "square", "jraph")] == ["all", "Â X once", "none"]
+
+
+def test_the_files_hold_the_graph_s_edges_and_the_accuracy_of_fit(found, home):
+    graphs = [ts.corrupt(ts.sbm(300, degree=6, seed=seed), 0.2, seed=seed) for seed in (0, 1)]
+    fits = [ts.fit(graph, "shannon", hidden=8, seed=seed) for seed, graph in enumerate(graphs)]
+    row = pd.read_csv(home / "out/scaling.csv").iloc[0]
+    assert row.edges == graphs[0].adjacency.nnz / 2 and row.peak_bytes > row.step_bytes > 0
+    assert row.test_accuracy == pytest.approx(np.mean([fit.test_accuracy for fit in fits]))
+    assert (home / "out/scaling.png").exists()
+    assert "crashing" in (home / "out/report.html").read_text("utf-8")
+
+
+def test_it_resumes_and_predicts(found, home, arguments, monkeypatch):
+    monkeypatch.setattr(turns.Turns, "measure", lambda *_: pytest.fail("timed again"))
+    fewer = arguments | {"contender": arguments["contender"][::4], "seeds": 0}
+    shutil.copytree(home / "out", home / "again")
+    again = ts.scale(home / "again", predict=[20_000, 2 * 10**9], **fewer)
+    assert by_contender(again, "samples")["segment"] == by_contender(found, "samples")["segment"]
+    near, far, wrong, _ = again["predictions"]
+    known = again["points"][1]
+    assert near["step_seconds_low"] < near["step_seconds"] < near["step_seconds_high"]
+    assert near["step_seconds"] >= 10 * known["step_seconds"] * (1 - 1e-9)
+    assert near["fits"] and near["peak_bytes"] > known["peak_bytes"]
+    assert not far["fits"] and "over 10 times" in far["doubt"]
+    assert wrong["step_seconds"] is None
+
+
+def test_another_machine_s_folder_is_not_resumed_but_stands_beside(found, home, command):
+    saved = json.loads((home / "out/scaling.json").read_text())
+    saved["environment"]["hardware"]["processor"] = "<b>other"
+    (home / "other").mkdir()
+    (home / "other/scaling.json").write_text(json.dumps(saved))
+    assert "another machine" in command("scale", "--out", home / "other", "--device=cpu")[2]
+    assert command("report", home / "out", home / "other", "--out", home / "both")[0] == 0
+    assert pd.read_csv(home / "both/scaling.csv").machine.nunique() == 2
+    assert "<b>other" not in (home / "both/report.html").read_text("utf-8")
+
+
+def test_one_that_hangs_fails_and_one_that_would_take_too_long_is_skipped(home):
+    grid = Grid(BASE | {"nodes": [300, 3000]})
+    hanging = turns.Contender(f"{home}/mine.py:hanging", "cpu", 0, time_limit=1)
+    with pytest.raises(turns.Stopped, match="no answer in 1 s"):
+        hanging.call(grid.base, "prepare", grid.base, hanging.form)
+    slow = turns.Contender("jraph", "cpu", 0, time_limit=60)
+    slow.rows[grid.points[0]] = {"status": "ok", "step_seconds": 2.0, "step_bytes": 1}
+    row = turns.Turns(grid, [slow], slow).measure(grid.points[1])["jraph"]
+    slow.close()
+    assert row == {"status": "skipped", "cause": "a step would take 20.00 s; see --time-limit"}
+
+
+def test_a_worker_is_ended_before_the_memory_runs_out():
+    with (
+        Worker("time", has_room=lambda: False) as worker,
+        pytest.raises(WorkerError, match=OUT_OF_MEMORY),
+    ):
+        worker.call("sleep", 600)
+
+
+def test_three_axes_are_crossed_and_the_others_vary_alone():
+    lists = {"nodes": [10**6, 1000], "eta": [0, 0.4], "degree": [3, 30], "hidden": [8, 32]}
+    points = Grid(lists | {"method": "shannon", "features": 7, "degree_exponent": [None]}).points
+    assert {point.features for point in points} == {7}
+    assert sorted((p.nodes, p.eta, p.degree, p.hidden) for p in points) == sorted(
+        [(nodes, eta, 10.05, 32) for nodes in (1000, 10**6) for eta in (0, 0.4)]
+        + [(1000, 0, 3, 32), (1000, 0, 30, 32), (1000, 0, 10.05, 8)]
+    )
+
+
+def test_a_law_is_the_regression_of_the_logarithms_and_finds_its_bend():
+    sizes = np.logspace(3, 7, 5)
+    seconds = sizes * np.maximum(sizes / 1e5, 1) ** 0.3
+    law, line = power_law(sizes, seconds), stats.linregress(np.log(sizes), np.log(seconds))
+    assert law["exponent"] == pytest.approx(line.slope)
+    assert law["exponent_high"] == pytest.approx(line.slope + stats.t.ppf(0.975, 3) * line.stderr)
+    bend = [law[name] for name in ("bends_at", "exponent_below", "exponent_above")]
+    assert bend == pytest.approx([1e5, 1, 1.3])
+    assert power_law(sizes, sizes)["bends_at"] is None
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--contender=natve", "unknown contender 'natve'"),
+        ("--contender=absent.py:f", "there is no file absent.py"),
+        ("--nodes=0", "nodes"),
+        ("--eta=0,2", "eta must be"),
+        ("--method=shanon", "unknown method"),
+        ("--predict=-5", "a size to predict"),
+        ("--device=gpu", "no GPU"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(flag, cause, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    status, _, said = command("scale", flag, "--out", tmp_path)
+    assert status == 2 and cause in said and not list(tmp_path.iterdir())

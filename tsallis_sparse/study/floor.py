@@ -1,0 +1,71 @@
+"""The least time for a step: that of its arithmetic or its traffic, at the device's best rate."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tsallis_sparse.engine.backends import dense
+from tsallis_sparse.engine.plan import SparseInputs
+from tsallis_sparse.engine.step import Operands, State
+from tsallis_sparse.engine.timing import seconds_a_call
+
+
+class Work(NamedTuple):
+    flops: float
+    bytes: float
+
+    def seconds(self, rates: "Work") -> float:
+        """`rates` is the work that the device can do in a second."""
+        return max(self.flops / rates.flops, self.bytes / rates.bytes)
+
+
+def least_work(state: State, operands: Operands, shards: int = 1) -> Work:
+    """On one device."""
+    inputs, hops = operands.train.sources
+    first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
+    sources = hops[0].to_next.shape[1]
+    # A product takes three passes: forward, and the gradients of its weights and of its input.
+    # The first needs no gradient of its input, and need not be computed again.
+    if isinstance(inputs, SparseInputs):
+        weights = jax.tree.leaves((inputs.spread.weights, inputs.features.weights))
+        multiply_adds = sum(w.size for w in weights) / shards * first.size / first.shape[-2]
+    else:
+        multiply_adds = 2 * sources * first.size
+    # Operands are read once. What passes between stages is written and read, in each direction.
+    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards + 6 * first.nbytes
+    for hop, w in zip(hops, later, strict=False):
+        multiply_adds += 3 * hop.to_next.shape[1] * w.size
+        moved += 4 * 4 * w.shape[-1] * sum(hop.to_next.shape)
+    return Work(flops=2 * multiply_adds, bytes=moved)
+
+
+def device_rates(device: jax.Device) -> Work:
+    with jax.default_device(device):
+        return Work(flops=_matrix_rate(device.platform), bytes=_copy_rate(device.platform))
+
+
+def _matrix_rate(platform: str) -> float:
+    """The best library counts, because a low rate would flatter the step."""
+    side = 8192 if platform == "gpu" else 3072
+    matrix = jax.random.uniform(jax.random.key(0), (side, side), jnp.float32)
+    multiply = jax.jit(dense.dot)
+    times = [seconds_a_call(lambda: multiply(matrix, matrix)) for _ in range(4)]
+    if platform == "cpu":
+        on_host = np.asarray(matrix)
+        times += [seconds_a_call(lambda: on_host @ on_host) for _ in range(4)]
+    return 2 * side**3 / min(times)
+
+
+def _copy_rate(platform: str) -> float:
+    """In place, because a fresh buffer's page faults would be timed too."""
+    vector = jnp.arange(2**28 if platform == "gpu" else 2**25, dtype=jnp.float32)
+    negate = jax.jit(jnp.negative, donate_argnums=0)
+
+    def copy() -> jax.Array:
+        nonlocal vector
+        vector = negate(vector)
+        return vector
+
+    return 2 * vector.nbytes / min(seconds_a_call(copy) for _ in range(8))

@@ -1,0 +1,93 @@
+"""The step's time and memory at a size that was not run.
+
+Most of a step's work grows with the nodes. But each gathered row takes longer as the array that it
+comes from outgrows the caches, and that can be measured on a bare array, without the graph.
+"""
+
+from dataclasses import replace
+
+from tsallis_sparse._util import memory
+from tsallis_sparse.data.splits import GENERATED_TRAIN_SHARE
+from tsallis_sparse.methods import find_method
+from tsallis_sparse.settings import PRESETS, Settings
+from tsallis_sparse.study.scale.forms import Form
+from tsallis_sparse.study.scale.grid import Grid, Point
+from tsallis_sparse.study.scale.turns import Contender, Stopped
+from tsallis_sparse.study.sources import Generated
+from tsallis_sparse.study.store import Record
+
+_ALLOWANCE = 1.3  # For what the model leaves out, and the machine's drift.
+_FEWEST_NODES, _FARTHEST = 100_000, 10  # Past these, a prediction says that it may be wrong.
+
+
+def predict(grid: Grid, contender: Contender, nodes: int, device_bytes: int | None) -> Record:
+    """From the nearest size below at which the contender was timed, or else the smallest."""
+    found: Record = {"contender": contender.name, "nodes": nodes}
+    found |= dict.fromkeys(("step_seconds", "step_seconds_low", "step_seconds_high", "peak_bytes"))
+    timed = [p for p in grid.along("nodes") if "step_seconds" in contender.rows.get(p, {})]
+    if not timed or any(row["status"] == "wrong" for row in contender.rows.values()):
+        return found | {"fits": None, "from_nodes": None, "doubt": "it has no time to start from"}
+    known = max((p for p in timed if p.nodes <= nodes), default=timed[0])
+    row, wanted = contender.rows[known], known._replace(nodes=nodes)
+    growth, doubt = contender.growth(known.nodes, nodes), _doubt(known.nodes, nodes)
+    try:
+        waiting = _added_waiting(contender, known, wanted)
+    except Stopped as stop:
+        waiting, doubt = 0, f"it is a straight line, since a probe failed: {stop.row['cause']}"
+    step_bytes = (row["step_bytes"] or 0) * growth
+    added = _host_bytes(contender, wanted, 0 if device_bytes else step_bytes)
+    added -= _host_bytes(contender, known, 0 if device_bytes else step_bytes / growth)
+    peak = round(row["peak_bytes"] + added)
+    allowance = _ALLOWANCE**2 if doubt else _ALLOWANCE
+    return found | {
+        "step_seconds": growth * (row["step_seconds"] + waiting),
+        "step_seconds_low": growth * (min(row["samples"]) + waiting) / allowance,
+        "step_seconds_high": growth * (max(row["samples"]) + waiting) * allowance,
+        "peak_bytes": peak,
+        "step_bytes": round(step_bytes),
+        "fits": peak < memory.available_bytes() and step_bytes < (device_bytes or float("inf")),
+        "from_nodes": known.nodes,
+        "doubt": doubt,
+    }
+
+
+def _doubt(known: int, wanted: int) -> str | None:
+    if not known / _FARTHEST <= wanted <= known * _FARTHEST:
+        return f"it lies over {_FARTHEST} times from the {known:,} nodes that were measured"
+    if min(known, wanted) < _FEWEST_NODES:
+        return f"below {_FEWEST_NODES:,} nodes a step has fixed costs, and may use fewer cores"
+    return None
+
+
+def _added_waiting(contender: Contender, known: Point, wanted: Point) -> float:
+    """What the known step would wait longer, were it to gather from arrays of the wanted size."""
+    if contender.name == "dense" or wanted.nodes <= known.nodes:
+        return 0
+    row, classes = contender.rows[known], known.graph.classes
+    form, entries = Form(row["savings"]), 2 * row["edges"] + known.nodes
+    # Each product of the step: the share of the nodes that it gathers from, and its width.
+    if form is Form.PLANNED:
+        entries *= GENERATED_TRAIN_SHARE
+        products = [(1.0, classes), (GENERATED_TRAIN_SHARE, classes)]
+    else:
+        products = [(1.0, classes)] * 2 + ([(1.0, known.hidden)] * 2 if form is Form.PAGE else [])
+    longer = {}
+    for share, width in set(products):
+        before, after = (
+            contender.call(wanted, "seconds_a_read", form, int(share * point.nodes), width)
+            for point in (known, wanted)
+        )
+        longer[share, width] = max(0, after - before)
+    return entries * sum(longer[product] for product in products)
+
+
+def _host_bytes(contender: Contender, point: Point, step_bytes: float) -> float:
+    """The graph, and the largest of drawing it, planning and stepping."""
+    graph, name = point.graph, contender.name
+    settings = Settings(**PRESETS["sbm"])
+    backend = name if name in ("native", "gather") else "segment"
+    settings = replace(
+        settings, method=find_method(point.method), hidden=point.hidden, backend=backend
+    )
+    planning = Generated(graph).workload(settings).planning_bytes()
+    return graph.graph_bytes() + max(graph.drawing_bytes(), planning, step_bytes)

@@ -1,0 +1,153 @@
+"""One contender, in the process that `turns` starts for it."""
+
+import time
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import scipy.sparse as sp
+
+from tsallis_sparse._util import memory
+from tsallis_sparse.engine import adaptation
+from tsallis_sparse.engine.backends import segment
+from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.operator import Operator
+from tsallis_sparse.engine.padding import aligned_empty
+from tsallis_sparse.engine.timing import looped, seconds_a_call
+from tsallis_sparse.fitting import first_stage
+from tsallis_sparse.settings import resolve
+from tsallis_sparse.study import workloads
+from tsallis_sparse.study.environment import describe_environment
+from tsallis_sparse.study.floor import Work, device_rates, least_work
+from tsallis_sparse.study.scale.forms import ContenderTrainer, Form, backend_of
+from tsallis_sparse.study.scale.grid import Point
+from tsallis_sparse.study.store import Record
+from tsallis_sparse.study.sweep import sweep
+
+_BURST_SECONDS = 0.05
+_FEWEST_STEPS, _LONG_STEP = 4, 0.05  # A call's first step pays for its buffers, unless it is long.
+_READS = 2**20, 2**22  # By a probe, at least and at most.
+_LARGEST_PROBE_BYTES = 2**31  # Far past any cache.
+
+
+def describe(device: str | None) -> Record:
+    (found,) = find_devices(device)
+    limit = (found.memory_stats() or {}).get("bytes_limit")
+    return {"device": found.platform, "device_bytes": limit, **describe_environment(found.platform)}
+
+
+def rates(device: str) -> Work:
+    return device_rates(find_devices(device)[0])
+
+
+def fits(folder: str, point: Point, settings: Record) -> list[Record]:
+    """Whole runs on the fastest back end, saved as a sweep's."""
+    task: Record = {"nodes": point.nodes, "eta": point.eta, "hidden": point.hidden}
+    return sweep(folder, **task, **point.model, **settings)
+
+
+class Runner:
+    def load(self, name: str, device: str, seed: int) -> None:
+        jax.config.update("jax_default_device", find_devices(device)[0])
+        jax.config.update("jax_default_matmul_precision", "float32")  # The same work for all.
+        try:
+            self._backend = backend_of(name, device)
+        except ValueError as error:
+            if name == "native":  # It was not built.
+                raise NotImplementedError(str(error)) from None
+            raise
+        self._device, self._seed = device, seed
+        self._graph: object = None
+        self._loops: dict[tuple[Form, str, int], tuple[jax.stages.Compiled, float]] = {}
+
+    def prepare(self, point: Point, form: Form) -> Record:
+        is_new = point.graph != self._graph
+        if is_new:
+            workloads.forget_graph()
+            self._graph, self._loops = point.graph, {}
+            jax.clear_caches()
+        memory.release()
+        memory.reset_peak()
+        try:
+            data = workloads.noisy_graph(point.nodes, point.eta, self._seed, **point.model)
+            if is_new:
+                self._peak_of_drawing = memory.peak_host_bytes()
+            backend = (
+                self._backend.name if self._backend.name in ("native", "gather") else "segment"
+            )
+            given = {"method": point.method, "hidden": point.hidden, "seed": self._seed}
+            settings = resolve(given | {"device": self._device, "backend": backend})
+            start = time.perf_counter()
+            trainer = partial(ContenderTrainer, self._backend, form)
+            _, step, self._state, self._operands = first_stage(data, settings, trainer)
+        except memory.TooLargeError as error:
+            raise NotImplementedError(str(error)) from None
+        prepared = time.perf_counter()
+        memory.release()
+        if (
+            program := (form, point.method, point.hidden)
+        ) not in self._loops:  # η changes no shape.
+            loop = looped(step).lower(self._state, self._operands, 1).compile()
+            self._loops[program] = loop, time.perf_counter() - prepared
+        self._loop, compile_seconds = self._loops[program]
+        self._count, usage = 0, self._loop.memory_analysis()
+        return {
+            "edges": data.adjacency.nnz // 2,
+            "setup_seconds": prepared - start,
+            "compile_seconds": compile_seconds,
+            "step_bytes": usage and usage.argument_size_in_bytes + usage.temp_size_in_bytes,
+            "work": least_work(self._state, self._operands) if form is Form.PLANNED else None,
+        }
+
+    def first_step(self) -> list[np.ndarray]:
+        """The loss, and the gradients as Adam received them. It also warms the step up."""
+        start = time.perf_counter()
+        state, loss = jax.block_until_ready(self._loop(self._state, self._operands, 1))
+        self._seconds = time.perf_counter() - start
+        moments = optax.tree_utils.tree_get(state.optimizer, "mu")
+        return [np.asarray(leaf) for leaf in jax.tree.leaves((loss, moments))]
+
+    def burst(self) -> float:
+        """The seconds that a step takes."""
+        if not self._count and self._seconds < _BURST_SECONDS:  # The first call was mostly a call.
+            self._seconds = self._time(_FEWEST_STEPS)
+        fewest = 1 if self._seconds > _LONG_STEP else _FEWEST_STEPS
+        period = 1 if self._operands.held_out is None else adaptation.INTERVAL
+        self._count = -(-max(fewest, round(_BURST_SECONDS / self._seconds)) // period) * period
+        self._seconds = self._time(self._count)
+        return self._seconds
+
+    def _time(self, count: int) -> float:
+        return seconds_a_call(lambda: self._loop(self._state, self._operands, count)) / count
+
+    def finish(self) -> int:
+        """The process's peak, from drawing the graph to the last step."""
+        peak = max(self._peak_of_drawing, memory.peak_host_bytes())
+        del self._state, self._operands
+        memory.release()
+        return peak
+
+    def seconds_a_read(self, form: Form, rows: int, width: int) -> float:
+        """Of one row of a [rows, width] array, at a random place, by the contender's product."""
+        workloads.forget_graph()
+        self._graph = None
+        room = min(_LARGEST_PROBE_BYTES, memory.available_bytes() / 4)
+        rows = max(1, min(rows, int(room / 4 / width)))
+        reads = int(np.clip(2 * rows, *_READS)) // 8 * 8
+        columns = np.sort(np.random.default_rng(0).integers(rows, size=(reads // 8, 8), dtype="i4"))
+        parts = np.ones(reads, np.float32), columns.ravel(), np.arange(0, reads + 1, 8, dtype="i4")
+        scattered = sp.csr_array(parts, (reads // 8, rows))
+        sparse_format = (self._backend if form is Form.PLANNED else segment.BACKEND).format
+        matrix = sparse_format.build(scattered, None, sparse_format.sizes(scattered))
+        if self._backend.name == "native":  # Its arrays lie in huge pages, as NumPy's do.
+            x = aligned_empty((rows, width), np.float32)
+            x[:] = 1
+        operands = (
+            Operator(matrix, None),
+            x if self._backend.name == "native" else jnp.ones((rows, width)),
+        )
+        placed = jax.device_put(operands, may_alias=True)
+        product = partial(jax.jit(Operator.__matmul__), *placed)
+        return float(np.median([seconds_a_call(product) for _ in range(8)][1:])) / reads
