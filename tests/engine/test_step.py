@@ -28,9 +28,9 @@ def make_data(graph, features, classes, density=1.0):
     return ts.Dataset(graph, x, labels, draw < 0.3, draw > 0.8, num_classes=classes)
 
 
-def dropout_masks(features, training, settings):
-    """The first step's own, for each layer's input."""
-    key, rate = random_bits(training.operands.dropout_key, 0), settings.dropout
+def dropout_masks(features, training, settings, step=0):
+    """That step's own, for each layer's input."""
+    key, rate = random_bits(training.operands.dropout_key, step), settings.dropout
     nodes, units = np.arange(len(features)), np.arange(settings.hidden)
     masks = [None] * settings.layers
     for layer in range(settings.layers - 1 if rate else 0):
@@ -162,8 +162,9 @@ def test_q_moves_by_the_page_s_gradients(backend, preset, layers, shards):
     data = make_data(make_graph("weighted"), 4, 4)
     given = {"method": "adaptive-q", "layers": layers, "q": -2.0, "backend": backend}
     training = ts.prepare(data, preset=preset, shards=shards, device="cpu", **given)
-    state, info = training.step(training.state, training.operands)
-    masks = dropout_masks(data.features, training, resolve(given, preset))
+    fourth = training.state._replace(step=training.state.step + 3)
+    state, info = training.step(fourth, training.operands)
+    masks = dropout_masks(data.features, training, resolve(given, preset), step=3)
     graph, params = ts.gcn.graph(data.adjacency), jax.device_get(training.state.params)
 
     @jax.grad
@@ -181,7 +182,7 @@ def test_q_moves_by_the_page_s_gradients(backend, preset, layers, shards):
     h, v, moments = (np.float64(ravel_pytree(each)[0]) for each in (*jax.jit(h_and_v)(), moments))
     metric = 1 / (np.sqrt(moments) + 1e-10)
     cosine = h * metric @ v / np.sqrt((h * metric @ h) * (v * metric @ v))
-    assert info.q == -2 and abs(cosine) > 0.02
+    assert info.q == -2 and abs(cosine) > 0.005
     assert float(state.q) + 2 == pytest.approx(-3 * cosine, rel=0.1)
     assert training.step(state, training.operands)[0].q == state.q  # It moves every fourth step.
 

@@ -17,8 +17,19 @@ def test_q_follows_the_noise_and_beats_a_learned_q_without_validation_labels():
     gains = [a.test_accuracy - b.test_accuracy for a, b in zip(noisy, learned, strict=True)]
     assert np.mean(gains) > 0.03
     for fit in noisy:
-        assert fit.q_history[0] == -1 and -5 <= fit.q_history.min() <= fit.q_history.max() <= 1
+        assert -5 <= fit.q_history.min() <= fit.q_history.max() <= 1
         assert fit.best_step is None and fit.kept_q == pytest.approx(fit.q_history[-1])
+
+
+@pytest.mark.parametrize("unit", [0.01, 1, 100])
+def test_q_starts_the_higher_the_surer_the_untrained_model_is(unit):
+    data = ts.hold_out(ts.sbm(600), 0.2)
+    data = data.replace(features=unit * data.features)
+    state, operands, step, _ = ts.prepare(data, "adaptive-q")
+    weights = [(state.params.w1, None), (state.params.w2, None)]
+    logits = ts.gcn.logits(weights, ts.gcn.graph(data.adjacency), data.features)[data.train_mask]
+    expected = max(-3, 1 - 0.5 / np.sqrt(np.var(logits, axis=1).mean()))
+    assert step(state, operands)[1].q == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_kept_q_is_that_of_the_best_step():

@@ -8,13 +8,25 @@ that loss where h and v point the same way, so q falls by a multiple of their co
 import jax
 import jax.numpy as jnp
 
-from tsallis_sparse._util.arrays import PyTree, Scalar
+from tsallis_sparse._util.arrays import Array, Float, PyTree, Scalar
 from tsallis_sparse._util.constants import LOWEST_Q
 
 # The constants here were chosen on seeds from 1000 up.
 INTERVAL = 4  # Steps. Moving q takes about as long as a step.
 RATE = 3.0
+FIRST_SPREAD = 0.5  # The most by which the logarithms of the first weights typically differ.
+_SAMPLED_ROWS = 256
 DIFFERENCE = 1 / 16  # In q. h is the change in g over this distance, which any back end can give.
+
+
+def first_q(q: Scalar, z: Float[Array, "rows classes"], scale: Float[Array, "rows 1"]) -> Scalar:
+    """Higher than q where the untrained model's logits, scale * z, already differ.
+
+    A low q favours the labels that the model agrees with, and would lock those chance opinions in.
+    """
+    sample = slice(None, None, -(-len(z) // _SAMPLED_ROWS))
+    spread = jnp.sqrt(jnp.var(scale[sample] * z[sample], axis=1).mean())
+    return jnp.maximum(q, 1 - FIRST_SPREAD / spread)
 
 
 def held_out_q(keeps_best: bool) -> float:

@@ -118,7 +118,9 @@ class Step:
                 return self.loss.mean(scale * z, plan.labels, q, plan.nodes, state.step), q
 
         differentiate = jax.value_and_grad(objective, (0, 1), has_aux=True)
-        given_q = operands.q if state.q is None else state.q
+        given_q = operands.q
+        if state.q is not None:
+            given_q = jnp.where(state.step == 0, adaptation.first_q(state.q, z, scale), state.q)
         (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
         gradients = backward(z_gradient)[0]._replace(q_raw=q_gradient)
         with jax.named_scope("optimizer"):
@@ -136,7 +138,7 @@ class Step:
 
         next_q = None
         if operands.held_out is not None:
-            is_due = state.step % adaptation.INTERVAL == 0
+            is_due = (state.step + 1) % adaptation.INTERVAL == 0
             next_q = jax.lax.cond(is_due, move_q, lambda _: q, operands.held_out)
         best = self._best(params, state, operands)
         return State(params, moments, state.step + 1, best, next_q), StepInfo(loss, q)

@@ -10,7 +10,7 @@ from tsallis_sparse.methods import method
 SHARE, MOST_HELD_OUT, FEWEST_LABELS = 0.2, 5_000, 3
 
 
-@method(q=-1.0, adapts_q=True, own_loss=True)
+@method(q=-3.0, adapts_q=True, own_loss=True)
 def adaptive_q(trainer: Trainer, data: Dataset) -> Fit:
     train, held_out = split_for_q(data, trainer.settings.seed)
     return trainer.train(train, data.labels, adapt_q_on=held_out)
