@@ -60,6 +60,8 @@ class Step(_Suite):
     param_names: ClassVar = ["nodes", "backend", "method"]
 
     def setup(self, nodes: int, backend: str, method: str) -> None:
+        if nodes > 10_000 and backend != "native" and method != "learned-q":
+            raise NotImplementedError("the slow back ends are timed with one method at this size")
         self.step = _step(nodes, backend, method)
 
     def time_step(self, *_: object) -> None:
