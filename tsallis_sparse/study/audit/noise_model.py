@@ -20,7 +20,7 @@ _PAIRS_A_CLASS = 2
 _LEAST_ODDS = 0.05  # As the odds of a class's being given one other label.
 _LEAST_GAIN = 0.01  # In nats a label. Below it, a richer model only patches the predictors.
 _OTHER_RATE, _AS_LIKELY = 0.1, 1.92  # A likelihood ratio test at 5%.
-_RARE = 0.5  # Of the mean size of a class.
+_RARE = 1 / 3  # Of the mean size of a class.
 _LEAST_RARE_ERRORS = 2  # Expected of a class, were its noise uniform.
 _CHANCE_GAIN = 0.5  # In nats: what a needless parameter gains on average.
 
