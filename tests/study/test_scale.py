@@ -12,7 +12,7 @@ from tsallis_sparse.study.scale import turns
 from tsallis_sparse.study.scale.grid import Grid
 from tsallis_sparse.study.scale.laws import power_law
 
-BASE = {"eta": 0.2, "method": "shannon", "degree": 6, "features": 4, "hidden": 8}
+BASE = {"eta": 0.2, "method": "adaptive-q", "degree": 6, "features": 4, "hidden": 8}
 BASE |= {"degree_exponent": [None], "device": "cpu"}
 MINE = """
 import os, time
@@ -97,7 +97,7 @@ def test_a_kernel_gets_every_saving_unless_it_needs_a_square_matrix(found):
 
 def test_the_files_hold_the_graph_s_edges_and_the_accuracy_of_fit(found, home):
     graphs = [ts.corrupt(ts.sbm(300, degree=6, seed=seed), 0.2, seed=seed) for seed in (0, 1)]
-    fits = [ts.fit(graph, "shannon", hidden=8, seed=seed) for seed, graph in enumerate(graphs)]
+    fits = [ts.fit(graph, "adaptive-q", hidden=8, seed=seed) for seed, graph in enumerate(graphs)]
     row = pd.read_csv(home / "out/scaling.csv").iloc[0]
     assert row.edges == graphs[0].adjacency.nnz / 2 and row.peak_bytes > row.step_bytes > 0
     assert row.test_accuracy == pytest.approx(np.mean([fit.test_accuracy for fit in fits]))

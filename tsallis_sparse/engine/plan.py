@@ -78,9 +78,7 @@ class Planner(NamedTuple):
 
     def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
         """On the host, for each of this process's shards. They differ only in `sources`."""
-        targets = np.flatnonzero(mask).astype(np.int32)
-        # Rows of one length side by side keep a CPU's branches and a GPU's warps in step.
-        targets = sorted_by(-self.graph.neighbour_counts()[targets], targets)
+        targets = ordered_targets(self.graph, mask)
         hops, rows = [], targets
         for _ in range(self.settings.layers - 2):
             sources, count, by_shard = self._hop(rows, use)
@@ -176,6 +174,12 @@ class Planner(NamedTuple):
             build([m.T for m in matrices]) if use is not Use.SCORES else [None] * len(matrices)
         )
         return list(map(Operator, build(matrices), transposes))
+
+
+def ordered_targets(graph: Normalized, mask: np.ndarray) -> np.ndarray:
+    """Rows of one length side by side keep a CPU's branches and a GPU's warps in step."""
+    targets = np.flatnonzero(mask).astype(np.int32)
+    return sorted_by(-graph.neighbour_counts()[targets], targets)
 
 
 def _resized(matrix: sp.csr_array, rows: int, columns: int) -> sp.csr_array:

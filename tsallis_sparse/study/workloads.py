@@ -14,7 +14,7 @@ AXES: dict[
     str, Sequence[object]
 ] = {  # Those of `scale`. asv takes its degrees and skews from here.
     "nodes": [1_000, 10_000, 100_000, 1_000_000],
-    "eta": [0.0, 0.2, 0.4],
+    "eta": [0.0, 0.4],
     "method": ["shannon", "adaptive-q"],
     "degree": [5.0, 10.05, 20.0],
     "degree_exponent": [None, 3.0, 2.2],

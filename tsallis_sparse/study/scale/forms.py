@@ -14,11 +14,12 @@ import scipy.sparse as sp
 from tsallis_sparse import gcn
 from tsallis_sparse._util.arrays import Array, PyTree
 from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.backends import dense
 from tsallis_sparse.engine.backends.interface import Backend, PlainFormat
 from tsallis_sparse.engine.operator import Operator
-from tsallis_sparse.engine.plan import Plan, Plans, Use
+from tsallis_sparse.engine.plan import Plan, Plans, Use, ordered_targets
 from tsallis_sparse.engine.step import Step
 from tsallis_sparse.fitting import StoppingTrainer
 from tsallis_sparse.settings import Settings
@@ -67,21 +68,22 @@ class ContenderTrainer(StoppingTrainer):
             return super()._planner(features, stage)
         x = features if isinstance(features, np.ndarray) else features.toarray()
         if self._form is Form.PAGE:
-            return _Unplanned((gcn.graph(self._data.adjacency), x))
+            return _Unplanned(self.graph, (gcn.graph(self._data.adjacency), x))
         a_hat, sparse_format = self.graph.explicit(self.graph.rows), self._backend.format
         a_hat.sort_indices()
         matrix = sparse_format.build(a_hat, a_hat.data, sparse_format.sizes(a_hat))
-        return _Unplanned((Operator(matrix, transpose=None), self.graph.propagate(x)))
+        return _Unplanned(self.graph, (Operator(matrix, transpose=None), self.graph.propagate(x)))
 
 
 class _Unplanned:
     """Every plan reads the whole graph, and picks its targets' logits."""
 
-    def __init__(self, graph_and_features: PyTree) -> None:
+    def __init__(self, graph: Normalized, graph_and_features: PyTree) -> None:
+        self._graph = graph
         self._sources = jax.device_put(graph_and_features, may_alias=True)
 
     def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
-        targets = np.flatnonzero(mask).astype(np.int32)
+        targets = ordered_targets(self._graph, mask)  # A loss may depend on their order.
         scale = np.ones((len(targets), 1), np.float32)
         return [Plan(self._sources, scale, labels[targets].astype(np.int32), targets)]
 

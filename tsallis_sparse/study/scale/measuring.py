@@ -22,8 +22,8 @@ from tsallis_sparse.study.scale.turns import Contender, Turns, start_worker
 from tsallis_sparse.study.store import Record
 
 ShowProgress = Callable[[float, str], None]
-_SEEDS_UP_TO = {3_000: 10, 30_000: 5, 100_000: 3}  # By nodes. A larger graph gets one.
-_OVERHEAD_NODES = 300_000  # A point's fixed cost, in nodes, for the time remaining.
+_SEEDS_UP_TO = {3_000: 10, 30_000: 3}  # By nodes. A larger graph gets one.
+_OVERHEAD_NODES = 600_000  # A point's fixed cost, in nodes, for the time remaining.
 _TIMED_COLUMNS = "step_seconds", "step_seconds_low", "step_seconds_high", "peak_bytes"
 
 

@@ -26,7 +26,7 @@ from tsallis_sparse.study.scale.grid import Point
 from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.sweep import sweep
 
-_BURST_SECONDS = 0.05
+_BURST_SECONDS = 0.025
 _FEWEST_STEPS, _LONG_STEP = 4, 0.05  # A call's first step pays for its buffers, unless it is long.
 _READS = 2**20, 2**22  # By a probe, at least and at most.
 _LARGEST_PROBE_BYTES = 2**31  # Far past any cache.

@@ -23,8 +23,8 @@ BUILT_IN = (*backends.NAMES, REFERENCE, "dense")
 TOLERANCE = 1e-3
 _MOST_CHECKED_VALUES = 2e8  # In the messages of the one-page model.
 _TRIAL_NODES = 1_000
-_ROUNDS, _FEWEST_ROUNDS, _PATIENCE_SECONDS = 7, 3, 0.6
-_SLOW_STEP = 0.2  # Seconds. Such a step is not timed again for each η and method.
+_ROUNDS, _FEWEST_ROUNDS, _PATIENCE_SECONDS = 5, 3, 0.3
+_SLOW_STEP = 0.05  # Seconds. Such a step is not timed again for each η and method.
 _RUNNER = "tsallis_sparse.study.scale.runner"
 
 
