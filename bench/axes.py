@@ -16,7 +16,7 @@ METHODS = ["shannon", "learned-q", "fixed-q"]
 TIMED_ETA = 0.4
 _scale = shared("study/workloads.py")
 BASE_NODES = _scale["BASE_NODES"]
-SHAPES = [
+SHAPES = ["degree=5.0", "eta=0.2"] + [
     f"{axis}={value}"
     for axis in ("degree", "degree_exponent", "eta")
     for value in _scale["AXES"][axis]

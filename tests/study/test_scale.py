@@ -164,12 +164,14 @@ def test_three_axes_are_crossed_and_the_others_vary_alone():
 def test_a_law_is_the_regression_of_the_logarithms_and_finds_its_bend():
     sizes = np.logspace(3, 7, 5)
     seconds = sizes * np.maximum(sizes / 1e5, 1) ** 0.3
-    law, line = power_law(sizes, seconds), stats.linregress(np.log(sizes), np.log(seconds))
+    law, line = power_law(sizes, *[seconds] * 3), stats.linregress(np.log(sizes), np.log(seconds))
     assert law["exponent"] == pytest.approx(line.slope)
     assert law["exponent_high"] == pytest.approx(line.slope + stats.t.ppf(0.975, 3) * line.stderr)
     bend = [law[name] for name in ("bends_at", "exponent_below", "exponent_above")]
     assert bend == pytest.approx([1e5, 1, 1.3])
-    assert power_law(sizes, sizes)["bends_at"] is None
+    assert power_law(*[sizes] * 4)["bends_at"] is None
+    two = power_law(*np.array([[1, 10], [1, 10], [1, 10], [10, 100]]))
+    assert [two["exponent_low"], two["exponent_high"]] == pytest.approx([0, 2])
 
 
 @pytest.mark.parametrize(

@@ -246,9 +246,7 @@ def _accuracy(row: Record) -> Record:
 
 
 def _law(row: Record) -> Record:
-    interval = bend = ""
-    if row["exponent_low"] is not None:
-        interval = "{exponent_low:.2f} to {exponent_high:.2f}".format(**row)
+    bend = ""
     if row["bends_at"] is not None:
         at = f"{row['bends_at']:,.10g}" if row["bends_at"] >= 100 else f"{row['bends_at']:.3g}"
         bend = f"from {row['exponent_below']:.2f} to {row['exponent_above']:.2f}, at {at}"
@@ -256,7 +254,8 @@ def _law(row: Record) -> Record:
         "contender": row["contender"],
         "axis": "1 + η" if row["axis"] == "eta" else row["axis"],
         "exponent": f"{row['exponent']:.2f}",
-        "95% interval": interval,
+        "points": row["points"],
+        "interval": "{exponent_low:.2f} to {exponent_high:.2f}".format(**row),
         "slope changes": bend,
     }
 

@@ -16,10 +16,10 @@ AXES: dict[
     "nodes": [1_000, 10_000, 100_000, 1_000_000],
     "eta": [0.0, 0.4],
     "method": ["shannon", "adaptive-q"],
-    "degree": [5.0, 10.05, 20.0],
+    "degree": [10.05, 20.0],
     "degree_exponent": [None, 3.0, 2.2],
-    "features": [4, 16, 64],
-    "hidden": [16, 32, 64],
+    "features": [4, 32],
+    "hidden": [32, 64],
 }
 
 

@@ -14,13 +14,13 @@ _LEAST_BEND = 0.15  # In the exponent. A smaller change of slope may be the mach
 def laws(grid: Grid, contender: str, rows: Mapping[Point, Record]) -> Iterator[Record]:
     """One for each axis on which the contender was timed twice or more."""
     for axis in ("nodes", "eta", *SHAPE_AXES):
-        timed = [p for p in grid.along(axis) if "step_seconds" in rows.get(p, {})]
+        timed = {p: rows[p] for p in grid.along(axis) if "step_seconds" in rows.get(p, {})}
         pairs = sorted(
-            (size, rows[point]["step_seconds"])
-            for point in timed
-            if (size := _position(axis, point, rows[point]))
+            (size, row["step_seconds"], min(row["samples"]), max(row["samples"]))
+            for point, row in timed.items()
+            if (size := _position(axis, point, row))
         )
-        if len({size for size, _ in pairs}) > 1:
+        if len({size for size, *_ in pairs}) > 1:
             named = {"contender": contender, "axis": axis.replace("_", "-")}
             yield named | power_law(*np.transpose(pairs))
 
@@ -31,14 +31,22 @@ def _position(axis: str, point: Point, row: Record) -> float | None:
     return 1 + point.eta if axis == "eta" else getattr(point, axis)
 
 
-def power_law(sizes: np.ndarray, seconds: np.ndarray) -> Record:
-    """Least squares on the logarithms, with Student's 95% interval from three points up."""
+def power_law(
+    sizes: np.ndarray, seconds: np.ndarray, fastest: np.ndarray, slowest: np.ndarray
+) -> Record:
+    """Least squares on the logarithms, with Student's 95% interval.
+
+    Two points leave no residual, so their interval spans the slopes that their samples allow.
+    """
     x, y = np.log(sizes), np.log(seconds)
     exponent, freedom = _slope(x, y), len(x) - 2
-    law: Record = {"exponent": exponent, "exponent_low": None, "exponent_high": None}
     if freedom:
-        half = stdtrit(freedom, 0.975) * np.sqrt(_misfit(x, y) / freedom / len(x) / x.var())
-        law |= {"exponent_low": exponent - float(half), "exponent_high": exponent + float(half)}
+        half = float(stdtrit(freedom, 0.975) * np.sqrt(_misfit(x, y) / freedom / len(x) / x.var()))
+        low, high = exponent - half, exponent + half
+    else:
+        low = _slope(x, np.log([slowest[0], fastest[1]]))
+        high = _slope(x, np.log([fastest[0], slowest[1]]))
+    law: Record = {"exponent": exponent, "exponent_low": low, "exponent_high": high}
     return law | {"points": len(x)} | _bend(sizes, x, y)
 
 

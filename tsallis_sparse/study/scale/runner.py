@@ -62,6 +62,10 @@ class Runner:
         self._graph: object = None
         self._loops: dict[tuple[Form, str, int], tuple[jax.stages.Compiled, float]] = {}
 
+    def warm_up(self) -> None:
+        """So that the first point is not charged for starting the compiler."""
+        jax.jit(jnp.exp)(0.0)
+
     def prepare(self, point: Point, form: Form) -> Record:
         is_new = point.graph != self._graph
         if is_new:

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -23,7 +24,7 @@ BUILT_IN = (*backends.NAMES, REFERENCE, "dense")
 TOLERANCE = 1e-3
 _MOST_CHECKED_VALUES = 2e8  # In the messages of the one-page model.
 _TRIAL_NODES = 1_000
-_ROUNDS, _FEWEST_ROUNDS, _PATIENCE_SECONDS = 5, 3, 0.3
+_ROUNDS, _FEWEST_ROUNDS, _PATIENCE_SECONDS = 5, 3, 0.2
 _SLOW_STEP = 0.05  # Seconds. Such a step is not timed again for each η and method.
 _RUNNER = "tsallis_sparse.study.scale.runner"
 
@@ -54,14 +55,20 @@ class Contender:
     def limit(self, point: Point) -> float:
         return self._time_limit * max(1, point.nodes / 1e6)
 
+    def start(self) -> Worker:
+        if self._worker is None:
+            self._worker, self._is_loaded = start_worker(":Runner", self._arguments[1]), False
+        return self._worker
+
     def call(self, point: Point, method: str, *arguments: object) -> Any:
         try:
-            if self._worker is None:
-                self._worker = start_worker(":Runner", self._arguments[1])
-                self._worker.deadline = time.monotonic() + max(60, self._time_limit)
-                self._worker.call("load", *self._arguments)
-            self._worker.deadline = time.monotonic() + self.limit(point)
-            return self._worker.call(method, *arguments)
+            worker = self.start()
+            if not self._is_loaded:
+                worker.deadline = time.monotonic() + max(60, self._time_limit)
+                worker.call("load", *self._arguments)
+                self._is_loaded = True
+            worker.deadline = time.monotonic() + self.limit(point)
+            return worker.call(method, *arguments)
         except NotImplementedError as reason:
             stop = Stopped("skipped", str(reason))
         except TimeoutError:
@@ -91,6 +98,13 @@ class Turns:
         """On a small graph, so that each contender is checked, however large the others are."""
         base = self._grid.base
         point = base._replace(nodes=min(base.nodes, _TRIAL_NODES), method="learned-q")
+        for contender in (self._reference, *self._contenders):
+            contender.start()  # They import side by side.
+        if _is_checked(base) and all(each.name in BUILT_IN for each in self._contenders):
+            for contender in (self._reference, *self._contenders):
+                with suppress(Stopped):  # Each point will meet it again.
+                    contender.call(point, "warm_up")
+            return
         try:
             expected = self._first_step(self._reference, point)[1]
         except Stopped as stop:
@@ -110,7 +124,7 @@ class Turns:
         """A row for each contender."""
         rows: dict[Contender, Record] = {}
         expected = None
-        is_checked = point.graph.entries * point.hidden <= _MOST_CHECKED_VALUES
+        is_checked = _is_checked(point)
         others = [each for each in self._contenders if each is not self._reference]
         is_listed = len(others) < len(self._contenders)
         for contender in [self._reference, *others] if is_checked or is_listed else others:
@@ -181,6 +195,10 @@ class Turns:
         for contender, own in samples.items():
             if (peak := attempt(contender, "finish")) is not None:
                 rows[contender] |= {"step_seconds": median(own), "samples": own, "peak_bytes": peak}
+
+
+def _is_checked(point: Point) -> bool:
+    return point.graph.entries * point.hidden <= _MOST_CHECKED_VALUES
 
 
 def _check(found: list[np.ndarray], expected: list[np.ndarray], point: Point) -> float:
