@@ -14,6 +14,6 @@ check() {
   tsallis-sparse scale "$@" --nodes "$large" --out "$out/$name-measured"
 }
 check standard native 1000000 10000000
-check skewed native 1000000 10000000 --degree 6 --degree-exponent 2.5
+check skewed native 1000000 10000000 --degree 8 --degree-exponent 2.4 --seed 1
 check wide native 1000000 10000000 --degree 5 --features 16 --hidden 64
 check small native,segment,gather 100000 1000000

@@ -74,8 +74,8 @@ def _added_waiting(contender: Contender, known: Point, wanted: Point) -> float:
     longer = {}
     for share, width in set(products):
         before, after = (
-            contender.call(wanted, "seconds_a_read", form, int(share * point.nodes), width)
-            for point in (known, wanted)
+            contender.call(wanted, "seconds_a_read", form, rows, width, known.degree_exponent)
+            for rows in (int(share * known.nodes), int(share * wanted.nodes))
         )
         longer[share, width] = max(0, after - before)
     return entries * sum(longer[product] for product in products)

@@ -133,14 +133,19 @@ class Runner:
         memory.release()
         return peak
 
-    def seconds_a_read(self, form: Form, rows: int, width: int) -> float:
-        """Of one row of a [rows, width] array, at a random place, by the contender's product."""
+    def seconds_a_read(self, form: Form, rows: int, width: int, exponent: float | None) -> float:
+        """Of one row of a [rows, width] array, by the contender's product.
+
+        Rows are drawn at random: with a degree `exponent`, each as often as its degree has it.
+        """
         workloads.forget_graph()
         self._graph = None
         room = min(_LARGEST_PROBE_BYTES, memory.available_bytes() / 4)
         rows = max(1, min(rows, int(room / 4 / width)))
         reads = int(np.clip(2 * rows, *_READS)) // 8 * 8
-        columns = np.sort(np.random.default_rng(0).integers(rows, size=(reads // 8, 8), dtype="i4"))
+        power = 1 if exponent is None else (exponent - 1) / (exponent - 2)
+        places = np.random.default_rng(0).random((reads // 8, 8)) ** power
+        columns = np.sort((rows * places).astype(np.int32))
         parts = np.ones(reads, np.float32), columns.ravel(), np.arange(0, reads + 1, 8, dtype="i4")
         scattered = sp.csr_array(parts, (reads // 8, rows))
         sparse_format = (self._backend if form is Form.PLANNED else segment.BACKEND).format
