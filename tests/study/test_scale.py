@@ -1,6 +1,9 @@
 import json
+import operator
+import re
 import shutil
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,6 +144,15 @@ def test_one_that_hangs_fails_and_one_that_would_take_too_long_is_skipped(home):
     row = turns.Turns(grid, [slow], slow).measure(grid.points[1])["jraph"]
     slow.close()
     assert row == {"status": "skipped", "cause": "a step would take 20.00 s; see --time-limit"}
+
+
+def test_the_manual_s_contenders_multiply_any_slice(request):
+    page, names = (request.config.rootpath / "docs/scaling.md").read_text("utf-8"), {}
+    exec("\n".join(re.findall("```python\n(.*?)```", page, re.DOTALL)), names)
+    data = ts.sbm(50)
+    for name in ("bcsr", "coo"):
+        product = jax.jit(operator.matmul)(names[name](data.adjacency[:20]), data.features)
+        np.testing.assert_allclose(product, data.adjacency[:20] @ data.features, atol=1e-5)
 
 
 def test_a_worker_is_ended_before_the_memory_runs_out():

@@ -21,7 +21,7 @@ _LABELS = {
     "hidden": "hidden units",
 }
 _SAVINGS = {
-    "all": "all: Â X once, only the rows that the loss needs, no edge weights, and a node order",
+    "all": "all: Â X once, only the rows that the loss needs, and a node order",
     "Â X once": "Â X once; the other product takes the whole of Â",
     "none": "none: it is ts.gcn, on every node and edge",
 }
@@ -215,7 +215,8 @@ def _tables(scaling: Scaling) -> Iterator[tuple[str, pd.DataFrame]]:
         )
     if len(missing := points[points.status != "ok"]):
         grouped = missing.groupby(["contender", "status", "cause"], sort=False).nodes
-        yield "Not timed", grouped.agg(points="size", from_nodes="min").reset_index()
+        counts = grouped.agg(["size", "min"]).set_axis(["how many points", "smallest size"], axis=1)
+        yield "Not timed", counts.reset_index()
 
 
 def _cost(row: Record) -> Record:
@@ -225,7 +226,7 @@ def _cost(row: Record) -> Record:
         "edges": f"{row['edges']:,.0f}",
         "contender": row["contender"],
         "step": duration(row["step_seconds"]),
-        "range": f"{spread:.0%}",
+        "rounds' spread": f"{spread:.0%}",
         "M edges/s": f"{row['edges_a_second'] / 1e6:,.1f}",
         "× floor": f"{row['times_floor']:,.1f}" if row.get("times_floor") else "",
         "set-up": duration(row["setup_seconds"]),
@@ -246,7 +247,7 @@ def _accuracy(row: Record) -> Record:
 
 
 def _law(row: Record) -> Record:
-    bend = ""
+    bend = "none found"
     if row["bends_at"] is not None:
         at = f"{row['bends_at']:,.10g}" if row["bends_at"] >= 100 else f"{row['bends_at']:.3g}"
         bend = f"from {row['exponent_below']:.2f} to {row['exponent_above']:.2f}, at {at}"

@@ -1,4 +1,4 @@
-"""The step's dense stages in plain JAX, which a back end gets unless it brings its own."""
+"""No back end, but the dense layers and loss in plain JAX that one gets unless it has its own."""
 
 import jax
 import jax.numpy as jnp

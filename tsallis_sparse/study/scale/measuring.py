@@ -126,7 +126,9 @@ class Measuring:
 
     def _row(self, contender: Contender, point: Point, measured: Record) -> Record:
         row = {"contender": contender.name, **point._asdict(), "status": measured["status"]}
-        row |= dict.fromkeys((*_TIMED_COLUMNS, "test_accuracy", "test_accuracy_interval", "cause"))
+        row |= dict.fromkeys(
+            (*_TIMED_COLUMNS, "test_accuracy", "test_accuracy_interval", "seeds", "cause")
+        )
         row |= {name: value for name, value in measured.items() if name != "work"}
         if row["status"] != "ok":
             return row
