@@ -21,6 +21,7 @@ OTHER_VALUES = {
     "noise": "pair",
     "method": "refined",
     "q": 0.7,
+    "balanced": True,
     "warmup": 0.9,
     "keep_best": False,
     "preset": "kipf",

@@ -38,7 +38,7 @@ def test_a_stream_keeps_what_came_before_a_crash(worker):
 def test_a_hang_ends_at_the_deadline(worker):
     stream = worker.stream("count", "hang")
     assert [next(stream), next(stream)] == [1, 2]
-    worker._deadline = time.monotonic()
+    worker.deadline = time.monotonic()
     with pytest.raises(TimeoutError):
         next(stream)
 

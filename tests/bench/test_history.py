@@ -132,8 +132,8 @@ def test_the_page_opens_with_the_guilty_commit_and_judges_no_time(tmp_path, comm
 
 
 def test_the_kernels_are_built_again_only_when_their_sources_change(tmp_path):
-    native = tmp_path / "tsallis_sparse/engine/backends/native"
-    native.mkdir(parents=True)
+    (native := tmp_path / "any/folder").mkdir(parents=True)
+    (tmp_path / "pyproject.toml").write_text('tool.scikit-build.cmake.source-dir = "any/folder"')
 
     def after_writing(name, text):
         (native / name).write_text(text)

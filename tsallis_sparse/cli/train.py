@@ -10,6 +10,7 @@ from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import DivergedError, duration
 from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import one_run
+from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.study.outputs import write_outputs
 from tsallis_sparse.study.store import Record, kept_cross_entropy
 
@@ -75,6 +76,6 @@ def _kept_q(record: Record) -> str:
     text = f"{record['kept_q']:.3f}"
     if not kept_cross_entropy(record):
         return text
-    if record["method"] == "adaptive-q":
+    if adapts_q(record["method"]):
         return f"{text}, so that step was cross-entropy: adaptive-q saw no use for a lower q"
     return f"{text}, so this was cross-entropy; --method adaptive-q lowers q where that helps"

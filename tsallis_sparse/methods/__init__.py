@@ -81,6 +81,11 @@ def find_method(given: MethodLike) -> Method:
     return getattr(import_module(f"{__name__}.{name}"), name)
 
 
+def adapts_q(name: str) -> bool:
+    """Of a method that a record names, which may be a user's."""
+    return name in METHODS and find_method(name).adapts_q
+
+
 def checked_learned_q(q: float) -> float:
     if not LOWEST_LEARNED_Q < q < LOWEST_LEARNED_Q + 1:
         raise ValueError(f"a learned q must start strictly between 0.3 and 1.3, not at {q}")

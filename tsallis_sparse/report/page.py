@@ -10,6 +10,7 @@ import pandas as pd
 
 from tsallis_sparse._util.files import staged
 from tsallis_sparse._util.spreadsheet import write_csv
+from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.report import (
     changes,
     drawing,
@@ -186,7 +187,7 @@ def _remarks(runs: pd.DataFrame, cells: pd.DataFrame, tune: Sequence[str]) -> It
             f"interval (Bonferroni) and p-value (Holm) allow for this report's {comparisons} "
             f"comparison{'s' if comparisons > 1 else ''}."
         )
-    if len(plain := runs[runs.cross_entropy & (runs.method != "adaptive-q")]):
+    if len(plain := runs[runs.cross_entropy & ~runs.method.map(adapts_q)]):
         yield (
             f"In {len(plain)} of the runs of {', '.join(plain.method.unique())}, the kept step had "
             "q = 1, so this was cross-entropy. Method adaptive-q lowers q where that helps."

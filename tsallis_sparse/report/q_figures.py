@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q, LOWEST_Q
+from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.report import style
 from tsallis_sparse.report.style import MAX_PANELS, Plate
 from tsallis_sparse.report.summary import distinct_runs
@@ -89,7 +90,7 @@ def during_training(runs: pd.DataFrame) -> Plate:
     for axis, (_, panel) in zip(axes, groups, strict=True):
         for eta, line in panel.groupby("eta"):
             axis.plot(*np.mean(line.q_curve.tolist(), axis=0).T, markevery=4, **styles[eta])
-        bound = LOWEST_Q if panel.method.iloc[0] == "adaptive-q" else LOWEST_LEARNED_Q
+        bound = LOWEST_Q if adapts_q(panel.method.iloc[0]) else LOWEST_LEARNED_Q
         axis.axhline(bound, color="grey", linestyle=":", label="lower bound")
         axis.set(xlabel="step", ylabel="q")
     style.add_legend(figure)
