@@ -1,10 +1,15 @@
 """Types that carry an array's shape, as in `Float[Array, "nodes classes"]`."""
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int, PyTree, UInt32
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int, PyTree, UInt32
+else:  # Importing jaxtyping would slow every command's start.
+    Bool = Float = Int = UInt32 = Annotated
+    PyTree = object
 
 __all__ = ["Array", "Bool", "Float", "Int", "PyTree", "Scalar", "UInt32"]
 

@@ -134,7 +134,12 @@ def warn_of_split(data: Dataset) -> None:
 
 
 def _untrained_classes(data: Dataset) -> np.ndarray:
-    return np.bincount(data.labels[data.train_mask], minlength=data.num_classes) == 0
+    def among(nodes: slice) -> np.ndarray:
+        labels = data.labels[nodes][data.train_mask[nodes]]
+        return np.bincount(labels, minlength=data.num_classes) == 0
+
+    among_first = among(slice(4096))  # In a large graph, these nearly always settle it.
+    return among(slice(None)) if among_first.any() else among_first
 
 
 def checked_rule(name: str, rule: object) -> str:
