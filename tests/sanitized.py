@@ -22,5 +22,6 @@ native.__path__ = [str(Path(sys.argv[1], "tsallis_sparse/engine/backends/native"
 assert hasattr(ctypes.CDLL(native.library._load("cpu")._name), "__ubsan_handle_add_overflow_abort")
 print("instruction set:", native.library.instruction_set())
 files = ["tests/engine/test_kernels.py", "tests/engine/test_propagator.py"]
-files += ["tests/test_step.py", "tests/test_losses.py", "tests/engine/test_layer.py"]
+files += ["tests/engine/test_step.py", "tests/test_losses.py", "tests/engine/test_layer.py"]
+files += ["tests/engine/test_tiled.py"]
 sys.exit(pytest.main(["-q", "--capture=sys", "-k", "native or kernel", *files]))

@@ -44,6 +44,8 @@ def test_sparse_product(kernels, weighted):
         (576, 5, 48, 16, False),
         (192, 16, 70, 7, True),
         (128, 8, 33, 8, True),
+        (2112, 8, 40, 3, True),  # Enough nodes, and few enough widths, for sums by pattern.
+        (40_000, 4, 32, 8, False),
         (4096, 300, 64, 5, True),  # Wide enough that threads share the adding of the parts.
         (263_040, 3, 5, 2, True),  # More blocks than a GPU's gradient has parts.
     ],

@@ -18,6 +18,7 @@ from bench.contenders.reference import reference_step
 from tests.graphs import KINDS, assert_close, make_graph
 from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.dropout import keep_bits, random_bits, unit_bits
+from tsallis_sparse.engine.footprint import Workload
 from tsallis_sparse.settings import resolve
 
 
@@ -185,6 +186,34 @@ def test_q_moves_by_the_page_s_gradients(backend, preset, layers, shards):
     assert info.q == -2 and abs(cosine) > 0.005
     assert float(state.q) + 2 == pytest.approx(-3 * cosine, rel=0.1)
     assert training.step(state, training.operands)[0].q == state.q  # It moves every fourth step.
+
+
+@pytest.mark.parametrize(
+    ("features", "density", "more"),
+    [
+        (130, 1, {}),
+        (90, 0.03, {"layers": 3}),
+        (90, 0.03, {"shards": 3, "device": "cpu"}),
+        (130, 1, {"method": "adaptive-q"}),
+    ],
+)
+def test_a_first_layer_shared_with_validation_changes_no_choice(
+    monkeypatch, backend, features, density, more
+):
+    data = make_data(make_graph("weighted"), features, 3, density)
+    more = more | {"preset": "noisygl", "backend": backend}
+    assert ts.prepare(data, **more).operands.first_layer is not None
+    shared = ts.fit(data, steps=12, **more)
+    monkeypatch.setattr(Workload, "shares_first_layer", False)
+    apart = ts.fit(data, steps=12, **more)
+    assert shared.best_step == apart.best_step
+    assert_close(shared.probabilities, apart.probabilities)
+
+
+def test_with_a_shared_first_layer_the_last_step_can_be_the_best():
+    data = make_data(make_graph("hub"), 130, 3)
+    assert ts.fit(data, preset="noisygl", steps=1).best_step == 1
+    assert_matches_the_page(data, "noisygl")
 
 
 def test_three_layers_touch_only_what_the_labels_reach():

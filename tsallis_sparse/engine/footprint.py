@@ -16,6 +16,7 @@ from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.settings import Settings
 
 _KERNEL_PARTS, _PART_WORK = 64, 2**21  # As in backends/native/parallel.h.
+_SHARED_FEATURES = 128  # With fewer, computing the first layer twice is as fast as storing it.
 
 
 class _Costs(NamedTuple):
@@ -65,10 +66,22 @@ class Workload:
             count = len(shards.devices) * shards.processes
             memory.require(f"{what}, on each device,", self.step_bytes() / count, limit)
 
+    def spare_bytes(self, shards: Shards) -> float:
+        """What each shard could add to its step, and still leave a tenth of the memory free."""
+        stepping = 4 * self._held() + self._costs.compiler_bytes + self._stepping(shards.processes)
+        return (0.9 * memory.available_bytes() - stepping) / len(shards.devices)
+
+    @property
+    def shares_first_layer(self) -> bool:
+        """Whether validation and the next step take it from one product, of the same weights."""
+        is_costly = self._sparse is not None or self.features >= _SHARED_FEATURES
+        is_the_same = self.settings.layers > 1 and self.models == 1 and not self._thins
+        return bool(self.validated) and is_costly and is_the_same
+
     def host_bytes(self, runs_on_host: bool = True, processes: int = 1) -> float:
         """The largest of planning, stepping and predicting, which never overlap."""
         compiler = self._costs.compiler_bytes
-        stepping = self.step_bytes() / processes + 4 * self._partial_sums() if runs_on_host else 0
+        stepping = self._stepping(processes) if runs_on_host else 0
         predicting = 4 * (self._predicting() + self._chunks())
         planning = 4 * (self._planning(processes) + self._chunks())
         if self.settings.method.stages > 1:  # A later stage plans with the compiler loaded.
@@ -100,6 +113,9 @@ class Workload:
         # Weights, Adam's two moments and any best weights: as input, output and working copy.
         state = (12 if self.validated else 9) * sum(self._weights)
         return 4 * (self._operands() + self.models * (hidden + product + thinned + loss + state))
+
+    def _stepping(self, processes: int) -> float:
+        return self.step_bytes() / processes + 4 * self._partial_sums()
 
     def _held(self) -> float:
         """Throughout: each node's scale and noisy label, and features that were converted."""

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tsallis_sparse._util.arrays import Array, Float, Scalar
+from tsallis_sparse.engine.backends.dense import known
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import keep_bits, kept_share, random_bits, unit_bits
 from tsallis_sparse.engine.operator import Operator
-from tsallis_sparse.engine.plan import Plan, SparseInputs
+from tsallis_sparse.engine.plan import FirstLayer, Plan, SparseInputs
 from tsallis_sparse.engine.shards import add_up, add_up_gradients, add_up_own_rows
 from tsallis_sparse.settings import Settings
 
@@ -46,14 +47,31 @@ def initial_params(
     return Params(w1=np.pad(w1, ((0, 1), (0, 0))), w2=as_field(later), b2=as_field(biases))
 
 
+def first_layer(
+    w1: Float[Array, "features hidden"], shared: FirstLayer, backend: Backend
+) -> tuple[Float[Array, "sources hidden"], Float[Array, "sources hidden"]]:
+    """Before the relu: the training plan's rows, and the validation plan's."""
+    with jax.named_scope("dense"):
+        x = shared.inputs
+        hidden = x.spread @ (x.features @ w1) if isinstance(x, SparseInputs) else backend.dot(x, w1)
+    return shared.to_training @ hidden, shared.to_validation @ hidden
+
+
 def target_logits(
-    params: Params, plan: Plan, key: Array, rate: float, backend: Backend, sharded: bool
+    params: Params,
+    plan: Plan,
+    key: Array,
+    rate: float,
+    backend: Backend,
+    sharded: bool,
+    first: Float[Array, "sources hidden"] | None = None,
 ) -> tuple[Float[Array, "targets classes"], Float[Array, "targets 1"]]:
     """Two factors of the logits: rows, and a positive scale for each, which the loss applies.
 
-    Dropout, drawn from `key`, applies where the plan carries ids for it.
+    Dropout, drawn from `key`, applies where the plan carries ids for it. `first` is the
+    first layer's value, where that is known already.
     """
-    inputs, hops = plan.sources
+    inputs, hops = plan.sources.inputs, plan.sources.hops
     biases = jax.tree.leaves(params.b2)
     on_own_rows = params.w1, jax.tree.leaves(params.w2), biases[:-1]
     w1, later, inner_biases = add_up_gradients(on_own_rows) if sharded else on_own_rows
@@ -66,11 +84,14 @@ def target_logits(
         return w / kept_share(rate), unit_bits(key, layer, nodes, len(w), rate)
 
     with jax.named_scope("dense"):
-        if isinstance(inputs, SparseInputs):
+        if inputs is None:
+            assert first is not None
+            z = backend.layer(first, *dropout(0))
+        elif isinstance(inputs, SparseInputs):
             z = inputs.spread @ (_thinned_features(inputs, random_bits(key, 0), rate) @ w1)
-            z = backend.layer(z, *dropout(0)) if later else z
+            z = backend.layer(known(z, first), *dropout(0)) if later else z
         else:
-            z = backend.mlp(inputs, w1, *dropout(0)) if later else backend.dot(inputs, w1)
+            z = backend.mlp(inputs, w1, *dropout(0), first) if later else backend.dot(inputs, w1)
     sums = hops[0].to_next @ z
     for layer, hop in enumerate(hops[1:], 1):
         with jax.named_scope("dense"):

@@ -1,11 +1,13 @@
 """A back end's sparse matrix as something that `@` multiplies, in the step and in users' models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from tsallis_sparse._util import memory
 from tsallis_sparse._util.arrays import PyTree
 from tsallis_sparse.data.adjacency import Adjacency, clean_adjacency
 from tsallis_sparse.data.normalized import Normalized
@@ -45,6 +47,32 @@ class Operator:
         return y[:, 0] if x.ndim == 1 else y
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _ByWidth:
+    """A large matrix in both of a back end's formats, since only `@` tells which is faster."""
+
+    usual: Matrix
+    large: Matrix
+    widths: tuple[int, ...] = field(metadata={"static": True})  # Those for which `large` is.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.usual.shape
+
+    @property
+    def weights(self) -> PyTree:
+        return self.usual.weights, self.large.weights
+
+    def with_weights(self, weights: PyTree) -> Matrix:
+        usual, large = weights
+        return _ByWidth(self.usual.with_weights(usual), self.large.with_weights(large), self.widths)
+
+    def multiply(self, x: jax.Array, *, portable: bool = False) -> jax.Array:
+        is_large = x.shape[1] in self.widths and jax.default_backend() == "cpu"
+        return (self.large if is_large else self.usual).multiply(x, portable=portable)
+
+
 def propagator(adjacency: Adjacency, backend: str = "auto") -> Operator:
     """Â = D^-1/2 (A + I) D^-1/2, with a back end's fast product, for a model of your own.
 
@@ -63,10 +91,16 @@ def propagator(adjacency: Adjacency, backend: str = "auto") -> Operator:
     (100, 4)
     """
     refuse_after_fork()
-    sparse_format = choose_backend(backend, jax.default_backend()).format
+    chosen = choose_backend(backend, jax.default_backend())
     graph = Normalized(clean_adjacency(adjacency)[0])
     a_hat = graph.explicit(graph.rows)
     if a_hat.nnz >= 2**31:
         raise ValueError(f"a propagator holds fewer than 2**31 entries, not {a_hat.nnz:,}")
-    matrix = sparse_format.build(a_hat, a_hat.data, sparse_format.sizes(a_hat))
-    return jax.device_put(Operator(matrix, transpose=None))
+    a_hat.sort_indices()  # Every format then adds a row's terms in one order.
+    matrix = chosen.format.build(a_hat, a_hat.data, chosen.format.sizes(a_hat))
+    if large := chosen.large_format:
+        spare = memory.available_bytes() - 8 * a_hat.nnz  # The second copy of the entries.
+        if widths := large.widths_that_pay(a_hat.shape, a_hat.nnz, spare / 2):
+            ((tiled, _),) = large.pairs([a_hat], common=itemgetter(0))
+            matrix = _ByWidth(matrix, tiled, widths)
+    return jax.device_put(Operator(matrix, transpose=None), may_alias=True)

@@ -17,7 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse._util.arrays import Array, Float, Int, PyTree
-from tsallis_sparse.data.adjacency import compressed_rows
+from tsallis_sparse.data.adjacency import compressed_rows, sorted_unique
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.normalized import Normalized, sorted_by
 from tsallis_sparse.engine.backends import segment
@@ -32,6 +32,7 @@ class Use(Enum):
     SCORES = auto()
     GRADIENT = auto()
     TRAINING = auto()  # A gradient, with dropout.
+    SHARED_SCORES = auto()  # Scores without inputs, from a `FirstLayer`.
 
 
 class SparseInputs(NamedTuple):
@@ -53,8 +54,17 @@ class Hop(NamedTuple):
 class Sources(NamedTuple):
     """One shard's part of a plan."""
 
-    inputs: Array | SparseInputs  # The array is S [Â X, 1], as the back end packs it.
+    inputs: Array | SparseInputs | None  # The array is S [Â X, 1], as the back end packs it.
     hops: tuple[Hop, ...]
+    nodes: Int[np.ndarray, " sources"] | None = None  # The inputs'. Only on the host.
+
+
+class FirstLayer(NamedTuple):
+    """One shard's inputs for the sources of two plans, so that no row is computed twice."""
+
+    inputs: Array | SparseInputs
+    to_training: Operator  # Each picks a plan's rows.
+    to_validation: Operator
 
 
 class Plan(NamedTuple):
@@ -75,24 +85,22 @@ class Planner(NamedTuple):
     settings: Settings
     backend: Backend
     shards: Shards
+    spare_bytes: float = 0  # What each shard may add to the step's memory, for speed.
 
     def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
         """On the host, for each of this process's shards. They differ only in `sources`."""
         targets = ordered_targets(self.graph, mask)
-        hops, rows = [], targets
+        hops, rows, width = [], targets, self.classes
         for _ in range(self.settings.layers - 2):
-            sources, count, by_shard = self._hop(rows, use)
+            sources, count, by_shard = self._hop(rows, use, width)
+            width = self.settings.hidden
             scales = [padded(self.graph.scale[nodes, None], count, fill=1) for nodes in sources]
             hops.append([hop._replace(scale=s) for hop, s in zip(by_shard, scales, strict=True)])
             rows = self.shards.all_shards([padded(nodes, count, fill=-1) for nodes in sources])
-        sources, count, by_shard = self._hop(rows, use)
-        inputs: Sequence[np.ndarray | SparseInputs]
-        if isinstance(self.features, sp.csr_array):
-            inputs = self._sparse_inputs(sources, count, use)
-        else:
-            spans = zip(self.shards.spans, sources, strict=True)
-            inputs = [self._dense_inputs(span, nodes, count) for span, nodes in spans]
-        shards = map(Sources, inputs, zip(by_shard, *reversed(hops), strict=True))
+        sources, count, by_shard = self._hop(rows, use, width)
+        is_shared = use is Use.SHARED_SCORES
+        inputs = [None] * len(sources) if is_shared else self._inputs(sources, count, use)
+        shards = map(Sources, inputs, zip(by_shard, *reversed(hops), strict=True), sources)
         scale = self.graph.scale[targets, None]
         if self.settings.layers == 1:  # No product follows, so the inputs' S is undone.
             scale = 1 / scale
@@ -100,27 +108,61 @@ class Planner(NamedTuple):
         labels = labels[targets].astype(np.int32, copy=False)
         return [Plan(sources=own, scale=scale, labels=labels, nodes=nodes) for own in shards]
 
-    def _hop(self, targets: np.ndarray, use: Use) -> tuple[list[np.ndarray], int, list[Hop]]:
+    def first_layer(self, training: list[Plan], validation: list[Plan]) -> list[FirstLayer]:
+        """For each of this process's shards."""
+        pairs = zip(training, validation, strict=True)
+        either = [sorted_unique(np.r_[a.sources.nodes, b.sources.nodes]) for a, b in pairs]
+        count = self._padded_count(either)
+
+        def picker(among: np.ndarray, sources: Sources) -> sp.csr_array:
+            columns = np.searchsorted(among, np.asarray(sources.nodes))
+            starts, ones = np.arange(len(columns) + 1), np.ones(len(columns), bool)
+            picks = compressed_rows(starts, columns, ones, columns=count)
+            return _resized(picks, sources.hops[0].to_next.shape[1], count)
+
+        def pickers(plans: list[Plan]) -> list[Operator]:
+            matrices = map(picker, either, [plan.sources for plan in plans])
+            return self._operators(list(matrices), Use.SCORES)
+
+        inputs = self._inputs(either, count, Use.SCORES, packed=False)
+        return list(map(FirstLayer, inputs, pickers(training), pickers(validation)))
+
+    def _padded_count(self, sources: list[np.ndarray]) -> int:
+        (count,) = self.shards.common([[len(nodes)] for nodes in sources])
+        return -(-count // ROW_BLOCK) * ROW_BLOCK
+
+    def _hop(
+        self, targets: np.ndarray, use: Use, width: int
+    ) -> tuple[list[np.ndarray], int, list[Hop]]:
         """Each shard's sources, the number of rows that they are padded to, and its hop."""
         reach = self.graph.reach if self.settings.layers > 1 else _themselves
         reached = [reach(span, targets) for span in self.shards.spans]
         sources = [nodes for nodes, _ in reached]
-        (count,) = self.shards.common([[len(nodes)] for nodes in sources])
-        count = -(-count // ROW_BLOCK) * ROW_BLOCK
-        blocks = [_resized(reached.pop(0)[1], count, len(targets)).T for _ in sources]
+        count = self._padded_count(sources)
+        blocks = [_resized(reached.pop(0)[1], count, len(targets)) for _ in sources]
+        operators = self._large_operators(blocks, width)
+        operators = operators or self._operators([block.T for block in blocks], use)
         drops = use is Use.TRAINING and self.settings.dropout and self.settings.layers > 1
         hops = [
             Hop(node_ids=padded(nodes, count) if drops else None, scale=None, to_next=operator)
-            for nodes, operator in zip(sources, self._operators(blocks, use), strict=True)
+            for nodes, operator in zip(sources, operators, strict=True)
         ]
         return sources, count, hops
 
-    def _dense_inputs(self, span: range, nodes: np.ndarray, count: int) -> np.ndarray:
+    def _inputs(
+        self, sources: list[np.ndarray], count: int, use: Use, packed: bool = True
+    ) -> Sequence[np.ndarray | SparseInputs]:
+        if isinstance(self.features, sp.csr_array):
+            return self._sparse_inputs(sources, count, use)
+        spans = zip(self.shards.spans, sources, strict=True)
+        return [self._dense_inputs(span, nodes, count, packed) for span, nodes in spans]
+
+    def _dense_inputs(self, span: range, nodes: np.ndarray, count: int, packed: bool) -> np.ndarray:
         x = self.graph.times(self.features, span).take(nodes - span.start, axis=0)
         if self.settings.bias:
             x = np.pad(x, ((0, 0), (0, 1)), constant_values=1)
         x *= self.graph.scale[nodes, None]
-        if self.settings.layers == 1:
+        if self.settings.layers == 1 or not packed:
             return padded(x, count)
         second_width = self.classes if self.settings.layers == 2 else self.settings.hidden
         return self.backend.pack(x, count, self.settings.hidden, second_width)
@@ -156,6 +198,20 @@ class Planner(NamedTuple):
         spread_ops = self._operators([_resized(s, count, reached) for s in spreads], use)
         return list(map(SparseInputs, spread_ops, rows_of(x), entry_ids))
 
+    def _large_operators(self, transposes: list[sp.csr_array], width: int) -> list[Operator]:
+        """In the back end's format for large matrices, if that pays on every shard."""
+        large = self.backend.large_format
+        if large is None:
+            return []
+        losing = [
+            [width not in large.widths_that_pay(matrix.shape, matrix.nnz, self.spare_bytes)]
+            for matrix in transposes
+        ]
+        if self.shards.common(losing)[0]:
+            return []
+        pairs = large.pairs(transposes, self.shards.common)
+        return [Operator(matrix, transpose) for transpose, matrix in pairs]
+
     def _operators(self, matrices: list[sp.sparray], use: Use) -> list[Operator]:
         """Boolean matrices are stored without values. Only a gradient needs the transposes."""
 
@@ -170,9 +226,8 @@ class Planner(NamedTuple):
                 sparse_format.build(m, None if m.dtype == bool else m.data, sizes) for m in rows
             ]
 
-        transposes = (
-            build([m.T for m in matrices]) if use is not Use.SCORES else [None] * len(matrices)
-        )
+        has_gradient = use in (Use.GRADIENT, Use.TRAINING)
+        transposes = build([m.T for m in matrices]) if has_gradient else [None] * len(matrices)
         return list(map(Operator, build(matrices), transposes))
 
 

@@ -1,8 +1,9 @@
 """The one training step, which `fit`, the profiler and every benchmark run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,15 +15,16 @@ from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.engine import adaptation
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import random_bits
-from tsallis_sparse.engine.layers import Params, target_logits
+from tsallis_sparse.engine.layers import Params, first_layer, target_logits
 from tsallis_sparse.engine.own_loss import OwnLoss
-from tsallis_sparse.engine.plan import Plan
+from tsallis_sparse.engine.plan import FirstLayer, Plan
 from tsallis_sparse.engine.shards import BY_SHARD, REPLICATED
 from tsallis_sparse.engine.timing import scanned
 from tsallis_sparse.settings import Settings
 
 # Each compiled program holds up to some hundred memory mappings, of Linux's 65,530.
 _KEPT_PROGRAMS = 64
+Output = TypeVar("Output")
 
 
 class Best(NamedTuple):
@@ -48,6 +50,8 @@ class Operands(NamedTuple):
     dropout_key: UInt32[Array, "*models"]  # The weights of several models are stacked likewise.
     held_out: Plan | None = None  # The labels that set q.
     weight_decay: Scalar | None = None  # An operand, so that tuning it compiles nothing.
+    # With it, a step validates the weights that it starts from, and not those that it ends with.
+    first_layer: FirstLayer | None = None
 
 
 class StepInfo(NamedTuple):
@@ -70,19 +74,18 @@ class Step:
     decays: bool
 
     def __call__(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
-        if self.mesh is None:
-            return self._on_one_shard(state, operands)
-        sources = jax.tree_util.GetAttrKey("sources")
-        specs = jax.tree.map_with_path(
-            lambda path, _: BY_SHARD if sources in path else REPLICATED, operands
-        )
-        return jax.shard_map(
-            self._on_one_shard,
-            mesh=self.mesh,
-            in_specs=(REPLICATED, specs),
-            out_specs=REPLICATED,
-            check_vma=False,
-        )(state, operands)
+        return self._on_each_shard(self._advance, state, operands)
+
+    def validated(self, state: State, operands: Operands) -> State:
+        """With the last weights among those that `best` is chosen from."""
+        if operands.first_layer is None:
+            return state
+
+        def validate(state: State, operands: Operands) -> State:
+            _, first = self._first_layer(state, operands)
+            return state._replace(best=self._best(state, operands, first))
+
+        return self._on_each_shard(validate, state, operands)
 
     def jitted(self) -> jax.stages.Wrapped:
         # jit traces when it is called, by when a kept loss might have captured other values.
@@ -105,9 +108,29 @@ class Step:
     def optimizer_shapes(self, params: Params) -> optax.OptState:
         return _jitted_init(replace(self, loss=None)).eval_shape(params)
 
-    def _on_one_shard(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
+    def _on_each_shard(
+        self, function: Callable[[State, Operands], Output], state: State, operands: Operands
+    ) -> Output:
+        if self.mesh is None:
+            return function(state, operands)
+        sharded = set(map(jax.tree_util.GetAttrKey, ("sources", "first_layer")))
+        specs = jax.tree.map_with_path(
+            lambda path, _: BY_SHARD if sharded & set(path) else REPLICATED, operands
+        )
+        return jax.shard_map(
+            function,
+            mesh=self.mesh,
+            in_specs=(REPLICATED, specs),
+            out_specs=REPLICATED,
+            check_vma=False,
+        )(state, operands)
+
+    def _advance(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
         plan, key = operands.train, random_bits(operands.dropout_key, state.step)
-        forward = partial(self._logits, plan=plan, key=key)
+        first, validated_first = self._first_layer(state, operands)
+        if first is not None:
+            state = state._replace(best=self._best(state, operands, validated_first))
+        forward = partial(self._logits, plan=plan, key=key, first=first)
         z, backward, scale = jax.vjp(forward, state.params, has_aux=True)
 
         def objective(z: Array, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:
@@ -140,8 +163,15 @@ class Step:
         if operands.held_out is not None:
             is_due = (state.step + 1) % adaptation.INTERVAL == 0
             next_q = jax.lax.cond(is_due, move_q, lambda _: q, operands.held_out)
-        best = self._best(params, state, operands)
-        return State(params, moments, state.step + 1, best, next_q), StepInfo(loss, q)
+        after = State(params, moments, state.step + 1, state.best, next_q)
+        if first is None:
+            after = after._replace(best=self._best(after, operands, None))
+        return after, StepInfo(loss, q)
+
+    def _first_layer(self, state: State, operands: Operands) -> tuple[Array | None, Array | None]:
+        if operands.first_layer is None:
+            return None, None
+        return first_layer(state.params.w1, operands.first_layer, self.backend)
 
     def _warmed(self, q: Scalar, step: Array) -> Scalar:
         """A low q weakens the pull of labels with a low p, and unless the loss is balanced, weight
@@ -157,23 +187,25 @@ class Step:
         with jax.named_scope("validation"):
             return self.backend.mean_loss(z, scale, plan.labels, jnp.float32(q), False)
 
-    def _best(self, params: Params, before: State, operands: Operands) -> Best | None:
-        if before.best is None or operands.val is None:
+    def _best(self, state: State, operands: Operands, first: Array | None) -> Best | None:
+        if state.best is None or operands.val is None:
             return None
-        z, scale = self._logits(params, operands.val, operands.dropout_key)
+        z, scale = self._logits(state.params, operands.val, operands.dropout_key, first)
         with jax.named_scope("validation"):
             scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
             correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
-            choose = partial(jnp.where, correct > before.best.correct)
-            return jax.tree.map(choose, Best(params, correct, before.step + 1), before.best)
+            choose = partial(jnp.where, (correct > state.best.correct) & (state.step > 0))
+            return jax.tree.map(choose, Best(state.params, correct, state.step), state.best)
 
-    def _logits(self, params: Params, plan: Plan, key: Array) -> tuple[Array, Array]:
-        of_all = jax.vmap(self._logits_of_one, (0, None, 0)) if key.ndim else self._logits_of_one
-        return of_all(params._replace(q_raw=None), plan, key)
+    def _logits(
+        self, params: Params, plan: Plan, key: Array, first: Array | None = None
+    ) -> tuple[Array, Array]:
+        sharded, rate = self.mesh is not None, self.settings.dropout
 
-    def _logits_of_one(self, params: Params, plan: Plan, key: Array) -> tuple[Array, Array]:
-        sharded = self.mesh is not None
-        return target_logits(params, plan, key, self.settings.dropout, self.backend, sharded)
+        def of_one(params: Params, key: Array) -> tuple[Array, Array]:
+            return target_logits(params, plan, key, rate, self.backend, sharded, first)
+
+        return (jax.vmap(of_one) if key.ndim else of_one)(params._replace(q_raw=None), key)
 
 
 def learned_q(q_raw: Scalar) -> Scalar:
@@ -198,4 +230,8 @@ def _compiled(
     shapes: tuple[jax.ShapeDtypeStruct, ...],
     x64: bool,
 ) -> jax.stages.Compiled:
-    return scanned(step, count).lower(*jax.tree.unflatten(tree, shapes)).compile()
+    def steps(state: State, operands: Operands) -> tuple[State, StepInfo]:
+        state, infos = scanned(step, count)(state, operands)
+        return step.validated(state, operands), infos
+
+    return jax.jit(steps).lower(*jax.tree.unflatten(tree, shapes)).compile()

@@ -41,7 +41,8 @@ from tsallis_sparse.saved.predictors import Average, Inputs, Predictor
 from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, usual_value
 
 Progress = Callable[[int, int], None]
-_NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, and for Ctrl-C.
+# Each scan maps its temporaries afresh, so it is as long as a progress bar and Ctrl-C allow.
+_NODE_STEPS_A_SCAN = 2e8
 _WORTH_RELEASING = 1e5  # Values. For fewer it would take longer than the steps.
 _WHOLE_RUN = ("method", "preset", "standardize", "backend", "device", "shards")
 _STAGE_NAMES = [name for name in FIT_NAMES if name not in _WHOLE_RUN]
@@ -183,7 +184,7 @@ class Trainer:
                 data.features if features is None else features, stage
             )
         held_out = 0 if q_mask is None else int(q_mask.sum())
-        self._require_memory(features, int(mask.sum()), stage, models, held_out)
+        workload = self._require_memory(features, int(mask.sum()), stage, models, held_out)
         stack = () if models == 1 else (models,)
         shape = (*stack, int(mask.sum()), data.num_classes)
         loss = None if stage.loss is None else own_loss(stage.loss, shape)
@@ -197,16 +198,20 @@ class Trainer:
             balanced=stage.balanced,
             decays=decays,
         )
-        planner = self._planner(features, stage)
+        planner = self._planner(features, stage, workload.spare_bytes(self.shards))
         plans = {"train": planner.plan(mask, labels, Use.TRAINING)}
         if q_mask is not None:
             plans["held out"] = planner.plan(q_mask, labels, Use.GRADIENT)
-        val_mask, val_plan = self._validation_mask(stage), "val"
+        val_mask, val_plan, shared = self._validation_mask(stage), "val", None
         if val_mask is not None:
             if val_mask is q_mask and labels is data.labels:
                 val_plan = "held out"
             else:
-                plans["val"] = planner.plan(val_mask, data.labels, Use.SCORES)
+                use = Use.SHARED_SCORES if workload.shares_first_layer else Use.SCORES
+                plans["val"] = planner.plan(val_mask, data.labels, use)
+            if workload.shares_first_layer:
+                assert isinstance(planner, Planner)
+                shared = planner.first_layer(plans["train"], plans[val_plan])
         state = self._first_state(step, stage, features.shape[1], models, val_mask is not None)
         first_q = np.array(stage.q, np.float32)
         if q_mask is not None:
@@ -217,21 +222,30 @@ class Trainer:
         state, q, keys, decay = self.shards.replicate((state, first_q, keys, decay))
         placed = {name: self._place(by_shard) for name, by_shard in plans.items()}
         operands = Operands(
-            placed["train"], placed.get(val_plan), q, keys, placed.get("held out"), decay
+            train=placed["train"],
+            val=placed.get(val_plan),
+            q=q,
+            dropout_key=keys,
+            held_out=placed.get("held out"),
+            weight_decay=decay,
+            first_layer=None if shared is None else self.shards.place(shared),
         )
         jax.block_until_ready(operands)
         self.log.transfer_seconds += time.perf_counter() - start
         return step, state, operands
 
-    def _planner(self, features: Features, stage: Settings) -> Plans:
+    def _planner(self, features: Features, stage: Settings, spare_bytes: float) -> Plans:
         classes = self._data.num_classes
-        return Planner(self.graph, features, classes, stage, self._backend, self.shards)
+        return Planner(
+            self.graph, features, classes, stage, self._backend, self.shards, spare_bytes
+        )
 
     def _place(self, plans: list[Plan]) -> Plan:
         """Each shard's sources on its device, and the rest on all of them."""
         plan = plans[0]
         scale, labels, nodes = self.shards.replicate((plan.scale, plan.labels, plan.nodes))
-        return Plan(self.shards.place([each.sources for each in plans]), scale, labels, nodes)
+        sources = [each.sources._replace(nodes=None) for each in plans]
+        return Plan(self.shards.place(sources), scale, labels, nodes)
 
     def _stage_settings(self, changes: dict[str, object], adapts: bool) -> Settings:
         refuse_others(changes, _STAGE_NAMES, "a stage")
@@ -308,11 +322,11 @@ class Trainer:
 
     def _require_memory(
         self, features: Features, targets: int, stage: Settings, models: int = 1, held_out: int = 0
-    ) -> None:
+    ) -> Workload:
         indptr, rows = self._data.adjacency.indptr, self.shards.rows
         val = self._validation_mask(stage)
         self._release_memory()
-        Workload(
+        workload = Workload(
             stage,
             nodes=self._data.num_nodes,
             entries=int(indptr[rows.stop] - indptr[rows.start]) * self.shards.processes,
@@ -323,7 +337,9 @@ class Trainer:
             sparse_entries=features.nnz if isinstance(features, sp.csr_array) else None,
             models=models,
             held_out=held_out,
-        ).require(self.shards)
+        )
+        workload.require(self.shards)
+        return workload
 
 
 def scan_length(steps: int, nodes: int) -> int:

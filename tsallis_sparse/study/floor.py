@@ -23,7 +23,7 @@ class Work(NamedTuple):
 
 def least_work(state: State, operands: Operands, shards: int = 1) -> Work:
     """On one device."""
-    inputs, hops = operands.train.sources
+    inputs, hops = operands.train.sources.inputs, operands.train.sources.hops
     first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
     sources = hops[0].to_next.shape[1]
     # A product takes three passes: forward, and the gradients of its weights and of its input.

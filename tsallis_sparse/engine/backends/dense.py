@@ -28,8 +28,19 @@ def mlp(
     w1: Float[Array, "features units"],
     w2: Float[Array, "units outputs"],
     keep: Keep,
+    hidden: Float[Array, "rows units"] | None = None,
 ) -> Float[jax.Array, "rows outputs"]:
-    return layer(dot(x, w1), w2, keep)
+    """`hidden` is x w1, where that is known already."""
+    return layer(known(dot(x, w1), hidden), w2, keep)
+
+
+def known(computed: Array, value: Array | None) -> Array:
+    """`value`, with the gradient of `computed`, which the compiler then need not compute."""
+    return computed if value is None else _second(computed, value)
+
+
+_second = jax.custom_jvp(lambda _, value: value)
+_second.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
 
 
 def layer(

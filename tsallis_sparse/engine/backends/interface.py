@@ -1,6 +1,6 @@
 """What a back end supplies: a sparse format, and any of the dense stages that it does better."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Protocol
@@ -43,14 +43,29 @@ class Format(Protocol):
     ) -> Matrix: ...
 
 
+class LargeFormat(Protocol):
+    """For a matrix whose operands outgrow the caches. It gives the same bits, for more memory."""
+
+    def widths_that_pay(
+        self, shape: tuple[int, int], entries: float, spare_bytes: float
+    ) -> tuple[int, ...]:
+        """The widths of x for which it is the faster, and fits."""
+
+    def pairs(
+        self, matrices: list[sp.csr_array], common: Callable[[list[list[int]]], list[int]]
+    ) -> Sequence[tuple[Matrix, Matrix]]:
+        """Each shard's matrix and its transpose. `common` gives sizes that hold every shard's."""
+
+
 @dataclass(frozen=True)
 class Backend:
     """The dense stages default to plain JAX. dense.py gives their arguments and shapes."""
 
     name: str
     format: Format
+    large_format: LargeFormat | None = None
     pack: Callable[[np.ndarray, int, int, int], np.ndarray] = dense.pack
-    mlp: Callable[[Array, Array, Array, Array | None], jax.Array] = dense.mlp
+    mlp: Callable[[Array, Array, Array, Array | None, Array | None], jax.Array] = dense.mlp
     layer: Callable[[Array, Array, Array | None], jax.Array] = dense.layer
     dot: Callable[[Array, Array], jax.Array] = dense.dot
     mean_loss: Callable[[Array, Array, Array, Array, bool], jax.Array] = dense.mean_loss

@@ -19,7 +19,7 @@ from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.backends import dense
 from tsallis_sparse.engine.backends.interface import Backend, PlainFormat
 from tsallis_sparse.engine.operator import Operator
-from tsallis_sparse.engine.plan import Plan, Plans, Use, ordered_targets
+from tsallis_sparse.engine.plan import Plan, Plans, Sources, Use, ordered_targets
 from tsallis_sparse.engine.step import Step
 from tsallis_sparse.fitting import StoppingTrainer
 from tsallis_sparse.settings import Settings
@@ -63,9 +63,9 @@ class ContenderTrainer(StoppingTrainer):
         self._backend, self._form = backend, form
         self._step_type = {Form.PAGE: _PageStep, Form.WHOLE: _WholeStep}.get(form, Step)
 
-    def _planner(self, features: Features, stage: Settings) -> Plans:
+    def _planner(self, features: Features, stage: Settings, spare_bytes: float) -> Plans:
         if self._form is Form.PLANNED:
-            return super()._planner(features, stage)
+            return super()._planner(features, stage, spare_bytes)
         x = features if isinstance(features, np.ndarray) else features.toarray()
         if self._form is Form.PAGE:
             return _Unplanned(self.graph, (gcn.graph(self._data.adjacency), x))
@@ -80,7 +80,7 @@ class _Unplanned:
 
     def __init__(self, graph: Normalized, graph_and_features: PyTree) -> None:
         self._graph = graph
-        self._sources = jax.device_put(graph_and_features, may_alias=True)
+        self._sources = Sources(jax.device_put(graph_and_features, may_alias=True), hops=())
 
     def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
         targets = ordered_targets(self._graph, mask)  # A loss may depend on their order.
@@ -90,14 +90,18 @@ class _Unplanned:
 
 @dataclass(frozen=True)
 class _PageStep(Step):
-    def _logits_of_one(self, params: PyTree, plan: PyTree, key: Array) -> tuple[Array, Array]:
+    def _logits(
+        self, params: PyTree, plan: PyTree, key: Array, first: Array | None = None
+    ) -> tuple[Array, Array]:
         weights = [gcn.Layer(params.w1), gcn.Layer(params.w2)]
-        return gcn.logits(weights, *plan.sources)[plan.nodes], plan.scale
+        return gcn.logits(weights, *plan.sources.inputs)[plan.nodes], plan.scale
 
 
 @dataclass(frozen=True)
 class _WholeStep(Step):
-    def _logits_of_one(self, params: PyTree, plan: PyTree, key: Array) -> tuple[Array, Array]:
-        a_hat, propagated = plan.sources
+    def _logits(
+        self, params: PyTree, plan: PyTree, key: Array, first: Array | None = None
+    ) -> tuple[Array, Array]:
+        a_hat, propagated = plan.sources.inputs
         z = a_hat @ dense.mlp(propagated, params.w1, params.w2, keep=None)
         return z[plan.nodes], plan.scale

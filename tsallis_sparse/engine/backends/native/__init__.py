@@ -2,12 +2,15 @@
 
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.backends.native import calls
+from tsallis_sparse.engine.backends.native.csr import CsrMatrix
 from tsallis_sparse.engine.backends.native.library import why_unavailable
+from tsallis_sparse.engine.backends.native.tiled import TiledMatrix
 
 BACKENDS = {
     "cpu": Backend(
         "native",
-        calls.CsrMatrix,
+        CsrMatrix,
+        large_format=TiledMatrix,
         pack=calls.pack,
         mlp=calls.mlp,
         layer=calls.layer,
@@ -15,7 +18,7 @@ BACKENDS = {
         mean_loss=calls.mean_loss,
     ),
     # On a GPU, XLA's own products and its fused loss need no replacing.
-    "gpu": Backend("native", calls.CsrMatrix, pack=calls.pack_for_gpu, mlp=calls.mlp_on_gpu),
+    "gpu": Backend("native", CsrMatrix, pack=calls.pack_for_gpu, mlp=calls.mlp_on_gpu),
 }
 
 

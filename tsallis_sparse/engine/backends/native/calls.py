@@ -1,19 +1,17 @@
-"""The kernels as differentiable JAX functions. `kernels.h` describes their operands."""
+"""The dense kernels as differentiable JAX functions. `kernels.h` describes their operands."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse as sp
 
-from tsallis_sparse._util.arrays import Array, Float, Int
+from tsallis_sparse._util.arrays import Array
 from tsallis_sparse.engine.backends import dense
 from tsallis_sparse.engine.backends.dense import Keep
 from tsallis_sparse.engine.backends.interface import ROW_BLOCK
-from tsallis_sparse.engine.backends.native.library import instruction_set, why_unavailable
+from tsallis_sparse.engine.backends.native.library import call, instruction_set
 from tsallis_sparse.engine.padding import aligned_empty, padded
 
 Gradients = tuple[Array | None, ...]
@@ -21,57 +19,6 @@ LayerOperands = tuple[Array, Array, Keep]
 _LANES = 16  # The kernels take weights padded to whole vectors of the widest instruction set.
 _GPU_MAX_WIDTH = 16  # A row of wider features or classes does not fit a thread's registers.
 _GPU_PARTS = 4096  # Warps that share the gradient: about as many as a large GPU runs at once.
-
-
-def _call(name: str, shapes: list[tuple[int, ...]], *operands: Array | None) -> Sequence[jax.Array]:
-    results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
-    call = jax.ffi.ffi_call(f"tsallis_sparse_{name}", results, vmap_method="sequential")
-    return call(*(operand for operand in operands if operand is not None))
-
-
-def _load_kernels() -> None:
-    """A matrix that was pickled may be the first to need them in this process."""
-    reasons = [why_unavailable(platform) for platform in (jax.default_backend(), "cpu")]
-    if all(reasons):
-        raise ValueError(f'{reasons[0]}; or build the propagator with backend="segment"')
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class CsrMatrix:
-    indptr: Int[Array, " rows+1"]
-    indices: Int[Array, " entries"]
-    weights: Float[Array, " entries"] | None
-    shape: tuple[int, int] = field(metadata={"static": True})
-
-    @staticmethod
-    def sizes(matrix: sp.csr_array) -> list[int]:
-        return [max(matrix.nnz, 1)]
-
-    @staticmethod
-    def build(matrix: sp.csr_array, weights: np.ndarray | None, sizes: list[int]) -> "CsrMatrix":
-        return CsrMatrix(
-            padded(matrix.indptr, len(matrix.indptr)),
-            padded(matrix.indices, sizes[0]),
-            None if weights is None else padded(weights, sizes[0]),
-            matrix.shape,
-        )
-
-    def with_weights(self, weights: Array | None) -> "CsrMatrix":
-        return replace(self, weights=weights)
-
-    def multiply(self, x: Array, *, portable: bool = False) -> jax.Array:
-        weights = self.weights
-        if weights is not None:  # As `*` would, where a caller has cast the whole pytree.
-            common = jnp.result_type(weights, x)
-            weights, x = weights.astype(common), x.astype(common)
-        if portable or x.dtype != jnp.float32:  # The only type with a kernel.
-            rows = jnp.searchsorted(self.indptr, jnp.arange(len(self.indices)), "right") - 1
-            terms = x[self.indices] if weights is None else x[self.indices] * weights[:, None]
-            return jax.ops.segment_sum(terms, rows, self.shape[0], indices_are_sorted=True)
-        _load_kernels()
-        shape = (self.shape[0], x.shape[1])
-        return _call("spmm", [shape], self.indptr, self.indices, x, weights)[0]
 
 
 def stores_hidden(features: int, hidden: int, outputs: int) -> bool:
@@ -117,13 +64,13 @@ def _fused_mlp(parts: int) -> Callable[[Array, Array, Array, Keep], jax.Array]:
 
     @jax.custom_vjp
     def mlp(x: Array, w1: Array, w2: Array, keep: Keep) -> jax.Array:
-        return _call("mlp", [(len(x) * ROW_BLOCK, w2.shape[1])], x, w1, w2, keep)[0]
+        return call("mlp", [(len(x) * ROW_BLOCK, w2.shape[1])], x, w1, w2, keep)[0]
 
     def backward(saved: tuple[Array, Array, Array, Keep], cotangent: Array) -> Gradients:
         x, w1, w2, keep = saved
         (features, hidden), weights = w1.shape, _whole_vectors(jnp.concatenate([w1, w2.T]))
         shape = (min(parts, len(x)), *weights.shape)
-        sums = _call("mlp_gradient", [shape], x, weights, cotangent, keep)[0].sum(axis=0)
+        sums = call("mlp_gradient", [shape], x, weights, cotangent, keep)[0].sum(axis=0)
         # The step's input is constant, so there the compiler drops this part.
         rows = x.transpose(0, 2, 1)
         plain = jax.vjp(lambda x: dense.mlp(x, w1, w2, keep), rows.reshape(-1, features))[1]
@@ -138,20 +85,22 @@ _cpu_mlp = _fused_mlp(parts=1)  # The CPU kernel adds its parts up itself, in a 
 _gpu_mlp = _fused_mlp(_GPU_PARTS)
 
 
-def mlp(x: Array, w1: Array, w2: Array, keep: Keep) -> jax.Array:
+def mlp(x: Array, w1: Array, w2: Array, keep: Keep, hidden: Array | None = None) -> jax.Array:
     if x.ndim == 3:
         return _cpu_mlp(x, w1, w2, keep)
-    return _stored_mlp(x, jnp.pad(w1, ((0, x.shape[1] - len(w1)), (0, 0))), w2, keep)
+    return _stored_mlp(x, jnp.pad(w1, ((0, x.shape[1] - len(w1)), (0, 0))), w2, keep, hidden)
 
 
-def mlp_on_gpu(x: Array, w1: Array, w2: Array, keep: Keep) -> jax.Array:
-    return (_gpu_mlp if x.ndim == 3 else dense.mlp)(x, w1, w2, keep)
+def mlp_on_gpu(
+    x: Array, w1: Array, w2: Array, keep: Keep, hidden: Array | None = None
+) -> jax.Array:
+    return _gpu_mlp(x, w1, w2, keep) if x.ndim == 3 else dense.mlp(x, w1, w2, keep, hidden)
 
 
 @jax.custom_vjp
 def layer(hidden: Array, w: Array, keep: Keep) -> jax.Array:
     """(keep * relu(hidden)) w, which skips the units that are zero."""
-    return _call("layer", [(len(hidden), w.shape[1])], hidden, _whole_tiles(w), keep)[0]
+    return call("layer", [(len(hidden), w.shape[1])], hidden, _whole_tiles(w), keep)[0]
 
 
 def _whole_tiles(w: Array) -> jax.Array:
@@ -167,7 +116,7 @@ def _layer_gradients(
     x = jnp.zeros((rows, 0), jnp.float32) if x is None else x
     w_size, features = units * tiles.shape[1], x.shape[1]
     shapes = [(w_size + units * features,), (rows, 0 if features else units)]
-    sums, first = _call("layer_gradient", shapes, hidden, tiles, tiles.T, cotangent, x, keep)
+    sums, first = call("layer_gradient", shapes, hidden, tiles, tiles.T, cotangent, x, keep)
     if features:
         first = sums[w_size:].reshape(units, features).T
     return first, sums[:w_size].reshape(units, -1)[:, : w.shape[1]], None
@@ -177,21 +126,21 @@ layer.defvjp(lambda *operands: (layer(*operands), operands), _layer_gradients)
 
 
 @jax.custom_vjp
-def _stored_mlp(x: Array, w1: Array, w2: Array, keep: Keep) -> jax.Array:
-    return layer(dot(x, w1), w2, keep)
+def _stored_mlp(x: Array, w1: Array, w2: Array, keep: Keep, hidden: Array | None) -> jax.Array:
+    return _stored_forward(x, w1, w2, keep, hidden)[0]
 
 
 def _stored_forward(
-    x: Array, w1: Array, w2: Array, keep: Keep
+    x: Array, w1: Array, w2: Array, keep: Keep, hidden: Array | None
 ) -> tuple[jax.Array, tuple[Array, Array, LayerOperands]]:
-    saved = dot(x, w1), w2, keep
+    saved = dot(x, w1) if hidden is None else hidden, w2, keep
     return layer(*saved), (x, w1, saved)
 
 
 def _stored_backward(residuals: tuple[Array, Array, LayerOperands], cotangent: Array) -> Gradients:
     x, w1, saved = residuals
     x_gradient = dot(_layer_gradients(saved, cotangent)[0], w1.T)  # Dropped in the step.
-    return x_gradient, *_layer_gradients(saved, cotangent, x)
+    return x_gradient, *_layer_gradients(saved, cotangent, x), None
 
 
 _stored_mlp.defvjp(_stored_forward, _stored_backward)
@@ -201,13 +150,13 @@ _stored_mlp.defvjp(_stored_forward, _stored_backward)
 def dot(a: Array, b: Array) -> jax.Array:
     """a @ b for a tall `a`. XLA's sums would depend on the number of threads."""
     wide = _whole_vectors(b)
-    return _call("dot", [(len(a), wide.shape[1])], a, wide)[0][:, : b.shape[1]]
+    return call("dot", [(len(a), wide.shape[1])], a, wide)[0][:, : b.shape[1]]
 
 
 def _dot_backward(saved: Sequence[Array], cotangent: Array) -> Gradients:
     a, b = saved
     wide = _whole_vectors(a)
-    (b_gradient,) = _call("transposed_dot", [(b.shape[1], wide.shape[1])], cotangent, wide)
+    (b_gradient,) = call("transposed_dot", [(b.shape[1], wide.shape[1])], cotangent, wide)
     return dot(cotangent, b.T), b_gradient[:, : len(b)].T
 
 
@@ -223,7 +172,7 @@ def _loss_with_gradients(
     z: Array, scale: Array, labels: Array, q: Array, balanced: bool
 ) -> tuple[jax.Array, Sequence[Array]]:
     name, scratch = ("balanced_tsallis", [labels.shape]) if balanced else ("tsallis", [])
-    loss, z_gradient, q_gradient, *_ = _call(name, [(), z.shape, (), *scratch], z, scale, labels, q)
+    loss, z_gradient, q_gradient, *_ = call(name, [(), z.shape, (), *scratch], z, scale, labels, q)
     return loss, (z, scale, z_gradient, q_gradient)
 
 

@@ -1,6 +1,7 @@
 // XLA's entry points on a CPU: they pick the instruction set, and split the work into parts.
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <vector>
 
 #include "balance.h"
@@ -49,6 +50,10 @@ void ask_for_huge_pages([[maybe_unused]] Reals buffer) {
 #endif
 }
 
+struct alignas(64) Line {
+  float values[kMaxLanes];
+};
+
 // Zeroed, and aligned to a cache line.
 class Scratch {
  public:
@@ -56,9 +61,6 @@ class Scratch {
   float* data() { return reinterpret_cast<float*>(lines_.data()); }
 
  private:
-  struct alignas(64) Line {
-    float values[kMaxLanes];
-  };
   std::vector<Line> lines_;
 };
 
@@ -92,9 +94,13 @@ void sum_ranges(ffi::ThreadPool& pool, Index parts, Index units, Output total, B
 ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x,
                 ffi::RemainingArgs weights, Output y) {
   const Spmm p = spmm_operands(indptr, indices, x, weights, y);
-  RETURN_IF_FAILED(check_weights(p, weights));
+  RETURN_IF_FAILED(check_weights(p.entries, weights));
   const Index rows = y->dimensions()[0], cost = p.indptr[rows] + rows;
-  const Index parts = count_parts(cost * (kEntryCost + 2 * p.width), rows);
+  // No sum depends on these parts, so a few become one for each thread, and none waits.
+  Index parts = count_parts(cost * (kEntryCost + 2 * p.width), rows);
+  if (const Index threads = pool.num_threads(); parts > threads && threads > 0) {
+    parts += (threads - parts % threads) % threads;
+  }
   // Parts have equal numbers of entries plus rows, so that hubs do not fall to one thread.
   const auto first_row = [&](Index part) -> Index {
     const auto before = [&](const std::int32_t& start) {
@@ -105,6 +111,26 @@ ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x
   ask_for_huge_pages(*y);
   for_each_part(pool, parts,
                 [&](Index part) { kernels().spmm(p, first_row(part), first_row(part + 1)); });
+  return ffi::Error::Success();
+}
+
+ffi::Error tiled_spmm(ffi::ThreadPool pool, Integers row_bounds, Integers column_bounds,
+                      Integers starts, Integers places, Offsets rows, Offsets columns, Reals x,
+                      ffi::RemainingArgs weights, Output y, Output stream, bool by_rows) {
+  const Index row_blocks = row_bounds.element_count() - 1;
+  const Index column_blocks = column_bounds.element_count() - 1;
+  RETURN_IF_FAILED(check_weights(rows.element_count(), weights));
+  const Tiled p{row_bounds.typed_data(), column_bounds.typed_data(),
+                starts.typed_data(), places.typed_data(),
+                rows.typed_data(), columns.typed_data(),
+                optional_operand<float>(weights), x.typed_data(),
+                y->typed_data(), stream->typed_data(),
+                row_blocks, column_blocks,
+                by_rows ? column_blocks : 1, by_rows ? 1 : row_blocks, x.dimensions()[1]};
+  ask_for_huge_pages(*y);
+  ask_for_huge_pages(*stream);
+  for_each_part(pool, column_blocks, [&](Index block) { kernels().fill_stream(p, block); });
+  for_each_part(pool, row_blocks, [&](Index block) { kernels().drain_stream(p, block); });
   return ffi::Error::Success();
 }
 
@@ -168,7 +194,9 @@ ffi::Error layer_gradient(ffi::ThreadPool pool, Reals hidden, Reals w, Reals w_t
   const Index parts = count_parts(work, most_parts(p));
   sum_ranges(pool, parts, p.blocks, weight_gradients, [&](float* sums, Index begin, Index end) {
     Scratch scratch(scratch_floats(p));
-    kernels().layer_gradient(p, g, sums, scratch.data(), begin, end);
+    // Not zeroed, so that it costs nothing where no product skips.
+    const std::unique_ptr<Line[]> partial_sums(new Line[kPartialSums / kMaxLanes]);
+    kernels().layer_gradient(p, g, sums, scratch.data(), partial_sums[0].values, begin, end);
   });
   return ffi::Error::Success();
 }
@@ -275,6 +303,12 @@ auto two_operands() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().Ret<Reals>();
 }
 
+auto tiled_binding() {
+  auto bounds = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Integers>().Arg<Integers>();
+  auto tiles = std::move(bounds).Arg<Integers>().Arg<Integers>().Arg<Offsets>().Arg<Offsets>();
+  return std::move(tiles).Arg<Reals>().RemainingArgs().Ret<Reals>().Ret<Reals>().Attr<bool>("by_rows");
+}
+
 auto layer_binding() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().RemainingArgs().Ret<Reals>();
 }
@@ -292,6 +326,7 @@ auto loss_operands() {
 }  // namespace
 
 EXPORT_HANDLER(spmm, spmm, (three_operands<ffi::ThreadPool, Integers, Integers>()))
+EXPORT_HANDLER(tiled_spmm, tiled_spmm, tiled_binding())
 EXPORT_HANDLER(mlp, mlp, (three_operands<ffi::ThreadPool, Reals, Reals>()))
 EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<ffi::ThreadPool, Reals, Reals>()))
 EXPORT_HANDLER(layer, layer, layer_binding())

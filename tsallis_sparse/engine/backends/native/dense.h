@@ -2,6 +2,7 @@
 #pragma once
 
 #include "narrow.h"
+#include "patterns.h"
 #include "prefetch.h"
 #include "simd.h"
 
@@ -141,6 +142,9 @@ void block_mlp_gradient(const Mlp& p, Index block, const float* z_gradient, cons
 
 void mlp_gradient(const Mlp& p, const float* weights, const float* z_gradient, float* sums,
                   Index begin, Index end) {
+  if (patterns_pay(p, end - begin)) {
+    return mlp_gradient_by_pattern(p, weights, z_gradient, sums, begin, end);
+  }
   const auto narrow = narrow_kernels(p).mlp_gradient;
   for (Index block = begin; block < end; ++block) {
     if (narrow) {

@@ -207,7 +207,7 @@ ffi::Error launch_status() {
 ffi::Error spmm(cudaStream_t stream, Integers indptr, Integers indices, Reals x,
                 ffi::RemainingArgs weights, Output y) {
   const Spmm p = spmm_operands(indptr, indices, x, weights, y);
-  RETURN_IF_FAILED(check_weights(p, weights));
+  RETURN_IF_FAILED(check_weights(p.entries, weights));
   const Index rows = y->dimensions()[0], numbers = rows * p.width;
   if (!numbers) return ffi::Error::Success();
   const auto addresses = reinterpret_cast<std::uintptr_t>(p.x) | reinterpret_cast<std::uintptr_t>(p.y);

@@ -3,6 +3,7 @@
 #include "layer.h"
 #include "loss.h"
 #include "sparse.h"
+#include "tiled.h"
 
 #define QUOTE(name) #name
 #define NAME_OF(name) QUOTE(name)
@@ -10,7 +11,7 @@
 namespace tsallis {
 
 const Kernels TSALLIS_ISA = {
-    NAME_OF(TSALLIS_ISA), spmm, mlp, mlp_gradient, layer, layer_gradient, pack_panels, dot,
-    add_transposed_dot, tsallis_loss};
+    NAME_OF(TSALLIS_ISA), spmm, fill_stream, drain_stream, mlp, mlp_gradient, layer, layer_gradient,
+    pack_panels, dot, add_transposed_dot, tsallis_loss};
 
 }  // namespace tsallis

@@ -24,6 +24,17 @@ struct Spmm {
   Index entries, columns, width;
 };
 
+// y = A x, where blocks of rows and of columns cut A into tiles. See tiled.py.
+struct Tiled {
+  const std::int32_t *row_bounds, *column_bounds;  // Where each block begins, and the last ends.
+  const std::int32_t *starts, *places;  // Of each tile: among the entries, and in the stream.
+  const std::uint16_t *rows, *columns;  // Of each entry, inside its blocks.
+  const float* weights;                 // Null where every entry is 1.
+  const float* x;
+  float *y, *stream;
+  Index row_blocks, column_blocks, row_stride, column_stride, width;  // The strides count tiles.
+};
+
 // The input of z = (keep * relu(x W1)) W2.
 struct Mlp {
   const float* x;             // [blocks, features, kBlock]
@@ -41,8 +52,9 @@ struct Layer {
 // An odd number of cache lines, so that a column of a block does not fall into a few cache sets.
 static inline Index block_stride(const Layer& p) { return grouped(p.units) + kMaxLanes; }
 static inline Index scratch_floats(const Layer& p) {
-  return (2 * kBlock + 4) * block_stride(p) + kBlock * (padded(p.outputs) + kBlock * kMaxLanes);
+  return (2 * kBlock + 4) * block_stride(p) + kBlock * padded(p.outputs);
 }
+constexpr Index kPartialSums = kBlock * kBlock * kMaxLanes;
 
 // With `x`, hidden = x W1, and the gradient goes on to W1. Otherwise it ends in `hidden_gradient`.
 struct LayerGradient {
@@ -66,6 +78,9 @@ struct Loss {
 struct Kernels {
   const char* name;
   void (*spmm)(const Spmm&, Index begin, Index end);
+  // All of the stream is filled before any of it is drained.
+  void (*fill_stream)(const Tiled&, Index column_block);
+  void (*drain_stream)(const Tiled&, Index row_block);
   // `scratch` holds (hidden + classes) * kBlock floats.
   void (*mlp)(const Mlp&, const float* w1, const float* w2, float* z, float* scratch,
               Index begin_block, Index end_block);
@@ -73,11 +88,11 @@ struct Kernels {
   void (*mlp_gradient)(const Mlp&, const float* weights, const float* z_gradient, float* sums,
                        Index begin_block, Index end_block);
   // Both take scratch_floats() zeros. The gradient of W, [units, padded(outputs)], is added to
-  // `sums`, and that of W1's transpose after it.
+  // `sums`, and that of W1's transpose after it. `partial_sums` holds kPartialSums floats.
   void (*layer)(const Layer&, const float* w, float* z, float* scratch, Index begin_block,
                 Index end_block);
   void (*layer_gradient)(const Layer&, const LayerGradient&, float* sums, float* scratch,
-                         Index begin_block, Index end_block);
+                         float* partial_sums, Index begin_block, Index end_block);
   // Lays out b, [depth, width], for `dot`.
   void (*pack_panels)(const float* b, float* panels, Index depth, Index width);
   // c = a b for a [rows, depth], and c += a^T b for a [depth, rows]. `width` is padded.

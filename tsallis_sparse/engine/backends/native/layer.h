@@ -17,12 +17,11 @@ struct Block {
         units(scratch),
         gradient(units + kBlock * stride),
         outputs(gradient + kBlock * stride),
-        partial_sums(outputs + kBlock * padded(p.outputs)),
-        by_row(reinterpret_cast<Bits*>(partial_sums + kBlock * kBlock * kMaxLanes)),
+        by_row(reinterpret_cast<Bits*>(outputs + kBlock * padded(p.outputs))),
         by_unit(by_row + stride) {}
 
   Index stride, active = 0;
-  float *units, *gradient, *outputs, *partial_sums;
+  float *units, *gradient, *outputs;
   Bits *by_row, *by_unit;  // Which units are not zero: [groups of kBlock units, rows], and [units].
 };
 
@@ -35,28 +34,46 @@ INLINE void copy_rows(const float* from, Index from_stride, float* to, Index to_
   }
 }
 
-void activate(const Layer& p, Index block, Block& b) {
-  const float* hidden = p.hidden + block * kBlock * p.units;
+// Up to kBlock units of one row. Returns which of them are not zero.
+template <bool Drops>
+INLINE Bits activate_group(const float* hidden, Index count, Bits kept, float* units) {
   const Ints lane_bits = (Ints{} + 1) << lane_numbers();
-  b.active = 0;
+  Bits active = 0;
+  UNROLL for (Index lane = 0; lane < count; lane += kLanes) {
+    Vec value = relu(load_first(hidden + lane, count - lane));
+    const auto word = std::int32_t(kept >> lane / 32 * 32);
+    if constexpr (Drops) value = (lane_bits << int(lane % 32)) & word ? value : Vec{};
+    store(units + lane, value);
+    active |= nonzero_lanes(value) << lane;
+  }
+  return active;
+}
+
+template <bool Drops>
+Index activate_rows(const Layer p, Index block, const Block b) {
+  const float* hidden = p.hidden + block * kBlock * p.units;
+  Index active = 0;
   for (Index row = 0; row < kBlock; ++row, hidden += p.units) {
     prefetch_beyond(hidden, p.units);
     for (Index first = 0; first < p.units; first += kBlock) {
-      Bits kept = ~Bits{}, active = 0;
-      if (p.keep) {
+      Bits kept = 0;
+      if constexpr (Drops) {
         const std::uint32_t* word = p.keep + (first / 32 * p.blocks + block) * kBlock + row;
         kept = *word | (first + 32 < p.units ? Bits{word[p.blocks * kBlock]} << 32 : 0);
       }
-      for (Index lane = 0; lane < min(kBlock, p.units - first); lane += kLanes) {
-        Vec value = relu(load_first(hidden + first + lane, p.units - first - lane));
-        if (p.keep) value = lane_bits & std::int32_t(kept >> lane) ? value : Vec{};
-        store(b.units + row * b.stride + first + lane, value);
-        active |= nonzero_lanes(value) << lane;
-      }
-      b.by_row[first + row] = active;
-      b.active += __builtin_popcountll(active);
+      float* units = b.units + row * b.stride + first;
+      const Index count = p.units - first;  // The constant unrolls a whole group.
+      const Bits bits = count >= kBlock ? activate_group<Drops>(hidden + first, kBlock, kept, units)
+                                        : activate_group<Drops>(hidden + first, count, kept, units);
+      b.by_row[first + row] = bits;
+      active += __builtin_popcountll(bits);
     }
   }
+  return active;
+}
+
+void activate(const Layer& p, Index block, Block& b) {
+  b.active = (p.keep ? activate_rows<true> : activate_rows<false>)(p, block, b);
 }
 
 void layer(const Layer& p, const float* w, float* z, float* scratch, Index begin, Index end) {
@@ -93,7 +110,7 @@ void add_by_unit(const Layer& p, Block& b, const float* a, Vectors rows, Index c
 }
 
 void layer_gradient(const Layer& p, const LayerGradient& g, float* sums, float* scratch,
-                    Index begin, Index end) {
+                    float* partial_sums, Index begin, Index end) {
   Block b(p, scratch);
   const Index stride = padded(p.outputs), width = whole_vectors(p.outputs);
   for (Index block = begin; block < end; ++block) {
@@ -103,7 +120,7 @@ void layer_gradient(const Layer& p, const LayerGradient& g, float* sums, float* 
     if (skipping_pays(kSampledCost * b.active, p.units, width)) {
       for (Index first = 0; first < p.units; first += kBlock) {
         sampled_product({b.outputs, stride}, {g.w + first * stride, stride}, b.by_row + first,
-                        b.gradient + first, b.stride, width, b.partial_sums);
+                        b.gradient + first, b.stride, width, partial_sums);
       }
     } else {
       multiply({b.outputs, stride, 1}, {g.w_transposed, grouped(p.units)}, kBlock, p.outputs,

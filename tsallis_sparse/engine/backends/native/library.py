@@ -2,14 +2,18 @@
 
 import ctypes
 import sys
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import jax
 
+from tsallis_sparse._util.arrays import Array
+
 _HANDLERS = {
     "cpu": (
         "spmm",
+        "tiled_spmm",
         "mlp",
         "mlp_gradient",
         "layer",
@@ -38,6 +42,15 @@ def why_unavailable(platform: str) -> str | None:
     except OSError as error:
         return f"the native back end {error}: {_HOW_TO_BUILD[platform]}"
     return None
+
+
+def call(
+    name: str, shapes: list[tuple[int, ...]], *operands: Array | None, **attributes: bool
+) -> Sequence[jax.Array]:
+    """A kernel's float32 results, of those shapes."""
+    results = [jax.ShapeDtypeStruct(shape, "float32") for shape in shapes]
+    kernel = jax.ffi.ffi_call(f"tsallis_sparse_{name}", results, vmap_method="sequential")
+    return kernel(*(operand for operand in operands if operand is not None), **attributes)
 
 
 def instruction_set() -> str:

@@ -25,6 +25,7 @@ namespace tsallis {
 namespace ffi = xla::ffi;
 using Reals = ffi::Buffer<ffi::F32>;
 using Integers = ffi::Buffer<ffi::S32>;
+using Offsets = ffi::Buffer<ffi::U16>;
 using Output = ffi::Result<Reals>;
 
 template <class T>
@@ -58,8 +59,8 @@ inline ffi::Error check_optional(ffi::RemainingArgs rest, const char* rule, ffi:
   return ffi::Error::InvalidArgument(std::string(rule) + " array of shape [" + sizes + "]");
 }
 
-inline ffi::Error check_weights(const Spmm& p, ffi::RemainingArgs weights) {
-  return check_optional(weights, "the edge weights must be one float32", ffi::F32, {p.entries});
+inline ffi::Error check_weights(Index entries, ffi::RemainingArgs weights) {
+  return check_optional(weights, "the edge weights must be one float32", ffi::F32, {entries});
 }
 
 inline ffi::Error check_keep(Index units, Index blocks, ffi::RemainingArgs keep) {
