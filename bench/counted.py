@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Callable
 from typing import ClassVar
+from unittest import mock
 
 from bench import axes, instructions
 from bench.worker import compile_cache
@@ -24,8 +25,18 @@ def work(name: str) -> Callable[[], object]:
         return lambda: workloads.prepare(data)
     if name == "wide step":
         return workloads.Steps(workloads.wide(1_000), 2)
+    if name == "tiled step":
+        return _tiled_step()
     backend = "auto" if name == "step" else name.removesuffix(" step")
     return workloads.Steps(workloads.prepare(workloads.noisy_graph(10_000), backend), 2)
+
+
+def _tiled_step() -> Callable[[], object]:
+    """The form for graphs beyond the caches, on a graph that outgrows a pretended one."""
+    from bench import workloads
+
+    with mock.patch.dict(os.environ, TSALLIS_SPARSE_CACHE_BYTES=str(2**15)):
+        return workloads.Steps(workloads.prepare(workloads.noisy_graph(10_000)), 2)
 
 
 def count(names: list[str]) -> dict[str, int]:
@@ -48,7 +59,7 @@ class _Counted:
 
 
 class Defaults(_Counted):
-    params: ClassVar = [["step", "wide step", "generation", "preparation"]]
+    params: ClassVar = [["step", "wide step", "generation", "preparation", "tiled step"]]
 
     def setup_cache(self) -> dict[str, int]:
         return count(self.params[0])

@@ -15,7 +15,7 @@ from jax.experimental import sparse as jsparse
 import tsallis_sparse as ts
 from bench import workloads
 from bench.contenders.problem import FirstStep, Problem, dropout_bits, named_weights
-from bench.contenders.slices import Layer, sliced
+from bench.contenders.slices import Factor, Layer, shared_first_layer, sliced
 from bench.worker import Record
 
 Operands = TypeVar("Operands")
@@ -54,8 +54,12 @@ def _peer(
     problem: Problem,
     forward: Callable[[Weights, Operands, Linear], jax.Array],
     splits: Splits[Operands],
+    share: Callable[[Weights, Splits[Operands]], Splits[Operands]] | None = None,
 ) -> Scanned:
-    """`forward` gives the logits of the operands' targets."""
+    """`forward` gives the logits of the operands' targets.
+
+    `share` adds to each split what both need. A step then validates its first weights.
+    """
     preset, weights, key = problem.recipe, problem.weights(), problem.dropout_key
     optimizer = optax.adam(preset.learning_rate)
     if preset.weight_decay:
@@ -82,16 +86,16 @@ def _peer(
         return -jnp.expm1(exponent * log_p).mean() / exponent
 
     def step(state: _State, splits: Splits[Operands]) -> tuple[_State, tuple[jax.Array]]:
+        splits = splits if share is None else share(state.weights, splits)
         value, gradients = jax.value_and_grad(loss)(state.weights, *splits[0], state.step)
         updates, moments = optimizer.update(gradients, state.optimizer, state.weights)
         weights, best = optax.apply_updates(state.weights, updates), state.best
         if best is not None:
             (operands, labels), (most_correct, _) = splits[1], best
-            logits = forward(weights, operands, partial(linear, weights, None))
+            judged = weights if share is None else state.weights
+            logits = forward(judged, operands, partial(linear, judged, None))
             correct = jnp.sum(logits.argmax(axis=1) == labels)
-            best = jax.tree.map(
-                partial(jnp.where, correct > most_correct), (correct, weights), best
-            )
+            best = jax.tree.map(partial(jnp.where, correct > most_correct), (correct, judged), best)
         return _State(weights, moments, state.step + 1, best), (value,)
 
     best = (np.int32(-1), weights) if len(splits) > 1 else None
@@ -149,6 +153,13 @@ def graph_convolution(problem: Problem) -> Scanned:
     )
 
 
+class _Cut(NamedTuple):
+    layers: list[Layer]
+    shared: list[Factor] | None = None  # The first layer's factors, for both splits.
+    rows: np.ndarray | None = None  # This split's, among those.
+    first: jax.Array | None = None  # Their product with w1, at those rows.
+
+
 def _by_hand(
     problem: Problem,
     convert: Callable[[sp.csr_array], Matrix],
@@ -162,26 +173,41 @@ def _by_hand(
         lambda pair, x: (product(pair, x), pair), lambda pair, g: (None, multiply(pair[1], g))
     )
 
-    def forward(weights: Weights, layers: list[Layer], linear: Linear) -> jax.Array:
+    def times(factors: list[Factor], x: jax.Array) -> jax.Array:
+        for factor in reversed(factors):
+            x = product(factor, x) if isinstance(factor, tuple) else dot(factor, x)
+        return x
+
+    def forward(weights: Weights, cut: _Cut, linear: Linear) -> jax.Array:
+        from tsallis_sparse.engine.backends.dense import known  # Not needed on older commits.
+
         x = weights["w1"]
-        for number, layer in enumerate(layers, 1):
-            for factor in reversed(layer.factors):
-                x = product(factor, x) if isinstance(factor, tuple) else dot(factor, x)
+        for number, layer in enumerate(cut.layers, 1):
+            x = jnp.asarray(known(times(layer.factors, x), cut.first if number == 1 else None))
             x = x if layer.scale is None else layer.scale * x
             x = _bias(x, weights, number, layer.bias_scale)
-            if number < len(layers):
+            if number < len(cut.layers):
                 x = linear(number + 1, x, layer.nodes)
         return x
 
-    def both_ways(matrix: sp.csr_array) -> tuple[Matrix, Matrix] | np.ndarray:
-        return (convert(matrix), convert(matrix.T.tocsr())) if sp.issparse(matrix) else matrix
+    def share(weights: Weights, splits: Splits[_Cut]) -> Splits[_Cut]:
+        first = times(splits[0][0].shared or [], weights["w1"])
+        return [(cut._replace(first=first[cut.rows]), labels) for cut, labels in splits]
 
-    splits = []
-    for mask in problem.masks:
-        layers = sliced(problem, mask, weighted=False)
-        layers = [layer._replace(factors=list(map(both_ways, layer.factors))) for layer in layers]
-        splits.append((layers, problem.data.labels[layers[-1].nodes]))
-    return _peer(problem, forward, splits)
+    def both_ways(factors: list[Factor]) -> list[Factor]:
+        return [(convert(f), convert(sp.csr_array(f.T))) if sp.issparse(f) else f for f in factors]
+
+    sliced_layers = [sliced(problem, mask, weighted=False) for mask in problem.masks]
+    cuts = [
+        _Cut([layer._replace(factors=both_ways(layer.factors)) for layer in layers])
+        for layers in sliced_layers
+    ]
+    if validates := len(cuts) > 1:
+        factors, rows = shared_first_layer(problem, sliced_layers)
+        cuts = [cut._replace(rows=own) for cut, own in zip(cuts, rows, strict=True)]
+        cuts[0] = cuts[0]._replace(shared=both_ways(factors))
+    splits = [(cut, problem.data.labels[cut.layers[-1].nodes]) for cut in cuts]
+    return _peer(problem, forward, splits, share if validates else None)
 
 
 class _Entries(NamedTuple):

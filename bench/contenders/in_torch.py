@@ -13,11 +13,12 @@ from torch.autograd.function import FunctionCtx
 
 from bench import workloads
 from bench.contenders.problem import FirstStep, Problem
-from bench.contenders.slices import sliced
+from bench.contenders.slices import shared_first_layer, sliced
 from tsallis_sparse._util.threads import usable_cores
 
 Sparse: TypeAlias = Tensor | tuple[Tensor, Tensor, Tensor]  # On a CPU: columns, starts and values.
-Layers = list[list[Tensor | tuple[Sparse, Sparse]]]  # Their factors, if sparse with the transpose.
+Factors = list[Tensor | tuple[Sparse, Sparse]]  # A sparse one comes with its transpose.
+Layers = list[Factors]
 Bits = list[Tensor | None]  # Of each hidden layer's dropout.
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
@@ -54,7 +55,8 @@ class Eager:
     """`forward(operands, bits)` gives the logits of the operands' targets from `weights`.
 
     `splits` has the operands and labels for training, then for any validation. `rows` has the
-    nodes of each hidden layer in training.
+    nodes of each hidden layer in training. `first_layers` gives each split's first layer, which
+    validation and the next step share, and `forward` then takes as a third argument.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Eager:
         splits: list[tuple[Layers | Tensor, Tensor]],
         rows: list[np.ndarray],
         compiled: bool,
+        first_layers: Callable[[], list[list[Tensor]]] = lambda: [[], []],
     ) -> None:
         self.problem, self.weights, self.forward, self.splits = problem, weights, forward, splits
         self.count = problem.count if DEVICE == "cuda" else 1  # Only a GPU gains from a queue.
@@ -78,6 +81,7 @@ class Eager:
         ]
         self.optimizer = torch.optim.Adam(groups, lr=problem.recipe.learning_rate, fused=True)
         self.most_correct = -1
+        self.first_layers, self.firsts = first_layers, first_layers()
 
     def __call__(self) -> None:
         for _ in range(self.count):
@@ -101,20 +105,22 @@ class Eager:
             for rows, width in zip(self.rows, self.problem.widths, strict=False)
         ]
 
-    def _loss(self, bits: Bits) -> Tensor:
+    def _loss(self, bits: Bits, *first: Tensor) -> Tensor:
         operands, labels = self.splits[0]
-        log_p = self.forward(operands, bits).log_softmax(1).gather(1, labels[:, None])
+        log_p = self.forward(operands, bits, *first).log_softmax(1).gather(1, labels[:, None])
         exponent = 0.7 - self.weights["q_raw"].sigmoid()
         return -(exponent * log_p).expm1().mean() / exponent
 
     def _step(self, bits: Bits) -> Tensor:
         self.optimizer.zero_grad()
-        loss = self.loss(bits or self.no_bits)
+        loss = self.loss(bits or self.no_bits, *self.firsts[0])
         loss.backward()
         self.optimizer.step()
         with torch.no_grad():
             for operands, labels in self.splits[1:]:
-                correct = int((self.predict(operands, self.no_bits).argmax(1) == labels).sum())
+                self.firsts = self.first_layers()
+                logits = self.predict(operands, self.no_bits, *self.firsts[1])
+                correct = int((logits.argmax(1) == labels).sum())
                 if correct > self.most_correct:
                     self.most_correct = correct
                     self.best = [value.clone() for value in self.weights.values()]
@@ -156,18 +162,44 @@ class _Product(torch.autograd.Function):
         return None, _multiply(context.transpose, gradient.contiguous())
 
 
+class _Known(torch.autograd.Function):
+    """The product of some factors and w, whose value is at hand, plus a bias."""
+
+    @staticmethod
+    def forward(
+        context: FunctionCtx, factors: Factors, w: Tensor, value: Tensor, bias: Tensor
+    ) -> Tensor:
+        context.factors = factors
+        return value + bias
+
+    @staticmethod
+    def backward(context: FunctionCtx, gradient: Tensor) -> tuple[None, Tensor, None, Tensor]:
+        x = gradient.contiguous()
+        for factor in context.factors:
+            x = _multiply(factor[1], x) if isinstance(factor, tuple) else factor.T @ x
+        return None, x, None, gradient.sum(0)
+
+
+def _times(factors: Factors, x: Tensor) -> Tensor:
+    for factor in reversed(factors):
+        x = _Product.apply(factor, x) if isinstance(factor, tuple) else factor @ x
+    return x
+
+
 def by_hand(variant: str, problem: Problem) -> Eager:
     """On slices of Â itself, since PyTorch's CSR always has values: "eager" or "compiled"."""
     weights = _parameters(problem)
 
-    def forward(layers: Layers, bits: Bits) -> Tensor:
+    def forward(layers: Layers, bits: Bits, first: Tensor | None = None) -> Tensor:
         x = weights["w1"]
         for number, factors in enumerate(layers, 1):
             if number > 1:
                 w, keep = weights[f"w{number}"], bits[number - 2]
                 x = _activate(x, keep) @ (w if keep is None else 2 * w)
-            for factor in reversed(factors):
-                x = _Product.apply(factor, x) if isinstance(factor, tuple) else factor @ x
+            elif first is not None:  # The presets that validate have biases.
+                x = _Known.apply(factors, x, first, weights["b1"])
+                continue
+            x = _times(factors, x)
             if f"b{number}" in weights:
                 x = x.add_(weights[f"b{number}"])
         return x
@@ -184,7 +216,17 @@ def by_hand(variant: str, problem: Problem) -> Eager:
         for cut in cuts
     ]
     rows = [layer.nodes for layer in cuts[0][:-1]]
-    return Eager(problem, weights, forward, splits, rows, variant == "compiled")
+    arguments = problem, weights, forward, splits, rows, variant == "compiled"
+    if len(cuts) == 1 or "b1" not in weights:
+        return Eager(*arguments)
+    shared, picks = shared_first_layer(problem, cuts)
+    factors, own_rows = list(map(both_ways, shared)), list(map(_tensor, picks))
+
+    def first_layers() -> list[list[Tensor]]:
+        first = _times(factors, weights["w1"].detach())
+        return [[first.index_select(0, own)] for own in own_rows]
+
+    return Eager(*arguments, first_layers)
 
 
 def pyg(variant: str, problem: Problem) -> Eager:

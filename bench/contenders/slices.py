@@ -42,6 +42,19 @@ def sliced(problem: Problem, mask: np.ndarray, weighted: bool) -> list[Layer]:
     return [Layer(_inputs(problem, rows, carried), None, carried, rows), *reversed(layers)]
 
 
+def shared_first_layer(
+    problem: Problem, cuts: list[list[Layer]]
+) -> tuple[list[Factor], list[np.ndarray]]:
+    """The first layer's factors for the rows of every cut, and where each cut's rows are in them.
+
+    Validation and the next step then take that layer from one product.
+    """
+    rows = np.unique(np.concatenate([cut[0].nodes for cut in cuts]))
+    is_scaled = cuts[0][0].bias_scale is not None
+    factors = _inputs(problem, rows, problem.scale[rows, None] if is_scaled else None)
+    return factors, [np.searchsorted(rows, cut[0].nodes) for cut in cuts]
+
+
 def _inputs(problem: Problem, rows: np.ndarray, scale: np.ndarray | None) -> list[Factor]:
     sparse = problem.inputs.startswith("sparse")
     features = sp.csr_array(problem.data.features) if sparse else problem.dense_features

@@ -22,6 +22,7 @@ _ARXIV = {"nodes": 169_343, "degree": 14, "features": 128, "classes": 40, "train
 _SPARSE = "sparse-A(XW)"
 RACES = {
     "sbm-1m": Race({"nodes": 1_000_000}, 2),
+    "sbm-10m": Race({"nodes": 10_000_000}, 2),
     "wide-100k": Race({"nodes": 100_000, "features": 64, "classes": 16}, 4, {"hidden": 128}),
     "deep-169k": Race(_ARXIV, 1, {"layers": 3, "hidden": 256, "dropout": 0.5}),
     "power-law-1m": Race({"nodes": 1_000_000, "degree_exponent": 2.5}, 2),
