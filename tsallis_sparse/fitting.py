@@ -12,8 +12,11 @@ from tsallis_sparse.data import scores
 from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation, trusted
 from tsallis_sparse.data.features import in_units, standard_units, warn_if_unscaled
 from tsallis_sparse.data.splits import warn_of_split
+from tsallis_sparse.engine.checkpoint import Checkpoint
+from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.loop import Progress
 from tsallis_sparse.engine.step import Operands, State, Step, StepInfo
-from tsallis_sparse.engine.trainer import Fit, Progress, Trainer
+from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import MethodLike
 from tsallis_sparse.saved.model import Model, model_of
 from tsallis_sparse.saved.predictors import Answers, Standardized
@@ -130,9 +133,14 @@ def prepare(data: Dataset, method: MethodLike = "learned-q", **settings: object)
     return Training(state, operands, step.jitted(), chosen.backend)
 
 
-def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None) -> Result:
+def fit_with(
+    data: Dataset,
+    settings: Settings,
+    progress: Progress | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Result:
     observed, units = _observed(data, settings)
-    trainer, name = Trainer(observed, settings, progress), settings.method.name
+    trainer, name = Trainer(observed, settings, progress, checkpoint), settings.method.name
     answer = _checked_answer(_run_method(trainer, observed), name, data)
     if not settings.method.is_built_in:  # It may write to the array again, in its next run.
         answer = answer._replace(probabilities=answer.probabilities.copy())
@@ -154,7 +162,7 @@ def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None
         step_seconds=log.step_seconds / max(log.steps, 1),
         compile_seconds=log.compile_seconds,
         step_bytes=log.step_bytes,
-        val_accuracy=scores.accuracy(predictions, data.labels, data.val_mask),
+        val_accuracy=scores.accuracy(predictions, data.labels, data.val_mask, data.partition),
         preset=settings.preset,
         details=dict(answer.details),
         model=model_of(predictor if units is None else Standardized(*units, predictor), name, data),
@@ -202,7 +210,7 @@ def _observed(
     if not settings.standardize:
         warn_if_unscaled(data)
         return as_observed(data), None
-    units = standard_units(data.features)
+    units = standard_units(data.features, data.partition)
     return as_observed(trusted(data, features=in_units(data.features, *units))), units
 
 

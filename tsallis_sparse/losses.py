@@ -76,19 +76,28 @@ def tsallis_loss(
 
 
 def balanced_mean(
-    log_p: Float[Array, " rows"], labels: Int[Array, " rows"], q: Scalar, classes: int
+    log_p: Float[Array, " rows"],
+    labels: Int[Array, " rows"],
+    q: Scalar,
+    classes: int,
+    axis: str | tuple[()] = (),
 ) -> Float[jax.Array, ""]:
-    """Of each label's loss, -log(mean p^(1-q)) / (1 - q), by its rows. Label -1 is left out."""
+    """Of each label's loss, -log(mean p^(1-q)) / (1 - q), by its rows. Label -1 is left out.
+
+    With the name of a mapped `axis`, the rows of all its devices count.
+    """
     has_label = labels[:, None] == jnp.arange(classes)
-    sizes = has_label.sum(axis=0).astype(log_p.dtype)
+    sizes = jax.lax.psum(has_label.sum(axis=0), axis).astype(log_p.dtype)
 
     def by_label(values: jax.Array) -> jax.Array:
-        return jnp.where(has_label, values[:, None], 0).sum(axis=0) / jnp.maximum(sizes, 1)
+        sums = jnp.where(has_label, values[:, None], 0).sum(axis=0)
+        return jax.lax.psum(sums, axis) / jnp.maximum(sizes, 1)
 
     # p is taken relative to the heaviest row of its label, so that no mean weight underflows.
     sign = jnp.where(q > 1, -1, 1)
     signed = jnp.where(has_label, sign * jax.lax.stop_gradient(log_p)[:, None], -jnp.inf)
-    heaviest = jnp.where(sizes > 0, sign * signed.max(axis=0, initial=-jnp.inf), 0)
+    largest = jax.lax.pmax(signed.max(axis=0, initial=-jnp.inf), axis)
+    heaviest = jnp.where(sizes > 0, sign * largest, 0)
     own = jnp.where(has_label, heaviest, 0).sum(axis=1)
     gaps = _with_gradient_of(log_p, jnp.where((labels < 0) | (log_p == own), 0, log_p - own))
     weights = jnp.exp((1 - q) * gaps.clip(-_FARTHEST_GAP, _FARTHEST_GAP))

@@ -1,12 +1,14 @@
 import hashlib
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import tsallis_sparse as ts
-from tsallis_sparse.data.sbm import BlockModel, generate
+from tsallis_sparse.data.partition import Partition
+from tsallis_sparse.data.sbm import BlockModel, labels_alone, with_graph
 
 
 @pytest.mark.parametrize(
@@ -71,11 +73,17 @@ def test_power_law_degrees():
     assert 1 + 1 / np.log(degrees[degrees > 60] / 60.5).mean() == pytest.approx(2.5, abs=0.15)
 
 
+def part_of(model, index, count):
+    partition = Partition(model.nodes, SimpleNamespace(index=index, count=count))
+    return with_graph(labels_alone(model, 0), model, 0, partition)
+
+
 def test_some_rows_alone_are_those_of_the_whole():
-    whole = ts.sbm(140_000).adjacency
-    part = generate(BlockModel(140_000), 0, rows=range(60_000, 70_001)).adjacency
-    assert part.nnz == whole[60_000:70_001].nnz
-    assert (part[60_000:70_001] != whole[60_000:70_001]).nnz == 0
+    whole, part = ts.sbm(140_000, features=9), part_of(BlockModel(140_000, features=9), 6, 14)
+    rows = slice(60_000, 70_000)
+    assert (part.adjacency != whole.adjacency[rows]).nnz == 0
+    for name in ("features", "labels", "train_mask", "node_ids"):
+        assert np.array_equal(getattr(part, name), getattr(whole, name)[rows])
 
 
 def test_the_extremes():
@@ -108,13 +116,13 @@ def test_chance_and_a_share_of_the_rows_do_not_warn():
         ts.sbm(30, seed=seed)
         ts.sbm(12, degree=1, seed=seed)
         ts.sbm(100, degree=2, degree_exponent=6, seed=seed)
-    for start in range(0, 5000, 500):
-        generate(BlockModel(5000, degree_exponent=3.5), 0, rows=range(start, start + 500))
+    for index in range(10):
+        part_of(BlockModel(5000, degree_exponent=3.5), index, 10)
 
 
 def test_a_process_speaks_of_its_own_rows():
     with pytest.warns(UserWarning, match="this process's part of the graph") as caught:
-        part = generate(BlockModel(200, classes=50), 0, rows=range(100, 200)).adjacency
+        part = part_of(BlockModel(200, classes=50), 1, 2).adjacency
     assert f"mean degree of {part.nnz / 100:.2f}, not 10.05" in str(caught[0].message)
 
 

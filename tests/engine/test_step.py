@@ -252,12 +252,31 @@ def test_four_shards_of_a_size_that_they_do_not_divide(backend, preset, features
     assert_matches_the_page(data, preset, backend=backend, device="cpu", shards=4)
 
 
-def test_only_logits_and_gradients_travel_between_shards():
-    training = ts.prepare(ts.sbm(601), device="cpu", shards=4)
+def test_only_touched_logits_and_the_weights_gradients_travel_between_shards():
+    data = ts.sbm(8001, degree=2)
+    training = ts.prepare(data, device="cpu", shards=4)
     program = training.step.lower(training.state, training.operands).as_text()
-    assert not re.search("all_gather|all_to_all|collective_permute|reduce_scatter", program)
+    assert not re.search("all_gather|all_to_all|reduce_scatter", program)
     reduced = re.findall(r"all_reduce.*?\}\) : \(tensor<(\w+)xf32>", program, re.DOTALL)
-    assert sorted(reduced) == ["150x4", "32x4", "4x32"]
+    assert sorted(reduced) == ["32x4", "4x32"]
+    sent = [int(rows) for rows in re.findall(r"collective_permute.*\(tensor<(\d+)x4xf32>", program)]
+    others = data.adjacency[2000:][data.train_mask[2000:]]
+    touched = np.count_nonzero(others[:, :2000].sum(axis=1))  # By the first shard.
+    assert len(sent) == 6 and touched <= sum(sent) / 2 < 1.3 * touched < others.shape[0]
+
+
+@pytest.mark.parametrize("method", ["adaptive-q", "co-teaching", "fixed-q"])
+def test_shards_train_as_one_device_does(method):
+    """With the balanced loss, a loss that compares rows, and a shard that has no target."""
+    data = ts.sbm(900, feature_noise=4)
+    data = data.replace(train_mask=data.train_mask & (np.arange(900) > 350))
+    more = {"q": -1, "balanced": True} if method == "fixed-q" else {}
+    one, three = (
+        ts.fit(data, method, preset="noisygl", steps=9, device="cpu", shards=count, **more)
+        for count in (1, 3)
+    )
+    assert_close(three.q_history, one.q_history, 1e-3)
+    assert_close(three.loss_history, one.loss_history, 1e-4)
 
 
 @pytest.mark.parametrize("preset", ["sbm", "kipf", "noisygl"])

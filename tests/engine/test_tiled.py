@@ -77,7 +77,8 @@ def test_a_full_tile_skips_the_stream(monkeypatch):
 
 
 def forms(training):
-    return [type(hop.to_next.matrix) for hop in training.operands.train.sources.hops]
+    products = [hop.to_next for hop in training.operands.train.sources.hops]
+    return [type(getattr(product, "to_sums", product).matrix) for product in products]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 Columns = dict[str, Iterable[object]]  # By their headers.
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -12,9 +13,13 @@ _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 def write_csv(path: Path, columns: Columns) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows(map(_inert, row) for row in zip(*columns.values(), strict=True))
+        file.writelines(csv_lines([columns]))
+        file.writelines(csv_lines(zip(*columns.values(), strict=True)))
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    writer = csv.writer(SimpleNamespace(write=str))  # `writerow` returns what `write` does.
+    return (writer.writerow(map(_inert, row)) for row in rows)
 
 
 def _inert(cell: object) -> object:

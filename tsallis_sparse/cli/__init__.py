@@ -11,8 +11,7 @@ from typing import NoReturn
 import tsallis_sparse
 from tsallis_sparse._util.messages import DivergedError, DoubtWarning, printable
 from tsallis_sparse.cli.commands import COMMANDS
-
-FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+from tsallis_sparse.cli.stop import FAILED, Stop, refusals_as_stops
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,31 +41,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            return _execute(parser.parse_args(arguments))
-        except ValueError as error:
-            return _stop(REFUSED, error)
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            return _stop(REFUSED, f"{where}{error.strerror or error}")
-        except KeyboardInterrupt:
-            return _stop(INTERRUPTED, "interrupted")
+            with refusals_as_stops():
+                parsed = parser.parse_args(arguments)
+                if not getattr(parsed, "coordinator", None):
+                    return _execute(parsed)
+                from tsallis_sparse.cli.supervisor import supervise
+
+                return supervise(parsed, _execute)
+        except Stop as stop:
+            print("error:", *map(printable, stop.cause.splitlines()), file=sys.stderr)
+            return stop.status
 
 
 def _execute(parsed: argparse.Namespace) -> int:
-    from jax.errors import JaxRuntimeError
+    import jax
 
     from tsallis_sparse.cli.out import check_out
 
     check_out(parsed)
     try:
-        return import_module(f"{__name__}.{parsed.command}").execute(parsed)
-    except (DivergedError, MemoryError, JaxRuntimeError) as error:
-        return _stop(FAILED, str(error) or "out of memory")
-
-
-def _stop(status: int, cause: object) -> int:
-    print("error:", *map(printable, str(cause).splitlines()), file=sys.stderr)
-    return status
+        status = import_module(f"{__name__}.{parsed.command}").execute(parsed)
+        if getattr(parsed, "coordinator", None):
+            jax.distributed.shutdown()  # It waits for the others.
+        return status
+    except (DivergedError, MemoryError) as error:
+        raise Stop(FAILED, str(error) or "out of memory") from error
+    except jax.errors.JaxRuntimeError as error:
+        raise Stop(FAILED, str(error), may_follow=True) from error
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -93,6 +93,13 @@ def add_run_arguments(
         group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
         group.add_argument("--processes", type=int, help="how many there are")
         group.add_argument("--process-id", type=int, help="this one's number, from 0")
+        group.add_argument(
+            "--join-timeout",
+            type=float,
+            default=300,
+            metavar="SECONDS",
+            help="how long to wait for the others to start (default: %(default)s)",
+        )
 
 
 def add_scale_arguments(parser: ArgumentParser) -> None:

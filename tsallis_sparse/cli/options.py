@@ -1,5 +1,6 @@
 """The graphs and runs that the flags stand for."""
 
+import json
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record
 
 _FOR_LOAD = (*READING, "noisy_labels")
+_OF_THIS_HOST = "graph", "graph_name", "graph_options"
 
 
 def _given(arguments: Namespace, names: Iterable[str]) -> Record:
@@ -54,7 +56,22 @@ def axes(arguments: Namespace) -> dict[str, list[object]]:
 def one_run(arguments: Namespace) -> Run:
     start_jax(arguments)
     chosen = {name: value for name, (value,) in axes(arguments).items()}
-    return Run.of(sources(arguments)[0], chosen | {"seed": arguments.seed})
+    run = Run.of(sources(arguments)[0], chosen | {"seed": arguments.seed})
+    if arguments.coordinator:
+        _refuse_disagreement(run)
+    return run
+
+
+def _refuse_disagreement(run: Run) -> None:
+    """Hosts may keep a graph at different paths, so its contents are compared."""
+    from tsallis_sparse.cli.hosts import disagreement
+
+    claims = {name: value for name, value in run.described.items() if name not in _OF_THIS_HOST}
+    digests = [claims.pop(name) for name in ("graph_digest", "clean_digest") if name in claims]
+    sent = json.dumps({"the graph's contents": "-".join(digests) or "generated"} | claims)
+    received = run.peers.gather(np.frombuffer(sent.encode(), np.uint8))
+    if fault := disagreement({i: json.loads(each.tobytes()) for i, each in enumerate(received)}):
+        raise ValueError(fault)
 
 
 def noise_of(kind: str) -> str | np.ndarray:

@@ -10,30 +10,36 @@ from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import DivergedError, duration
 from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import one_run
+from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.study.outputs import write_outputs
 from tsallis_sparse.study.store import Record, kept_cross_entropy
 
 
 def execute(arguments: Namespace) -> int:
-    run = one_run(arguments)
+    run, out = one_run(arguments), arguments.out
     speaks = jax.process_index() == 0
-    if arguments.out and not run.holds_whole_graph:
-        raise ValueError("--out needs the whole graph in one process")
-    if arguments.out and speaks:
-        check_writable(arguments.out)
-    data = run.task()
+    if out and speaks:
+        check_writable(out)
+    checkpoint = Checkpoint(out / f"checkpoint-{run.key}.npz", run.peers) if out else None
+    data, run = run.own_task()
     try:
         with progress_bar() as show:
-            record, result = run.execute(data, lambda n, of: show(n / of, f"step {n} of {of}"))
+
+            def progress(done: int, steps: int) -> None:
+                show(done / steps, f"step {done} of {steps}")
+
+            record, result = run.execute(data, progress, checkpoint)
     except DivergedError as error:
         if arguments.json and speaks:
             print(json.dumps(run.failure(error)))
         raise
-    if not speaks:
-        return 0
-    written = write_outputs(arguments.out, data, result, record) if arguments.out else []
-    print_result(arguments.json, record, _summary(record, data.has_clean_labels), written)
+    writes = out and (speaks or data.partition is not None)
+    written = write_outputs(out, data, result, record) if writes else []
+    if checkpoint is not None:
+        checkpoint.finish()
+    if speaks:
+        print_result(arguments.json, record, _summary(record, data.has_clean_labels), written)
     return 0
 
 

@@ -14,6 +14,7 @@ from tsallis_sparse._util.arrays import Bool, Float, Int
 from tsallis_sparse._util.checks import check_count
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse.data.adjacency import Adjacency, Cleaning, clean_adjacency, ends_of
+from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.reading import Reading
 
 UNLABELLED = -1
@@ -69,6 +70,8 @@ class Dataset:
     exposed_mask: Mask | None = None  # The nodes whose labels `corrupt` may have changed.
     cleaning: Cleaning = Cleaning()
     reading: Reading = Reading()  # How its files were read, for a saved model to repeat.
+    partition: Partition | None = None  # Where it is one process's rows of a graph; see parts.py.
+    all_ids: np.ndarray | None = None  # There, the whole graph's `own_ids`.
 
     def __init__(
         self,
@@ -136,14 +139,15 @@ class Dataset:
 
     @property
     def node_ids(self) -> np.ndarray:
-        return np.arange(self.num_nodes) if self.own_ids is None else self.own_ids
+        rows = partition_of(self).rows
+        return np.arange(rows.start, rows.stop) if self.own_ids is None else self.own_ids
 
     @property
     def has_features(self) -> bool:
         """False where `features` is the identity, which stands in for them."""
-        x, nodes = self.features, self.num_nodes
-        is_square = isinstance(x, sp.csr_array) and x.shape[1] == x.nnz == nodes
-        return not (is_square and (x.diagonal() == 1).all())
+        x, part = self.features, partition_of(self)
+        fits = isinstance(x, sp.csr_array) and (x.nnz, x.shape[1]) == (len(part.rows), part.nodes)
+        return not (fits and (x.diagonal(part.rows.start) == 1).all())
 
     def __repr__(self) -> str:
         val = 0 if self.val_mask is None else self.val_mask.sum()
@@ -162,13 +166,17 @@ def trusted(base: Dataset | None = None, /, **attributes: object) -> Dataset:
     return data
 
 
+def partition_of(data: Dataset) -> Partition:
+    return data.partition or Partition(data.num_nodes)
+
+
 def observed_mask(data: Dataset) -> Mask:
     """The nodes whose labels training may see, and noise may change."""
     return data.train_mask if data.val_mask is None else data.train_mask | data.val_mask
 
 
 def has_validation(data: Dataset) -> bool:
-    return data.val_mask is not None and bool(data.val_mask.any())
+    return partition_of(data).count(data.val_mask) > 0
 
 
 def scorable_mask(data: Dataset) -> Mask:
@@ -178,7 +186,7 @@ def scorable_mask(data: Dataset) -> Mask:
 
 def warn_of_stale_noise(data: Dataset) -> None:
     """Where the split is not the one that `corrupt` saw, nor a part of it."""
-    if data.exposed_mask is None:
+    if data.exposed_mask is None or data.partition is not None:
         return
     faults = []
     if spared := np.count_nonzero(observed_mask(data) & ~data.exposed_mask):

@@ -5,22 +5,23 @@ import scipy.sparse as sp
 
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.partition import Partition
 
 # Initial weights and Adam's steps are made for features near 1.
 _UNSCALED = 1000
 
 
 def first_layer_input(
-    features: Features, width: int, normalize: bool, sparse: bool = False
+    features: Features, width: int, normalize: bool, partition: Partition, sparse: bool = False
 ) -> Features:
     """For a layer of `width` units: sparse only where asked, or where that is less work."""
     if normalize:
         totals = abs(features).sum(axis=1)
         features = sp.diags_array(1 / np.where(totals > 0, totals, 1)) @ features
-    nodes, columns = features.shape
+    columns = features.shape[1]
     if columns > width and not sparse:
         stored = features.nnz if isinstance(features, sp.csr_array) else np.count_nonzero(features)
-        sparse = stored < 0.25 * nodes * columns
+        sparse = bool(partition.total(stored) < 0.25 * partition.nodes * columns)
     return sp.csr_array(features) if sparse else dense(features)
 
 
@@ -28,13 +29,18 @@ def dense(features: Features) -> np.ndarray:
     return features.toarray() if isinstance(features, sp.sparray) else features
 
 
-def standard_units(features: Features) -> tuple[np.ndarray, np.ndarray]:
+def standard_units(
+    features: Features, partition: Partition | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each column's centre and unit. Sparse ones are only scaled, because centring fills them."""
+    part = partition or Partition(features.shape[0])
     if isinstance(features, sp.csr_array):
-        centre, unit = np.zeros(features.shape[1]), abs(features).max(axis=0).toarray().ravel()
+        largest = abs(features).max(axis=0).toarray().ravel()
+        centre, unit = np.zeros(features.shape[1]), part.stacked(largest).max(axis=0)
     else:
-        centre = features.mean(axis=0, dtype=np.float64)
-        unit = features.std(axis=0, dtype=np.float64)
+        centre = part.total(features.sum(axis=0, dtype=np.float64)) / part.nodes
+        squares = features - centre
+        unit = np.sqrt(part.total(np.square(squares, out=squares).sum(axis=0)) / part.nodes)
     return centre, np.where(unit > 0, unit, 1)
 
 

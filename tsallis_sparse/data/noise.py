@@ -7,7 +7,7 @@ from tsallis_sparse._util.arrays import Float
 from tsallis_sparse._util.checks import check_name, check_range, one_of
 from tsallis_sparse._util.constants import NOISE_KINDS
 from tsallis_sparse._util.streams import Stream, random_stream
-from tsallis_sparse.data.dataset import UNLABELLED, Dataset, detached, observed_mask
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, detached, observed_mask, partition_of
 
 
 def corrupt(
@@ -34,8 +34,10 @@ def corrupt(
     check_range("eta", eta, 0, 1)
     random = random_stream(seed, Stream.NOISE)
     nodes = np.flatnonzero(observed_mask(data))
-    hit = random.random_sample(len(nodes)) < eta
-    draws = random.random_sample(len(nodes))[hit]
+    partition = partition_of(data)  # A process draws for every node, and keeps its own.
+    first, total = partition.before(len(nodes)), int(partition.total(len(nodes)))
+    hit = random.random_sample(total)[first : first + len(nodes)] < eta
+    draws = random.random_sample(total)[first : first + len(nodes)][hit]
     nodes = nodes[hit]
     old, classes = data.labels[nodes], data.num_classes
     if not isinstance(kind, str):
@@ -70,7 +72,8 @@ def corrupt(
 def changed_share(data: Dataset) -> float:
     """The share of training labels that differ from the clean one, of those that have one."""
     known = data.train_mask & (data.clean_labels != UNLABELLED)
-    return float(np.mean(data.labels[known] != data.clean_labels[known])) if known.any() else 0.0
+    count = partition_of(data).count
+    return count(known & (data.labels != data.clean_labels)) / max(1, count(known))
 
 
 def checked_noise(name: str, kind: str | ArrayLike) -> str | tuple[tuple[float, ...], ...]:

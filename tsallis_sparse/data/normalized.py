@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse._util.threads import Output, threaded_map
 from tsallis_sparse.data.adjacency import compressed_rows, weights_of
+from tsallis_sparse.data.partition import Partition, span_of
 
 _CHUNK_ROWS, _CHUNK_VALUES = 2**15, 2**22
 RowWise = Callable[[np.ndarray], np.ndarray]
@@ -26,33 +27,38 @@ def sorted_by(keys: np.ndarray, items: np.ndarray) -> np.ndarray:
     return items[packed.astype(np.uint32)]
 
 
+def _row_sums(_: range, chunk: sp.csr_array) -> np.ndarray:
+    return np.add.reduceat(chunk.data, chunk.indptr[:-1], dtype=np.float64)
+
+
 class Normalized:
-    """Reads only `rows` of the adjacency, a chunk at a time. `all_rows` fetches the others'."""
+    """This process's `rows` of it, read a chunk at a time. Dense arrays have those rows alone."""
 
-    def __init__(
-        self,
-        adjacency: sp.csr_array,
-        rows: range | None = None,
-        all_rows: Callable[[np.ndarray], np.ndarray] = np.asarray,
-    ) -> None:
-        self.adjacency = adjacency
-        self.nodes = adjacency.shape[0]
-        self.rows = range(self.nodes) if rows is None else rows
-        self.all_rows = all_rows
-        self.weighted = weights_of(adjacency) is not None
+    def __init__(self, adjacency: sp.csr_array, partition: Partition | None = None) -> None:
+        self.adjacency, self.nodes = adjacency, adjacency.shape[1]
+        self.partition = partition or Partition(self.nodes)
+        self.rows = self.partition.rows
+        self.weighted = bool(self.partition.total(weights_of(adjacency) is not None))
         if self.weighted:
-            ones = np.ones(self.nodes)
-            degree = np.concatenate(self._by_chunk(self.rows, lambda _, chunk: chunk @ ones))
+            degree = np.concatenate(self._by_chunk(self.rows, _row_sums))
         else:
-            degree = self._own_neighbour_counts().astype(np.float32) + 1
-        self.scale = all_rows((1 / np.sqrt(degree)).astype(np.float32, copy=False))
+            degree = np.diff(adjacency.indptr).astype(np.float32) + 1
+        self.scale = (1 / np.sqrt(degree)).astype(np.float32, copy=False)
 
-    def neighbour_counts(self) -> np.ndarray:
-        return self.all_rows(self._own_neighbour_counts())
+    def neighbours_within(self, span: range) -> np.ndarray:
+        """For each node of `span`, how many of its neighbours are in it too."""
+        if len(span) == self.nodes:
+            return np.diff(self.adjacency.indptr)
+
+        def count(_: range, chunk: sp.csr_array) -> np.ndarray:
+            is_within = (span.start <= chunk.indices) & (chunk.indices < span.stop)
+            return np.add.reduceat(is_within, chunk.indptr[:-1], dtype=np.int32) - 1
+
+        return np.concatenate(self._by_chunk(span, count))
 
     def looped(self, span: range) -> sp.csr_array:
         """Those rows of A + I."""
-        indptr = self.adjacency.indptr[span.start : span.stop + 1]
+        indptr = self._starts(span)
         entries, indptr = slice(indptr[0], indptr[-1]), indptr - indptr[0]
         own = np.arange(span.start, span.stop)
         indices = np.insert(self.adjacency.indices[entries], indptr[:-1], own)
@@ -63,7 +69,7 @@ class Normalized:
         return compressed_rows(indptr, indices, weights, columns=self.nodes)
 
     def explicit(self, span: range) -> sp.csr_array:
-        """Those rows of Â, with their values."""
+        """Those rows of Â, with their values, of a graph that is held whole."""
         rows = self.looped(span)
         rows.data *= np.repeat(self.scale[span.start : span.stop], np.diff(rows.indptr))
         rows.data *= self.scale[rows.indices]
@@ -76,16 +82,32 @@ class Normalized:
         scaled = x * self.scale[:, None]
         result = np.empty((len(span), then(x[:0]).shape[1]), np.float32)
 
-        def fill(rows: range, chunk: sp.csr_array) -> None:
-            product = chunk @ scaled * self.scale[rows.start : rows.stop, None]
+        def fill(rows: range, chunk: sp.csr_array, operand: np.ndarray = scaled) -> None:
+            first = rows.start - self.rows.start
+            product = chunk @ operand * self.scale[first : first + len(rows), None]
             result[rows.start - span.start : rows.stop - span.start] = then(product)
 
-        self._by_chunk(span, fill, max(width, x.shape[1]))
+        if self.partition.is_whole:
+            self._by_chunk(span, fill, max(width, x.shape[1]))
+            return result
+        # Each chunk fetches its neighbours' rows from their processes, which all keep in step.
+        values = max(self._entries(span) * max(4, x.shape[1]), len(span) * width)
+        count = int(self.partition.stacked(1 + values // _CHUNK_VALUES).max())
+        for number in range(count):
+            own = span_of(number, count, len(span))
+            chunk = self.looped(rows := span[own.start : own.stop])
+            fetched = self.partition.rows_at(scaled, chunk.indices)
+            in_order = np.arange(chunk.nnz)
+            fill(
+                rows,
+                compressed_rows(chunk.indptr, in_order, chunk.data, columns=chunk.nnz),
+                fetched,
+            )
         return result
 
     def propagate(self, x: np.ndarray, then: RowWise = np.asarray, width: int = 0) -> np.ndarray:
-        """All rows of then(Â x)."""
-        return self.all_rows(self.times(x, self.rows, then, width))
+        """then(Â x)."""
+        return self.times(x, self.rows, then, width)
 
     def smooth(self, scores: np.ndarray, rounds: int, weight: float) -> np.ndarray:
         """Rounds of S <- weight Â S + (1 - weight) scores."""
@@ -95,13 +117,8 @@ class Normalized:
             smoothed += (1 - weight) * scores
         return smoothed
 
-    def reach(self, span: range, targets: np.ndarray) -> tuple[np.ndarray, sp.csr_array]:
-        """The nodes of `span` next to a target, and (A + I)[those nodes, targets].
-
-        The nodes are ordered by their number of entries, which makes the length of a row
-        predictable, then by their first target, which puts a target's neighbours side by side.
-        A target of -1 is padding.
-        """
+    def columns_of(self, span: range, targets: np.ndarray) -> sp.csr_array:
+        """(A + I)[span, targets]. A target of -1 is padding."""
         position = np.full(self.nodes, -1, np.int32)
         position[targets[targets >= 0]] = np.flatnonzero(targets >= 0)
 
@@ -114,21 +131,19 @@ class Normalized:
             selected.sort_indices()
             return selected
 
-        block = sp.vstack(self._by_chunk(span, select), format="csr")
-        counts = np.diff(block.indptr)
-        rows = np.flatnonzero(counts).astype(np.int32)
-        rows = sorted_by(block.indices[block.indptr[rows]], rows)
-        rows = sorted_by(-counts[rows], rows)
-        del counts
-        return rows + span.start, block[rows]
+        return sp.vstack(self._by_chunk(span, select), format="csr")
 
-    def _own_neighbour_counts(self) -> np.ndarray:
-        return np.diff(self.adjacency.indptr[self.rows.start : self.rows.stop + 1])
+    def _starts(self, span: range) -> np.ndarray:
+        first = span.start - self.rows.start
+        return self.adjacency.indptr[first : first + len(span) + 1]
+
+    def _entries(self, span: range) -> int:
+        starts = self._starts(span)
+        return int(starts[-1] - starts[0])
 
     def _by_chunk(
         self, span: range, function: Callable[[range, sp.csr_array], Output], width: int = 0
     ) -> list[Output]:
-        entries = self.adjacency.indptr[span.stop] - self.adjacency.indptr[span.start]
-        size = chunk_rows(max(width, entries / len(span)))
+        size = chunk_rows(max(width, self._entries(span) / len(span)))
         chunks = [span[start : start + size] for start in range(0, len(span), size)]
         return list(threaded_map(lambda rows: function(rows, self.looped(rows)), chunks))

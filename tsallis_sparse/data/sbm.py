@@ -22,6 +22,8 @@ from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse._util.threads import threaded_map, workers
 from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of, sorted_unique
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
+from tsallis_sparse.data.partition import Partition
+from tsallis_sparse.data.parts import bare, own_part
 from tsallis_sparse.data.splits import generated_split
 
 _MIN_TILE_NODES = 2**16
@@ -65,8 +67,8 @@ class BlockModel:
         return max(_MIN_TILE_NODES, -(-self.nodes // _MAX_TILES))
 
     def graph_bytes(self, share: float = 1) -> float:
-        """The column ids of that share of the rows; all row starts, features, labels and masks."""
-        return 4 * self.entries * share + self.nodes * (4 * self.features + 14)
+        """Edges, features, labels and masks of that share of the nodes, and all nodes' classes."""
+        return share * (4 * self.entries + self.nodes * (4 * self.features + 8)) + 6 * self.nodes
 
     def drawing_bytes(self) -> float:
         """Beyond the graph: each thread sorts a copy of its tile's 64-bit edges."""
@@ -115,30 +117,42 @@ def sbm(
     return generate(model, seed, train_count)
 
 
-def generate(
-    model: BlockModel, seed: int, train_count: int | None = None, rows: range | None = None
-) -> Dataset:
-    """Like `sbm`. With `rows`, the adjacency's other rows are left empty."""
+def generate(model: BlockModel, seed: int, train_count: int | None = None) -> Dataset:
+    require_memory(model)
+    return with_graph(labels_alone(model, seed, train_count), model, seed, Partition(model.nodes))
+
+
+def require_memory(model: BlockModel, share: float = 1) -> None:
+    needed = model.graph_bytes(share) + model.drawing_bytes()
+    memory.require(f"a graph of {model.nodes:,} nodes", needed)
+
+
+def labels_alone(model: BlockModel, seed: int, train_count: int | None = None) -> Dataset:
+    """Every node's class and the split, without edges or features."""
     nodes = model.nodes
-    rows = range(nodes) if rows is None else rows
-    needed = model.graph_bytes(len(rows) / nodes) + model.drawing_bytes()
-    memory.require(f"a graph of {nodes:,} nodes", needed)
+    require_memory(model, share=0)
     check_count("nodes", nodes, 2, MAX_NODES)
     split = generated_split(nodes, train_count, seed)
     labels = random_stream(seed, Stream.CLASSES).randint(model.classes, size=nodes, dtype=np.int32)
-    size = model.tile_nodes
-    spans = [range(start, min(start + size, nodes)) for start in range(0, nodes, size)]
     return trusted(
-        adjacency=_adjacency(model, seed, labels, spans, rows),
-        features=_features(model, seed, labels, spans),
         labels=labels,
         clean_labels=labels,
         num_classes=model.classes,
         class_names=tuple(map(str, range(model.classes))),
         has_clean_labels=True,
         name="sbm",
+        **bare(nodes),
         **split,
     )
+
+
+def with_graph(labelled: Dataset, model: BlockModel, seed: int, partition: Partition) -> Dataset:
+    """This process's part of what `labels_alone` began, with its edges and features."""
+    nodes, size, labels, rows = model.nodes, model.tile_nodes, labelled.labels, partition.rows
+    spans = [range(start, min(start + size, nodes)) for start in range(0, nodes, size)]
+    adjacency = _adjacency(model, seed, labels, spans, rows)
+    features = _features(model, seed, labels, spans, rows)
+    return trusted(own_part(labelled, partition), adjacency=adjacency, features=features)
 
 
 class _Tile:
@@ -193,10 +207,10 @@ def _adjacency(
         bounds = np.searchsorted(edges, np.arange(span.start, span.stop + 1, dtype=np.int64) << 32)
         return span, np.diff(bounds), edges[bounds[0] : bounds[-1]].astype(np.int32)
 
-    indptr = np.zeros(model.nodes + 1, np.int64)
+    indptr = np.zeros(len(rows) + 1, np.int64)
     indices = np.empty(0, np.int32)
     for span, degrees, neighbours in threaded_map(rows_of, wanted):
-        indptr[span.start + 1 : span.stop + 1] = degrees
+        indptr[span.start - rows.start + 1 : span.stop - rows.start + 1] = degrees
         filled = len(indices)
         indices.resize(filled + len(neighbours), refcheck=False)  # In place: no second copy.
         indices[filled:] = neighbours
@@ -222,7 +236,7 @@ def _warn_of_shortfall(
     if adjacency.nnz:
         step = -(-adjacency.nnz // _SAMPLED_EDGES)
         senders, receivers = ends_of(adjacency, np.arange(0, adjacency.nnz, step))
-        homophily = np.mean(labels[senders] == labels[receivers])
+        homophily = np.mean(labels[senders + rows.start] == labels[receivers])
         drawn += f", and a homophily of {homophily:.2f} where {model.homophily:.2f} was asked for"
     way_out = "a lower degree" if model.degree_exponent is None else "a larger degree exponent"
     warn(
@@ -286,21 +300,25 @@ def _uniform_pairs(
         yield start, behind.random_sample(size), random.random_sample(size)
 
 
-def _features(model: BlockModel, seed: int, labels: np.ndarray, spans: list[range]) -> np.ndarray:
+def _features(
+    model: BlockModel, seed: int, labels: np.ndarray, spans: list[range], rows: range
+) -> np.ndarray:
     means = np.eye(model.classes, model.features)
     if model.features < model.classes:
         means = random_stream(seed, Stream.CLASS_MEANS).standard_normal(means.shape)
         means /= np.linalg.norm(means, axis=1, keepdims=True)
 
-    features = np.empty((model.nodes, model.features), np.float32)
+    features = np.empty((len(rows), model.features), np.float32)
     size = max(1, _BATCH // model.features)
 
     def fill(span: range) -> None:
         random = random_stream(seed, Stream.FEATURES, span.start)
-        for start in span[::size]:
-            rows = slice(start, min(start + size, span.stop))
-            noise = random.normal(0, model.feature_noise, features[rows].shape)
-            features[rows] = noise + means[labels[rows]]
+        for start in range(span.start, min(span.stop, rows.stop), size):
+            stop = min(start + size, span.stop, rows.stop)
+            noise = random.normal(0, model.feature_noise, (stop - start, model.features))
+            if (first := max(start, rows.start)) < stop:
+                drawn = noise[first - start :] + means[labels[first:stop]]
+                features[first - rows.start : stop - rows.start] = drawn
 
-    list(threaded_map(fill, spans))
+    list(threaded_map(fill, [span for span in spans if span.stop > rows.start]))
     return features

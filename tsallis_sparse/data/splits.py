@@ -121,6 +121,8 @@ def with_every_class(
 
 def warn_of_split(data: Dataset) -> None:
     """Of noise that was planted for another, and of classes that have nodes but do not train."""
+    if data.partition is not None:  # It was warned of while it was whole.
+        return
     warn_of_stale_noise(data)
     untrained = np.flatnonzero(_untrained_classes(data))
     if len(untrained):  # Searching all labels is slow.

@@ -19,14 +19,17 @@ _SAMPLED_ROWS = 256
 DIFFERENCE = 1 / 16  # In q. h is the change in g over this distance, which any back end can give.
 
 
-def first_q(q: Scalar, z: Float[Array, "rows classes"], scale: Float[Array, "rows 1"]) -> Scalar:
-    """Higher than q where the untrained model's logits, scale * z, already differ.
+def sample_of(rows: int) -> slice:
+    """The training rows that `first_q` reads."""
+    return slice(None, None, -(-rows // _SAMPLED_ROWS))
+
+
+def first_q(q: Scalar, logits: Float[Array, "sampled classes"]) -> Scalar:
+    """Higher than q where the untrained model's logits already differ.
 
     A low q favours the labels that the model agrees with, and would lock those chance opinions in.
     """
-    sample = slice(None, None, -(-len(z) // _SAMPLED_ROWS))
-    spread = jnp.sqrt(jnp.var(scale[sample] * z[sample], axis=1).mean())
-    return jnp.maximum(q, 1 - FIRST_SPREAD / spread)
+    return jnp.maximum(q, 1 - FIRST_SPREAD / jnp.sqrt(jnp.var(logits, axis=1).mean()))
 
 
 def held_out_q(keeps_best: bool) -> float:

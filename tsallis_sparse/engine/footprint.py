@@ -57,6 +57,7 @@ class Workload:
     sparse_entries: int | None = None  # Of the features, where the first layer takes them sparse.
     models: int = 1
     held_out: int = 0  # The nodes that set q.
+    holders: int = 1  # The processes among which the Dataset is divided.
 
     def require(self, shards: Shards, also: float = 0) -> None:
         """Refuse a run that cannot fit. `also` is what the host has yet to allocate for data."""
@@ -82,7 +83,7 @@ class Workload:
         """The largest of planning, stepping and predicting, which never overlap."""
         compiler = self._costs.compiler_bytes
         stepping = self._stepping(processes) if runs_on_host else 0
-        predicting = 4 * (self._predicting() + self._chunks())
+        predicting = 4 * (self._predicting() / self.holders + self._chunks())
         planning = 4 * (self._planning(processes) + self._chunks())
         if self.settings.method.stages > 1:  # A later stage plans with the compiler loaded.
             planning += compiler
@@ -115,12 +116,15 @@ class Workload:
         return 4 * (self._operands() + self.models * (hidden + product + thinned + loss + state))
 
     def _stepping(self, processes: int) -> float:
-        return self.step_bytes() / processes + 4 * self._partial_sums()
+        # A shard's sums for others: computed, sent, received and joined.
+        touched = 1 - math.exp(-self.entries / self.nodes / self.settings.shards)
+        messages = 4 * self.targets * self.classes * touched * (self.settings.shards - 1)
+        return (self.step_bytes() + 4 * messages) / processes + 4 * self._partial_sums()
 
     def _held(self) -> float:
         """Throughout: each node's scale and noisy label, and features that were converted."""
         converted = 2 * self._sparse if self._thins and self._sparse else 0
-        return 2 * self.nodes + converted
+        return (2 * self.nodes + converted) / self.holders
 
     def _chunks(self) -> float:
         """Each thread's rows of Â and their products."""
@@ -135,7 +139,11 @@ class Workload:
             return max(self._operands() + copies, 4 * self.entries) / processes
         inputs = self.nodes * self.features  # S X, then Â X beside it, then the sources' rows.
         hops = self._operands() - products[-1].columns * self.features
-        return hops / processes + max(copies / processes, inputs + inputs / processes) + self.nodes
+        return (
+            hops / processes
+            + max(copies / processes, inputs / self.holders + inputs / processes)
+            + self.nodes
+        )
 
     def _predicting(self) -> float:
         """A layer holds its input, a scaled copy, and its output times the next weights."""

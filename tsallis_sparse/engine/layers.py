@@ -13,7 +13,6 @@ from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import keep_bits, kept_share, random_bits, unit_bits
 from tsallis_sparse.engine.operator import Operator
 from tsallis_sparse.engine.plan import FirstLayer, Plan, SparseInputs
-from tsallis_sparse.engine.shards import add_up, add_up_gradients, add_up_own_rows
 from tsallis_sparse.settings import Settings
 
 
@@ -53,7 +52,9 @@ def first_layer(
     """Before the relu: the training plan's rows, and the validation plan's."""
     with jax.named_scope("dense"):
         x = shared.inputs
-        hidden = x.spread @ (x.features @ w1) if isinstance(x, SparseInputs) else backend.dot(x, w1)
+        hidden = (
+            _from_sparse(x, x.features, w1) if isinstance(x, SparseInputs) else backend.dot(x, w1)
+        )
     return shared.to_training @ hidden, shared.to_validation @ hidden
 
 
@@ -63,7 +64,6 @@ def target_logits(
     key: Array,
     rate: float,
     backend: Backend,
-    sharded: bool,
     first: Float[Array, "sources hidden"] | None = None,
 ) -> tuple[Float[Array, "targets classes"], Float[Array, "targets 1"]]:
     """Two factors of the logits: rows, and a positive scale for each, which the loss applies.
@@ -72,9 +72,7 @@ def target_logits(
     first layer's value, where that is known already.
     """
     inputs, hops = plan.sources.inputs, plan.sources.hops
-    biases = jax.tree.leaves(params.b2)
-    on_own_rows = params.w1, jax.tree.leaves(params.w2), biases[:-1]
-    w1, later, inner_biases = add_up_gradients(on_own_rows) if sharded else on_own_rows
+    w1, later, biases = params.w1, jax.tree.leaves(params.w2), jax.tree.leaves(params.b2)
 
     def dropout(layer: int) -> tuple[jax.Array, jax.Array | None]:
         """The weights that read a hidden layer, scaled to make up for dropout, and its bits."""
@@ -88,7 +86,7 @@ def target_logits(
             assert first is not None
             z = backend.layer(first, *dropout(0))
         elif isinstance(inputs, SparseInputs):
-            z = inputs.spread @ (_thinned_features(inputs, random_bits(key, 0), rate) @ w1)
+            z = _from_sparse(inputs, _thinned_features(inputs, random_bits(key, 0), rate), w1)
             z = backend.layer(known(z, first), *dropout(0)) if later else z
         else:
             z = backend.mlp(inputs, w1, *dropout(0), first) if later else backend.dot(inputs, w1)
@@ -97,18 +95,25 @@ def target_logits(
         with jax.named_scope("dense"):
             # S relu(S sums + b) W = S² relu(sums + b / S) W, which scales the narrower side.
             assert hop.scale is not None
-            hidden = add_up_own_rows(sums) if sharded else sums
-            if inner_biases:
-                hidden += backend.dot(1 / hop.scale, inner_biases[layer - 1][None])
-            z = hop.scale**2 * backend.layer(hidden, *dropout(layer))
+            if biases:
+                sums += backend.dot(1 / hop.scale, biases[layer - 1][None])
+            z = hop.scale**2 * backend.layer(sums, *dropout(layer))
         sums = hop.to_next @ z
     with jax.named_scope("loss"):
-        sums = add_up(sums) if sharded else sums
         if not biases:
             return sums, plan.scale
         # As a product, so that the back end sums its gradient, in an order of its own.
         ones = jnp.ones_like(plan.scale)
-        return plan.scale * sums + backend.dot(ones, biases[-1][None]), ones
+        is_target = ones if plan.joint is None else jnp.where(plan.labels[:, None] < 0, 0, ones)
+        return plan.scale * sums + backend.dot(is_target, biases[-1][None]), ones
+
+
+def _from_sparse(inputs: SparseInputs, features: Operator, w1: Array) -> jax.Array:
+    if inputs.scale is None:
+        return inputs.spread @ (features @ w1)
+    weights, bias = jnp.split(w1, [features.shape[1]])
+    sums = inputs.spread @ (features @ weights)
+    return (sums * inputs.scale + bias.sum(axis=0)) * inputs.scale
 
 
 def _thinned_features(inputs: SparseInputs, key: jax.Array, rate: float) -> Operator:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh
+from jax.tree_util import GetAttrKey
 
 from tsallis_sparse._util.arrays import Array, Int, PyTree, Scalar, UInt32
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
@@ -18,7 +19,7 @@ from tsallis_sparse.engine.dropout import random_bits
 from tsallis_sparse.engine.layers import Params, first_layer, target_logits
 from tsallis_sparse.engine.own_loss import OwnLoss
 from tsallis_sparse.engine.plan import FirstLayer, Plan
-from tsallis_sparse.engine.shards import BY_SHARD, REPLICATED
+from tsallis_sparse.engine.shards import AXIS, BY_SHARD, REPLICATED
 from tsallis_sparse.engine.timing import scanned
 from tsallis_sparse.settings import Settings
 
@@ -113,9 +114,12 @@ class Step:
     ) -> Output:
         if self.mesh is None:
             return function(state, operands)
-        sharded = set(map(jax.tree_util.GetAttrKey, ("sources", "first_layer")))
+        by_shard = set(map(GetAttrKey, ("train", "val", "held_out", "first_layer")))
         specs = jax.tree.map_with_path(
-            lambda path, _: BY_SHARD if sharded & set(path) else REPLICATED, operands
+            lambda path, _: (
+                BY_SHARD if path[0] in by_shard and GetAttrKey("joint") not in path else REPLICATED
+            ),
+            operands,
         )
         return jax.shard_map(
             function,
@@ -137,15 +141,16 @@ class Step:
             with jax.named_scope("loss"):
                 q = self._warmed(q if q_raw is None else learned_q(q_raw), state.step)
                 if self.loss is None:
-                    return self.backend.mean_loss(z, scale, plan.labels, q, self.balanced), q
-                return self.loss.mean(scale * z, plan.labels, q, plan.nodes, state.step), q
+                    return self._tsallis_loss(z, scale, plan, q, self.balanced), q
+                return self._own_loss(self.loss, scale * z, plan, q, state.step), q
 
         differentiate = jax.value_and_grad(objective, (0, 1), has_aux=True)
         given_q = operands.q
         if state.q is not None:
-            given_q = jnp.where(state.step == 0, adaptation.first_q(state.q, z, scale), state.q)
+            first_q = adaptation.first_q(state.q, _sampled_logits(z, scale, plan))
+            given_q = jnp.where(state.step == 0, first_q, state.q)
         (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
-        gradients = backward(z_gradient)[0]._replace(q_raw=q_gradient)
+        loss, gradients = self._total((loss, backward(z_gradient)[0]._replace(q_raw=q_gradient)))
         with jax.named_scope("optimizer"):
             optimizer = self.optimizer(operands.weight_decay)
             updates, moments = optimizer.update(gradients, state.optimizer, state.params)
@@ -156,6 +161,7 @@ class Step:
             (h,) = backward(at_lower_q - z_gradient)
             own_q = adaptation.held_out_q(keeps_best=state.best is not None)
             v = jax.grad(self._held_out_loss)(state.params, held_out, key, own_q)
+            h, v = self._total((h, v))
             with jax.named_scope("optimizer"):
                 return adaptation.adapted(q, h, v, optax.tree_utils.tree_get(moments, "nu"))
 
@@ -185,7 +191,25 @@ class Step:
     def _held_out_loss(self, params: Params, plan: Plan, key: Array, q: float) -> Scalar:
         z, scale = self._logits(params, plan, key)
         with jax.named_scope("validation"):
-            return self.backend.mean_loss(z, scale, plan.labels, jnp.float32(q), False)
+            return self._tsallis_loss(z, scale, plan, jnp.float32(q), balanced=False)
+
+    def _total(self, shares: Output) -> Output:
+        """A shard computes its share of the loss, and so of each gradient and count."""
+        with jax.named_scope("exchange"):
+            return shares if self.mesh is None else jax.lax.psum(shares, AXIS)
+
+    def _tsallis_loss(
+        self, z: Array, scale: Array, plan: Plan, q: Scalar, balanced: bool
+    ) -> Scalar:
+        if plan.joint is None:
+            return self.backend.mean_loss(z, scale, plan.labels, q, balanced)
+        return plan.joint.loss_share(self.backend, z, scale, plan.labels, q, balanced)
+
+    def _own_loss(self, loss: OwnLoss, logits: Array, plan: Plan, q: Scalar, step: Array) -> Scalar:
+        if (joint := plan.joint) is None:
+            return loss.mean(logits, plan.labels, q, plan.nodes, step)
+        mean = loss.mean(joint.every_row(logits), jnp.asarray(joint.labels), q, joint.nodes, step)
+        return mean / jax.lax.axis_size(AXIS)
 
     def _best(self, state: State, operands: Operands, first: Array | None) -> Best | None:
         if state.best is None or operands.val is None:
@@ -194,18 +218,24 @@ class Step:
         with jax.named_scope("validation"):
             scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
             correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
+            correct = self._total(correct)
             choose = partial(jnp.where, (correct > state.best.correct) & (state.step > 0))
             return jax.tree.map(choose, Best(state.params, correct, state.step), state.best)
 
     def _logits(
         self, params: Params, plan: Plan, key: Array, first: Array | None = None
     ) -> tuple[Array, Array]:
-        sharded, rate = self.mesh is not None, self.settings.dropout
-
         def of_one(params: Params, key: Array) -> tuple[Array, Array]:
-            return target_logits(params, plan, key, rate, self.backend, sharded, first)
+            return target_logits(params, plan, key, self.settings.dropout, self.backend, first)
 
         return (jax.vmap(of_one) if key.ndim else of_one)(params._replace(q_raw=None), key)
+
+
+def _sampled_logits(z: Array, scale: Array, plan: Plan) -> Array:
+    if plan.joint is not None:
+        return plan.joint.sampled_rows(z, scale)
+    sample = adaptation.sample_of(len(z))
+    return scale[sample] * z[sample]
 
 
 def learned_q(q_raw: Scalar) -> Scalar:

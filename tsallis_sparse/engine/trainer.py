@@ -2,11 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from operator import itemgetter
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -14,74 +13,39 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from tsallis_sparse._util import memory
-from tsallis_sparse._util.arrays import Float
 from tsallis_sparse._util.checks import check_count
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
-from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import (
     Dataset,
     Features,
     checked_features,
     has_validation,
+    partition_of,
     read_only,
 )
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine.backends import choose_backend
+from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.engine.footprint import Workload
 from tsallis_sparse.engine.layers import Params, initial_params
+from tsallis_sparse.engine.loop import Loop, Progress, scan_length
 from tsallis_sparse.engine.own_loss import own_loss
-from tsallis_sparse.engine.plan import Plan, Planner, Plans, Use
+from tsallis_sparse.engine.plan import Plan, Plans, Use
+from tsallis_sparse.engine.planner import Planner
 from tsallis_sparse.engine.shards import Shards
-from tsallis_sparse.engine.step import Best, Operands, State, Step, StepInfo
+from tsallis_sparse.engine.step import Best, Operands, State, Step
 from tsallis_sparse.saved.network import Network
 from tsallis_sparse.saved.predictors import Average, Inputs, Predictor
 from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, usual_value
 
-Progress = Callable[[int, int], None]
-# Each scan maps its temporaries afresh, so it is as long as a progress bar and Ctrl-C allow.
-_NODE_STEPS_A_SCAN = 2e8
+Found = TypeVar("Found")
 _WORTH_RELEASING = 1e5  # Values. For fewer it would take longer than the steps.
 _WHOLE_RUN = ("method", "preset", "standardize", "backend", "device", "shards")
 _STAGE_NAMES = [name for name in FIT_NAMES if name not in _WHOLE_RUN]
-
-
-class Fit(NamedTuple):
-    """What `Trainer.train` returns, and what a method may return.
-
-    Attributes:
-        probabilities: [nodes, K], for every node.
-        predictor: What a saved model keeps. Without one it keeps only the probabilities.
-        details: More fields for the result and the record, such as `estimated_noise`.
-        portable: False if the predictor reads features that only its method can make.
-
-    >>> def neighbours(trainer, data):
-    ...     votes = (data.labels[:, None] == np.arange(data.num_classes)).astype(np.float32)
-    ...     return ts.Fit(trainer.graph.smooth(votes, 5, 0.9), details={"rounds": 5})
-    >>> ts.fit(ts.sbm(600), neighbours).details
-    {'rounds': 5}
-    """
-
-    probabilities: Float[np.ndarray, "nodes classes"]
-    predictor: Predictor | None = None
-    details: Mapping[str, Any] = MappingProxyType({})
-    portable: bool = True
-
-
-@dataclass
-class TrainingLog:
-    """What a trainer has run, over all stages."""
-
-    history: list[StepInfo] = field(default_factory=list)
-    steps: int = 0
-    best_step: int | None = None
-    kept_q: float | None = None
-    step_bytes: int = 0
-    step_seconds: float = 0.0
-    compile_seconds: float = 0.0
-    transfer_seconds: float = 0.0
 
 
 class Trainer:
@@ -101,15 +65,23 @@ class Trainer:
     20
     """
 
-    def __init__(self, data: Dataset, settings: Settings, progress: Progress | None = None) -> None:
-        self.settings, self.log = settings, TrainingLog()
-        self.shards = Shards(find_devices(settings.device, settings.shards), data.num_nodes)
-        self._data, self._progress, self._step_type = data, progress, Step
+    def __init__(
+        self,
+        data: Dataset,
+        settings: Settings,
+        progress: Progress | None = None,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.settings, self._data, self._partition = settings, data, partition_of(data)
+        nodes, method = self._partition.nodes, settings.method
+        self.shards = Shards(find_devices(settings.device, settings.shards), nodes)
+        self._loop = Loop(self.shards, settings.steps * method.stages, progress, checkpoint)
+        self.log, self._step_type = self._loop.log, Step
         self._backend = choose_backend(settings.backend, settings.device)
-        targets = data.num_nodes if settings.method.every_node else int(data.train_mask.sum())
+        targets = nodes if method.every_node else self._partition.count(data.train_mask)
         self._features = self._first_layer_input(data.features, settings)
         self._require_memory(self._features, targets, settings)
-        self.graph = Normalized(data.adjacency, self.shards.rows, self.shards.all_rows)
+        self.graph = Normalized(data.adjacency, self._partition)
         self.graph.scale = read_only(self.graph.scale)
 
     def train(
@@ -159,6 +131,23 @@ class Trainer:
         inputs = self._inputs._replace(known=np.arange(self._data.num_nodes, dtype=np.int32))
         return Fit(predictor.probabilities(inputs), predictor, details)
 
+    def if_it_fits(self, name: str, attempt: Callable[[], Found]) -> Found | None:
+        """None where the memory is too small. A resumed run keeps the answer that it had."""
+        checkpoint = self._loop.checkpoint
+        fitted = None if checkpoint is None else checkpoint.choice(name)
+        if fitted is False:
+            return None
+        try:
+            if checkpoint is not None:
+                checkpoint.choose(name, True)
+            return attempt()
+        except memory.TooLargeError:
+            if fitted:
+                raise
+            if checkpoint is not None:
+                checkpoint.choose(name, False)
+            return None
+
     def start(
         self,
         mask: ArrayLike,
@@ -183,10 +172,10 @@ class Trainer:
             features = self._first_layer_input(
                 data.features if features is None else features, stage
             )
-        held_out = 0 if q_mask is None else int(q_mask.sum())
-        workload = self._require_memory(features, int(mask.sum()), stage, models, held_out)
+        targets, held_out = self._partition.count(mask), self._partition.count(q_mask)
+        workload = self._require_memory(features, targets, stage, models, held_out)
         stack = () if models == 1 else (models,)
-        shape = (*stack, int(mask.sum()), data.num_classes)
+        shape = (*stack, targets, data.num_classes)
         loss = None if stage.loss is None else own_loss(stage.loss, shape)
         decays = stage.weight_decay > 0 or usual_value("weight_decay", stage.preset) != 0
         step = self._step_type(
@@ -241,11 +230,9 @@ class Trainer:
         )
 
     def _place(self, plans: list[Plan]) -> Plan:
-        """Each shard's sources on its device, and the rest on all of them."""
-        plan = plans[0]
-        scale, labels, nodes = self.shards.replicate((plan.scale, plan.labels, plan.nodes))
-        sources = [each.sources._replace(nodes=None) for each in plans]
-        return Plan(self.shards.place(sources), scale, labels, nodes)
+        """Each shard's on its device, and what they have in common on all of them."""
+        own = [p._replace(sources=p.sources._replace(nodes=None), joint=None) for p in plans]
+        return self.shards.place(own)._replace(joint=self.shards.replicate(plans[0].joint))
 
     def _stage_settings(self, changes: dict[str, object], adapts: bool) -> Settings:
         refuse_others(changes, _STAGE_NAMES, "a stage")
@@ -281,30 +268,13 @@ class Trainer:
 
     def _run(self, steps: int, step: Step, state: State, operands: Operands) -> Params:
         """Returns the weights to predict from."""
-        log, length = self.log, scan_length(steps, self._data.num_nodes)
         start = time.perf_counter()
-        scan = step.compiled(length, state, operands)
-        log.compile_seconds += time.perf_counter() - start
+        scan = step.compiled(scan_length(steps, self._partition.nodes), state, operands)
+        self.log.compile_seconds += time.perf_counter() - start
         self._release_memory()
         if usage := scan.memory_analysis():
-            log.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
-        total = max(self.settings.steps * self.settings.method.stages, log.steps + steps)
-        for _ in range(steps // length):
-            start = time.perf_counter()
-            state, info = scan(state, operands)
-            info = jax.device_get(info)
-            log.step_seconds += time.perf_counter() - start
-            if not (finite := np.isfinite(info.loss)).all():
-                at = log.steps + finite.argmin() + 1
-                raise DivergedError(f"training diverged: the loss is not finite at step {at}")
-            log.history.append(info)
-            log.steps += length
-            if self._progress is not None:
-                self._progress(log.steps, total)
-        log.best_step = None if state.best is None else int(state.best.step)
-        stage_qs = np.concatenate([info.q for info in log.history[-(steps // length) :]])
-        log.kept_q = float(str(stage_qs[(log.best_step or steps) - 1]))  # 0.3, and not 0.30000001.
-        return jax.device_get(state.params if state.best is None else state.best.params)
+            self.log.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
+        return self._loop.run(steps, scan, state, operands)
 
     @property
     def _inputs(self) -> Inputs:
@@ -314,7 +284,9 @@ class Trainer:
     def _first_layer_input(self, features: Features, stage: Settings) -> Features:
         width = stage.hidden if stage.layers > 1 else self._data.num_classes
         thinned = stage.input_dropout and stage.dropout > 0
-        return first_layer_input(features, width, stage.normalize_features, sparse=thinned)
+        return first_layer_input(
+            features, width, stage.normalize_features, self._partition, thinned
+        )
 
     def _release_memory(self) -> None:
         if self._data.adjacency.nnz + self._features.size > _WORTH_RELEASING:
@@ -323,29 +295,23 @@ class Trainer:
     def _require_memory(
         self, features: Features, targets: int, stage: Settings, models: int = 1, held_out: int = 0
     ) -> Workload:
-        indptr, rows = self._data.adjacency.indptr, self.shards.rows
-        val = self._validation_mask(stage)
+        part, is_sparse = self._partition, isinstance(features, sp.csr_array)
         self._release_memory()
         workload = Workload(
             stage,
-            nodes=self._data.num_nodes,
-            entries=int(indptr[rows.stop] - indptr[rows.start]) * self.shards.processes,
+            nodes=part.nodes,
+            entries=int(part.total(self._data.adjacency.nnz)),
             features=features.shape[1],
             classes=self._data.num_classes,
             targets=targets,
-            validated=0 if val is None else int(val.sum()),
-            sparse_entries=features.nnz if isinstance(features, sp.csr_array) else None,
+            validated=part.count(self._validation_mask(stage)),
+            sparse_entries=int(part.total(features.size)) if is_sparse else None,
             models=models,
             held_out=held_out,
+            holders=part.peers.count,
         )
         workload.require(self.shards)
         return workload
-
-
-def scan_length(steps: int, nodes: int) -> int:
-    """A divisor of the steps, so that one compiled scan serves them all."""
-    longest = min(steps, max(1, int(_NODE_STEPS_A_SCAN / nodes)))
-    return next(length for length in range(longest, 0, -1) if steps % length == 0)
 
 
 def raw_q(q: float) -> np.ndarray:
@@ -362,7 +328,7 @@ def _checked_targets(
         mask.shape == labels.shape == shape and mask.dtype == bool and labels.dtype.kind in "iu"
     ):
         raise ValueError(f"a stage needs a boolean mask and integer labels, each of shape {shape}")
-    if not mask.any():
+    if not partition_of(data).count(mask):
         raise ValueError("a stage's mask holds no node")
     if (wrong := mask & ((labels < 0) | (labels >= data.num_classes))).any():
         raise ValueError(

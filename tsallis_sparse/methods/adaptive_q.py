@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tsallis_sparse.data.dataset import Dataset, has_validation
+from tsallis_sparse.data.dataset import Dataset, has_validation, partition_of
+from tsallis_sparse.data.parts import all_labels, own_part
 from tsallis_sparse.data.splits import hold_out
 from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.methods import method
@@ -19,11 +20,12 @@ def adaptive_q(trainer: Trainer, data: Dataset) -> Fit:
 def split_for_q(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray | None]:
     """The training and validation masks. Without the second, a part of the first stands in."""
     if not has_validation(data):
-        labels = int(data.train_mask.sum())
+        labels = partition_of(data).count(data.train_mask)
         if labels < FEWEST_LABELS:
             raise ValueError(
                 f"adaptive-q needs validation labels, or at least {FEWEST_LABELS} training labels "
                 f"to hold some out of, and there are {labels}; use method shannon"
             )
-        data = hold_out(data, min(SHARE, MOST_HELD_OUT / labels), seed)
+        drawn = hold_out(all_labels(data), min(SHARE, MOST_HELD_OUT / labels), seed)
+        data = own_part(drawn, partition_of(data))
     return data.train_mask, data.val_mask

@@ -1,9 +1,10 @@
 """Mixes the cheap models that held-out labels favour, unless a block model fits the graph."""
 
+from functools import partial
+
 import jax
 import numpy as np
 
-from tsallis_sparse._util.memory import TooLargeError
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.engine.trainer import Fit, Trainer
@@ -41,9 +42,9 @@ def auto(
     if is_too_clustered(data.adjacency, data.num_classes):
         return mixture
     with jax.default_device(trainer.shards.devices[0]):
-        try:
-            found = attempt_beliefs(trainer.graph, data, mixture.probabilities)
-        except TooLargeError:
+        attempt = partial(attempt_beliefs, trainer.graph, data, mixture.probabilities)
+        found = trainer.if_it_fits("belief propagation", attempt)
+        if found is None:
             chose = f"{mixture.details['chose']}; belief propagation does not fit in memory"
             return mixture._replace(details={"chose": chose})
         guesses = (

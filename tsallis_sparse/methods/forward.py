@@ -28,5 +28,6 @@ def corrected(transitions: np.ndarray, logits: jax.Array, labels: jax.Array) -> 
 @method(q=1.0, takes_q=False, own_loss=True, stages=2, revision=1)
 def forward(trainer: Trainer, data: Dataset) -> Fit:
     first = trainer.train(data.train_mask, data.labels)
-    transitions = anchored_transitions(first.probabilities)
+    surest = anchored_transitions(first.probabilities)  # Of this process's nodes.
+    transitions = anchored_transitions(trainer.graph.partition.joined(surest))
     return trainer.train(data.train_mask, data.labels, loss=partial(corrected, transitions))

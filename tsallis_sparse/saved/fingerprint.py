@@ -1,7 +1,7 @@
 """Enough of a training graph to tell whether another is what a model was trained for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse._util.messages import some, warn
 from tsallis_sparse.data.adjacency import ends_of, weights_of
-from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.dataset import Dataset, Features, partition_of
 from tsallis_sparse.data.features import dense
 from tsallis_sparse.saved.predictors import Sizes, expect, saved_as
 
@@ -71,13 +71,18 @@ class Fingerprint:
 
     @staticmethod
     def of(data: Dataset) -> "Fingerprint":
+        """Of several processes, the first has one that holds: its samples are of its own nodes."""
         adjacency, weights = data.adjacency, weights_of(data.adjacency)
         nodes = _spread(data.num_nodes, _KEPT_NODES)
         rows = data.features[nodes] if data.has_features else np.zeros((len(nodes), 0), np.float32)
         fullest = np.argsort(-(rows != 0).sum(axis=0), kind="stable")[:_KEPT_COLUMNS]
+        part, ranges = partition_of(data), Ranges.of(data.features) if data.has_features else None
+        if ranges is not None:
+            lows, highs = part.stacked(ranges.low), part.stacked(ranges.high)
+            ranges = replace(ranges, low=lows.min(axis=0), high=highs.max(axis=0))
         return Fingerprint(
-            degree=adjacency.nnz / data.num_nodes,
-            features=Ranges.of(data.features) if data.has_features else None,
+            degree=int(part.total(adjacency.nnz)) / part.nodes,
+            features=ranges,
             weights=None if weights is None else Ranges.of(weights[:, None]),
             edges=np.stack(ends_of(adjacency, _spread(adjacency.nnz, _KEPT_EDGES))),
             nodes=nodes,

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse._util.arrays import Float
 from tsallis_sparse._util.messages import DivergedError, note, some, warn
-from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.dataset import Dataset, Features, partition_of
 from tsallis_sparse.data.load import as_dataset
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.readers import read_graph
@@ -219,8 +219,8 @@ def model_of(predictor: Predictor, method: str, data: Dataset) -> Model:
         class_names=tuple(data.class_names),
         feature_names=data.feature_names,
         num_features=data.features.shape[1] if data.has_features else None,
-        num_nodes=data.num_nodes,
-        _node_ids=data.own_ids,
+        num_nodes=partition_of(data).nodes,
+        _node_ids=data.own_ids if data.partition is None else data.all_ids,
         _predictor=predictor,
         _reading=data.reading,
         _fingerprint=Fingerprint.of(data),

@@ -53,7 +53,9 @@ class Network:
     def _logits(self, graph: Normalized, features: Features) -> np.ndarray:
         """Rows go through the next weights as they are summed: no hidden layer is held twice."""
         w1, widest = self.weights[0], max(w.shape[1] for w in self.weights)
-        features = first_layer_input(features, w1.shape[1], self.normalize_features)
+        features = first_layer_input(
+            features, w1.shape[1], self.normalize_features, graph.partition
+        )
         if sp.issparse(features):
             z = graph.propagate(features @ w1, partial(self._after, 0), widest)
         else:

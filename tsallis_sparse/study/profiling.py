@@ -11,8 +11,8 @@ import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
 
 from tsallis_sparse._util import memory
+from tsallis_sparse.engine.loop import scan_length
 from tsallis_sparse.engine.timing import seconds_a_call
-from tsallis_sparse.engine.trainer import scan_length
 from tsallis_sparse.fitting import first_stage
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.floor import device_rates, least_work
@@ -27,7 +27,7 @@ def profile(run: Run, out: Path) -> Record:
     """Also writes `out/trace.json.gz` for Perfetto, and `out/plugins` for XProf."""
     seconds: dict[str, float] = {}
     with _timed(seconds, "generate"):
-        data = run.task()
+        data, run = run.own_task()
     with _timed(seconds, "prepare"):
         trainer, step, state, operands = first_stage(data, run.settings)
     seconds["transfer"] = trainer.log.transfer_seconds
@@ -36,7 +36,7 @@ def profile(run: Run, out: Path) -> Record:
     single = step.jitted().lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
     first = _agreed(seconds_a_call(lambda: single(state, operands)))
     affordable = max(1, int(_SECONDS / first))  # Steps, for the timing and again for the trace.
-    length = scan_length(int(np.clip(affordable // _SCANS, 1, 100)), data.num_nodes)
+    length = scan_length(int(np.clip(affordable // _SCANS, 1, 100)), run.described["nodes"])
     with _timed(seconds, "compile"):
         scan = step.compiled(length, state, operands)
     scans = int(np.clip(affordable // length, 1, _SCANS))

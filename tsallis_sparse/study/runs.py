@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,18 +14,20 @@ import numpy as np
 from tsallis_sparse._util.functions import name_of, plain_values, source_digest
 from tsallis_sparse._util.memory import TooLargeError
 from tsallis_sparse._util.messages import DivergedError
-from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.data.dataset import Dataset, partition_of
 from tsallis_sparse.data.noise import changed_share, checked_transitions, corrupt
-from tsallis_sparse.data.scores import scored_labels
+from tsallis_sparse.data.partition import Partition, Peers
+from tsallis_sparse.data.scores import class_sizes, scored_labels
 from tsallis_sparse.data.splits import held_out_count
+from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.loop import Progress
 from tsallis_sparse.engine.own_loss import own_loss
 from tsallis_sparse.engine.shards import Shards
-from tsallis_sparse.engine.trainer import Progress
 from tsallis_sparse.fitting import Result, fit_with
 from tsallis_sparse.settings import DECLARED, Settings, resolve, value_before
 from tsallis_sparse.study.environment import describe_environment
-from tsallis_sparse.study.sources import Generated, Source
+from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import FIRST_SETTINGS, FORMAT, Record
 
 FAILURES = (DivergedError, TooLargeError, MemoryError, jax.errors.JaxRuntimeError)
@@ -107,20 +109,43 @@ class Run:
         data = self.source.split(graph or self.source.build(settings), settings)
         return corrupt(data, settings.eta, settings.noise, settings.seed)
 
-    def execute(self, data: Dataset, progress: Progress | None = None) -> tuple[Record, Result]:
-        result = fit_with(data, self.settings, progress)
+    def own_task(self) -> tuple[Dataset, "Run"]:
+        """Of several processes each gets its own nodes, and a run that has let go of the rest.
+
+        A user's method may read any node, so it gets the whole graph.
+        """
+        settings, peers = self.settings, self.peers
+        if peers.count == 1 or not settings.method.is_built_in:
+            return self.task(), self
+        part = self.source.split_part(settings, Partition(self.described["nodes"], peers))
+        source = (
+            self.source if isinstance(self.source, Generated) else Loaded(part, self.source.name)
+        )
+        return corrupt(part, settings.eta, settings.noise, settings.seed), replace(
+            self, source=source
+        )
+
+    @property
+    def peers(self) -> Peers:
+        devices = find_devices(self.settings.device, self.settings.shards)
+        return Shards(devices, self.described["nodes"]).peers
+
+    def execute(
+        self, data: Dataset, progress: Progress | None = None, checkpoint: Checkpoint | None = None
+    ) -> tuple[Record, Result]:
+        result = fit_with(data, self.settings, progress, checkpoint)
         _, tested, is_clean = scored_labels(data)
-        trained = len(result.loss_history) > 0
+        trained, partition = len(result.loss_history) > 0, partition_of(data)
         outcome: Record = {
-            "edges": self._edges(data),
-            "train_labels": int(data.train_mask.sum()),
-            "val_labels": 0 if data.val_mask is None else int(data.val_mask.sum()),
-            "test_nodes": int(tested.sum()),
+            "edges": int(partition.total(data.adjacency.nnz)) // 2,
+            "train_labels": partition.count(data.train_mask),
+            "val_labels": partition.count(data.val_mask),
+            "test_nodes": partition.count(tested),
             "clean_labels": is_clean,
             "changed_share": changed_share(data),
             "test_accuracy": None if math.isnan(result.test_accuracy) else result.test_accuracy,
             "val_accuracy": None if math.isnan(result.val_accuracy) else result.val_accuracy,
-            "classes_predicted": int(np.count_nonzero(np.bincount(result.predictions))),
+            "classes_predicted": int(np.count_nonzero(class_sizes(data, result.predictions))),
             "final_loss": float(result.loss_history[-1]) if trained else None,
             # 0.3, and not float32's 0.30000001.
             "final_q": float(str(result.q_history[-1])) if trained else None,
@@ -144,18 +169,6 @@ class Run:
         return self._record(
             status, dict.fromkeys((*_OUTCOMES, "val_accuracy", "kept_q")) | {"error": cause}
         )
-
-    @property
-    def holds_whole_graph(self) -> bool:
-        """Each of several processes generates only its own rows' edges."""
-        return jax.process_count() == 1 or not isinstance(self.source, Generated)
-
-    def _edges(self, data: Dataset) -> int:
-        if self.holds_whole_graph:
-            return data.adjacency.nnz // 2
-        shards = Shards(find_devices(self.settings.device, self.settings.shards), data.num_nodes)
-        own = np.diff(data.adjacency.indptr[shards.rows.start : shards.rows.stop + 1])
-        return int(shards.all_rows(own).sum(dtype=np.int64)) // 2
 
     def _record(self, status: str, outcome: Record) -> Record:
         head = {"format": FORMAT, "status": status, "key": self.key}

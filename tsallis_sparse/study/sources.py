@@ -16,7 +16,9 @@ from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data import splits
 from tsallis_sparse.data.dataset import Dataset, has_validation, observed_mask, trusted
 from tsallis_sparse.data.load import load
-from tsallis_sparse.data.sbm import BlockModel, generate
+from tsallis_sparse.data.partition import Partition
+from tsallis_sparse.data.parts import own_part
+from tsallis_sparse.data.sbm import BlockModel, generate, labels_alone, with_graph
 from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.footprint import Workload
 from tsallis_sparse.engine.shards import Shards
@@ -41,11 +43,21 @@ class Generated:
         return {"graph": "sbm", **fields}
 
     def build(self, settings: Settings) -> Dataset:
-        """This process's rows, once the whole run is known to fit."""
-        model = self.model
-        shards = Shards(find_devices(settings.device, settings.shards), model.nodes)
-        self.workload(settings).require(shards, also=model.graph_bytes(1 / shards.processes))
-        return generate(model, settings.seed, rows=shards.rows)
+        self._require_memory(settings, holders=1)
+        return generate(self.model, settings.seed)
+
+    def split_part(self, settings: Settings, partition: Partition) -> Dataset:
+        """Only the labels and the split are ever drawn whole."""
+        self._require_memory(settings, partition.peers.count)
+        labelled = self.split(labels_alone(self.model, settings.seed), settings)
+        splits.warn_of_split(labelled)
+        return with_graph(labelled, self.model, settings.seed, partition)
+
+    def _require_memory(self, settings: Settings, holders: int) -> None:
+        """For the whole run, before anything is drawn."""
+        shards = Shards(find_devices(settings.device, settings.shards), self.model.nodes)
+        workload = replace(self.workload(settings), holders=holders)
+        workload.require(shards, also=self.model.graph_bytes(1 / holders))
 
     def split(self, data: Dataset, settings: Settings) -> Dataset:
         if settings.split is not None:
@@ -62,9 +74,8 @@ class Generated:
         if classes * (1 - 1 / classes) ** labels < _NEVER:
             return False
         if (draw := _draw_of(settings)) not in self._mended:
-            model = BlockModel(nodes, classes, features=1)
             try:
-                bare = generate(model, settings.seed, rows=range(0))
+                bare = labels_alone(BlockModel(nodes, classes, degree=0), settings.seed)
             except TooLargeError:  # So is the run, whose record will say that.
                 return False
             self._mended[draw] = _quiet_split(self, bare, settings).split_mended
@@ -133,6 +144,11 @@ class Loaded:
 
     def build(self, settings: Settings) -> Dataset:
         return self.data
+
+    def split_part(self, settings: Settings, partition: Partition) -> Dataset:
+        whole = self.split(self.data, settings)
+        splits.warn_of_split(whole)
+        return own_part(whole, partition)
 
     def split(self, data: Dataset, settings: Settings) -> Dataset:
         data = trusted(data, split_mended=False)  # The graph's digest covers a split of its own.

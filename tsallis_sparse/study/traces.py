@@ -11,7 +11,7 @@ from tsallis_sparse._util.messages import warn
 from tsallis_sparse.engine.step import Operands, State
 from tsallis_sparse.study.store import Record
 
-STAGES = ("dense", "sparse", "loss", "optimizer", "validation", "other")
+STAGES = ("dense", "sparse", "exchange", "loss", "optimizer", "validation", "other")
 TRACE, PROGRAM = "trace.json.gz", "step.hlo"
 
 

@@ -65,7 +65,10 @@ def mean_loss(
     q: Scalar,
     balanced: bool = False,
 ) -> Float[jax.Array, ""]:
-    """The Tsallis loss of the logits scale * z, where `scale` is positive."""
+    """The Tsallis loss of the logits scale * z, where `scale` is positive.
+
+    A row of label -1 counts as 0. Its gradient may be anything finite.
+    """
     if balanced:
         return balanced_mean(label_log_probability(scale * z, labels), labels, q, z.shape[1])
-    return tsallis_loss(scale * z, labels, q).mean()
+    return jnp.where(labels < 0, 0, tsallis_loss(scale * z, labels.clip(min=0), q)).mean()

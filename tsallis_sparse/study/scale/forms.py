@@ -19,7 +19,8 @@ from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.backends import dense
 from tsallis_sparse.engine.backends.interface import Backend, PlainFormat
 from tsallis_sparse.engine.operator import Operator
-from tsallis_sparse.engine.plan import Plan, Plans, Sources, Use, ordered_targets
+from tsallis_sparse.engine.plan import Plan, Plans, Sources, Use
+from tsallis_sparse.engine.planner import ordered_targets
 from tsallis_sparse.engine.step import Step
 from tsallis_sparse.fitting import StoppingTrainer
 from tsallis_sparse.settings import Settings
@@ -83,7 +84,7 @@ class _Unplanned:
         self._sources = Sources(jax.device_put(graph_and_features, may_alias=True), hops=())
 
     def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
-        targets = ordered_targets(self._graph, mask)  # A loss may depend on their order.
+        targets = ordered_targets(self._graph, mask, self._graph.rows)  # A loss may mind the order.
         scale = np.ones((len(targets), 1), np.float32)
         return [Plan(self._sources, scale, labels[targets].astype(np.int32), targets)]
 

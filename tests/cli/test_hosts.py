@@ -1,0 +1,225 @@
+"""Several processes on loopback: they train as one does, and each fault ends all with its cause."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+import tsallis_sparse as ts
+from tsallis_sparse.cli.supervisor import bind_address
+from tsallis_sparse.engine import joining
+
+SMALL = ["--nodes", "3001", "--eta", "0.3"]
+ENDLESS = [*SMALL, "--steps", 5 * 1_000_003]  # So that a scan takes five.
+LAUNCH = """
+import sys
+from tsallis_sparse.cli import display, hosts, main, supervisor
+display._LOG_SECONDS, hosts.SILENCE_SECONDS = 0, 8
+{change}
+sys.exit(main())
+"""
+
+
+@pytest.fixture
+def launch():
+    """`launch(flags of process 0, of process 1, ...)`. None stands for one that never starts."""
+    processes = []
+
+    def launch(*flags, shards=None, change_first=""):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            address = f"127.0.0.1:{free.getsockname()[1]}"
+        shared = ["train", "--json", "--device", "cpu", "--coordinator", address]
+        shared += ["--processes", len(flags), "--shards", shards or len(flags)]
+        first = len(processes)
+        for index, own in enumerate(flags):
+            code = LAUNCH.format(change="" if index else change_first)
+            if own is not None:
+                arguments = [sys.executable, "-c", code, *shared, "--process-id", index, *own]
+                pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+                processes.append(subprocess.Popen(list(map(str, arguments)), text=True, **pipes))
+        return processes[first:]
+
+    yield launch
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def record_of(processes):
+    (printed, errors), *others = (process.communicate(timeout=120) for process in processes)
+    assert [process.returncode for process in processes] == [0] * len(processes), errors
+    assert all(own == "" for own, _ in others)
+    return json.loads(printed)
+
+
+def assert_all_end_with(cause, processes, status):
+    for process in processes:
+        printed, errors = process.communicate(timeout=60)
+        (line,) = [line for line in errors.splitlines() if not line.startswith("step ")]
+        assert line.startswith("error: ") and cause in line
+        assert (process.returncode, printed) == (status, "")
+
+
+def assert_same_results(split, whole, folder):
+    for name in ("edges", "train_labels", "val_labels", "test_nodes", "changed_share", "best_step"):
+        assert split[name] == whole[name]
+    for name in ("final_loss", "final_q", "test_accuracy"):
+        assert split[name] == pytest.approx(whole[name], rel=1e-3)
+    for name, order in (("predictions", "id"), ("suspects", "id"), ("classes", "class")):
+        ours, theirs = (pd.read_csv(folder / side / f"{name}.csv") for side in ("split", "whole"))
+        assert ours.iloc[:, 0].equals(theirs.iloc[:, 0])
+        ours, theirs = (
+            table.drop(columns="rank", errors="ignore").sort_values(order, ignore_index=True)
+            for table in (ours, theirs)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, atol=3e-4)
+    assert pd.read_csv(folder / "split/suspects.csv").suspicion.is_monotonic_decreasing
+
+
+@pytest.mark.parametrize(
+    ("flags", "shards"),
+    [
+        ("--method refined --noise instance --split 20%/10% --standardize", 4),
+        ("--method adaptive-q --layers 3 --dropout 0.5 --degree-exponent 2.5", 2),
+    ],
+)
+def test_a_generated_graph_trains_as_in_one_process(launch, command, tmp_path, flags, shards):
+    flags = [*SMALL, "--steps", 8, *flags.split()]
+    processes = launch(*[[*flags, "--out", tmp_path / "split"]] * 2, shards=shards)
+    whole = json.loads(command("train", "--json", *flags, "--out", tmp_path / "whole")[1])
+    assert_same_results(record_of(processes), whole, tmp_path)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """Weighted edges, and wide sparse features."""
+
+    def archive(name, seed=0):
+        data, random = ts.sbm(500, seed=seed), np.random.default_rng(0)
+        edges = sp.triu(data.adjacency, format="coo")
+        x = random.random((500, 80)) < 0.03 + 0.1 * (np.arange(80) % 4 == data.labels[:, None])
+        arrays = {"edge_index": [edges.row, edges.col], "x": x.astype("f4"), "y": data.labels}
+        np.savez(tmp_path / name, **arrays, edge_weight=random.uniform(0.5, 2, edges.nnz))
+        return tmp_path / name
+
+    return archive
+
+
+@pytest.mark.parametrize("flags", ["--method forward", "--preset kipf"])
+def test_a_loaded_graph_does_too_and_its_model_predicts(launch, command, archive, tmp_path, flags):
+    flags = ["--steps", 6, "--eta", 0.2, *flags.split()]
+    out = "--out", tmp_path / "split"
+    processes = launch(*([*flags, *out, "--graph", archive(name)] for name in ("a.npz", "b.npz")))
+    flags += ["--graph", tmp_path / "a.npz", "--out", tmp_path / "whole"]
+    whole = json.loads(command("train", "--json", *flags)[1])
+    assert_same_results(record_of(processes), whole, tmp_path)
+    data = ts.load(tmp_path / "a.npz")
+    models = (ts.load_model(tmp_path / side / "model.npz") for side in ("split", "whole"))
+    assert np.allclose(*(model.predict(data) for model in models), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "cause", "status"),
+    [
+        (0, signal.SIGKILL, "process 0 ended without a word", 1),
+        (1, signal.SIGTERM, "process 1 was stopped by SIGTERM", 143),
+        (1, signal.SIGSTOP, "process 0 heard nothing from process 1", 1),
+    ],
+)
+def test_a_signal_ends_every_process(launch, victim, number, cause, status):
+    processes = launch(ENDLESS, ENDLESS)
+    assert processes[victim].stderr.readline().startswith("step ")
+    processes[victim].send_signal(number)
+    assert_all_end_with(cause, [processes[1 - victim]], status)
+    if number == signal.SIGTERM:
+        assert processes[victim].wait(timeout=60) == status
+
+
+def test_a_process_that_never_joins_is_named(launch):
+    impatient = ["--join-timeout", 1]
+    assert_all_end_with("process 1, 2 did not join within 1 s", launch(impatient, None, None), 1)
+    assert_all_end_with("process 0 did not answer at 127.0.0.1:", launch(None, impatient), 1)
+
+
+def test_disagreements_are_named(launch, archive):
+    other_version = launch([], [], change_first="supervisor.find_version = lambda: '9'")
+    assert_all_end_with("disagree in version: process 0 has 9", other_version, 2)
+    other_seed = launch(["--seed", 3], ["--seed", 4])
+    assert_all_end_with("in seed: process 0 has 3, and process 1 has 4", other_seed, 2)
+    other_graph = launch(["--graph", archive("a.npz")], ["--graph", archive("b.npz", seed=1)])
+    assert_all_end_with("disagree in the graph's contents", other_graph, 2)
+
+
+def test_one_process_s_refusal_reaches_the_others(launch, tmp_path):
+    assert_all_end_with("process 1: ", launch([], ["--graph", tmp_path / "absent.npz"]), 2)
+
+
+def test_a_killed_run_resumes_to_the_same_bits(launch, tmp_path):
+    flags = ["--nodes", 200_000, "--train-count", 200, "--steps", 500, "--preset", "noisygl"]
+    eager = "from tsallis_sparse.engine import checkpoint as c; c._SECONDS = c._PATIENCE = 0"
+    processes = launch(*[[*flags, "--out", tmp_path / "resumed"]] * 2, change_first=eager)
+    while not list(tmp_path.glob("resumed/checkpoint-*.npz")):
+        assert processes[0].poll() is None
+        time.sleep(0.01)
+    processes[1].kill()
+    assert processes[0].wait(timeout=60) == 1
+    again = launch(*[[*flags, "--out", tmp_path / "resumed"]] * 2)
+    assert again[0].stderr.readline().startswith("resuming after step")
+    record_of(again), record_of(launch(*[[*flags, "--out", tmp_path / "straight"]] * 2))
+    resumed, straight = (np.load(tmp_path / side / "model.npz") for side in ("resumed", "straight"))
+    assert all(np.array_equal(resumed[name], straight[name]) for name in straight)
+    assert not list(tmp_path.glob("resumed/checkpoint-*"))
+
+
+def test_a_coordinator_with_a_name_listens_beyond_loopback(monkeypatch):
+    assert bind_address("first-host.invalid:8476") == "[::]:8476"
+    for address in ("localhost:8476", "127.0.0.1:8476", "[::1]:8476"):
+        assert bind_address(address) == address
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", "127.0.0.2:8476")
+    assert bind_address("127.0.0.1:8476") == "127.0.0.2:8476"
+
+
+@pytest.fixture
+def gpus_after_joining(monkeypatch):
+    """Runs JAX's own set-up as far as the socket."""
+
+    def listen(*_, **__):
+        raise InterruptedError
+
+    def join(shards):
+        settings = {}
+        with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+            patch.setattr("jax._src.distributed._jax.get_distributed_runtime_service", listen)
+            patch.setattr("jax._src.distributed.global_state", jax._src.distributed.State())
+            patch.setattr("jax._src.xla_bridge.backends_are_initialized", lambda: False)
+            patch.setattr("jax._src.distributed.config.update", settings.__setitem__)
+            patch.setattr(joining, "make_host_devices", lambda _: None)
+            joining.join("localhost:8476", "localhost:8476", None, 2, 0, shards)
+        return settings.get("jax_cuda_visible_devices", "all")
+
+    return join
+
+
+SLURM = ["JOB_ID", "STEP_NODELIST", "NTASKS", "PROCID", "LOCALID"]
+OPEN_MPI = ["MCA_orte_hnp_uri", "COMM_WORLD_LOCAL_RANK"]
+
+
+@pytest.mark.parametrize("names", [[f"SLURM_{n}" for n in SLURM], [f"OMPI_{n}" for n in OPEN_MPI]])
+def test_in_a_cluster_a_process_keeps_the_gpus_that_it_needs(
+    gpus_after_joining, monkeypatch, names
+):
+    for name in names:
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    assert gpus_after_joining(shards=16) == "all"
+    assert gpus_after_joining(shards=2) == "1"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")  # As --gpus-per-task=1 leaves it.
+    assert gpus_after_joining(shards=2) == "all"

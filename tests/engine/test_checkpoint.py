@@ -1,0 +1,76 @@
+"""A run that is interrupted, in one process."""
+
+import numpy as np
+import pytest
+
+import tsallis_sparse as ts
+from tsallis_sparse._util.memory import TooLargeError
+from tsallis_sparse.data.partition import Alone
+from tsallis_sparse.engine import checkpoint, loop
+from tsallis_sparse.engine.checkpoint import Checkpoint
+from tsallis_sparse.fitting import fit_with
+from tsallis_sparse.settings import resolve
+
+
+@pytest.fixture
+def fit(monkeypatch, tmp_path):
+    """With a save after every five steps. It returns the result, and the steps seen."""
+    monkeypatch.setattr(checkpoint, "_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_PATIENCE", 0)
+    monkeypatch.setattr(loop, "_NODE_STEPS_A_SCAN", 1)
+    data = ts.hold_out(ts.corrupt(ts.sbm(300, features=130), 0.3), 0.3)
+
+    def fit(method, stop_at=None, name="state.npz", **settings):
+        def progress(done, _):
+            seen.append(done)
+            if done == stop_at:
+                raise KeyboardInterrupt
+
+        seen, chosen = [], resolve({"method": method, "steps": 20} | settings, "noisygl")
+        return fit_with(data, chosen, progress, Checkpoint(tmp_path / name, Alone())), seen
+
+    return fit
+
+
+@pytest.mark.parametrize(("method", "stop_at"), [("adaptive-q", 10), ("refined", 25)])
+def test_it_resumes_to_the_same_bits(fit, method, stop_at):
+    with pytest.raises(KeyboardInterrupt):
+        fit(method, stop_at)
+    (resumed, seen), (straight, _) = fit(method), fit(method, name="other.npz")
+    assert seen[0] == stop_at + 5 and resumed.best_step == straight.best_step
+    for name in ("probabilities", "loss_history", "q_history"):
+        assert np.array_equal(getattr(resumed, name), getattr(straight, name))
+
+
+def test_a_choice_made_from_free_memory_is_kept(fit):
+    def method(has_room):
+        def attempt():
+            if not has_room:
+                raise TooLargeError("no room")
+            return True
+
+        def run(trainer, data):
+            fitted = trainer.if_it_fits("more", attempt)
+            return ts.Fit(np.ones((300, 4)), details={"fitted": fitted})
+
+        return run
+
+    assert fit(method(False))[0].details == fit(method(True))[0].details == {"fitted": None}
+    assert fit(method(True), name="other.npz")[0].details == {"fitted": True}
+    with pytest.raises(TooLargeError):
+        fit(method(False), name="other.npz")
+
+
+def test_a_file_that_cannot_be_resumed_is_refused_and_kept(fit, tmp_path):
+    fit("shannon")
+    with pytest.raises(ValueError, match="does not fit this run"):
+        fit("shannon", hidden=5)
+    path = tmp_path / "state.npz"
+    np.savez(path, **dict(np.load(path)) | {"format": 2})
+    with pytest.raises(ValueError, match="upgrade"):
+        fit("shannon")
+    for size in (100, 3):
+        path.write_bytes(path.read_bytes()[:size])
+        with pytest.raises(ValueError, match="is damaged"):
+            fit("shannon")
+    assert path.exists()
