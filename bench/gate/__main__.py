@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import tempfile
 import time
 import traceback
 from pathlib import Path
@@ -23,8 +22,7 @@ def measure(arguments: argparse.Namespace, facts: Record) -> list[Finding]:
     builder = Builder(arguments.device)
     deadline = time.monotonic() + arguments.time_limit
     packages = [builder.package(facts[side]) for side in ("base", "head")]
-    with tempfile.TemporaryDirectory() as scratch:
-        return Checks(builder, packages, Path(scratch), deadline).run(names)
+    return Checks(builder, packages, deadline).run(names)
 
 
 def main() -> int:

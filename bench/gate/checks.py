@@ -2,9 +2,10 @@
 
 import itertools
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ TIMES: dict[str, Call] = {
     "step/1m": ("load_step", 1_000_000, "auto"),
     "step/segment": ("load_step", 10_000, "segment"),
     "step/wide": ("load_wide_step", 50_000),
+    "step/beyond-cache": ("load_large_step",),
     "generation": ("load_generation", 100_000),
     "preparation": ("load_preparation", 100_000),
     "start-up": ("load_start_up",),
@@ -44,12 +46,7 @@ _PROBE = "bench.gate.probe:Probe"
 class Checks:
     builder: Builder
     packages: list[Path]
-    scratch: Path
     deadline: float
-
-    def __post_init__(self) -> None:
-        # The workloads come from the working tree, and its package must stay off the path.
-        (self.scratch / "bench").symlink_to(ROOT / "bench")
 
     def run(self, names: list[str]) -> list[Finding]:
         findings: list[Finding] = []
@@ -112,17 +109,23 @@ class Checks:
                 break
         return list(findings.values())
 
-    @contextmanager
-    def _probes(self, **variables: str) -> Iterator[list[Worker]]:
-        with ExitStack() as stack:
-            probes = []
-            for package in self.packages:
-                environment = self.builder.variables | variables | {"PYTHONPATH": str(package)}
-                probe = Worker(_PROBE, environment, self.scratch, self.builder.python)
-                probes.append(stack.enter_context(probe))
-            if _both(probes, "location") != list(map(str, self.packages)):
-                raise GateError("a process imported another tsallis_sparse than the one built")
-            yield probes
+    def _probes(self, **variables: str) -> AbstractContextManager[list[Worker]]:
+        return probes_of(self.builder, self.packages, **variables)
+
+
+@contextmanager
+def probes_of(builder: Builder, packages: list[Path], **variables: str) -> Iterator[list[Worker]]:
+    with ExitStack() as stack:
+        # The workloads come from the working tree, and its package must stay off the path.
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (scratch / "bench").symlink_to(ROOT / "bench")
+        probes = []
+        for package in packages:
+            environment = builder.variables | variables | {"PYTHONPATH": str(package)}
+            probes.append(stack.enter_context(Worker(_PROBE, environment, scratch, builder.python)))
+        if _both(probes, "location") != list(map(str, packages)):
+            raise GateError("a process imported another tsallis_sparse than the one built")
+        yield probes
 
 
 def _both(probes: list[Worker], method: str, *arguments: object) -> list[Any]:

@@ -3,6 +3,7 @@
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from bench import workloads
 from bench.worker import Record
 
 _BURST_SECONDS = 0.03
-_MEMORY_NODES = 1_000_000
+_MEMORY_NODES, _LARGE_NODES = 1_000_000, 6_500_000
 _RESET_PEAK = Path("/proc/self/clear_refs")
 
 
@@ -28,6 +29,20 @@ class Probe:
 
     def load_wide_step(self, nodes: int) -> None:
         self._load(workloads.Steps(workloads.wide(nodes), 2), 2)
+
+    def load_large_step(self) -> None:
+        """Its rows outgrow any last-level cache. Few edges make it quick to draw."""
+        self._load(workloads.Steps(workloads.prepare(_beyond_the_caches()), 3), 3)
+
+    def load_standard_step(self, nodes: int) -> Record:
+        """Five steps a scan, as `fit` takes at these sizes. Returns what it cost to get there."""
+        start = time.perf_counter()
+        data = workloads.noisy_graph(nodes)
+        generated = time.perf_counter()
+        training = workloads.prepare(data)
+        seconds = {"generate": generated - start, "prepare": time.perf_counter() - generated}
+        self._load(workloads.Steps(training, 5), 5)
+        return {"seconds": seconds, "peak_bytes": _peak_bytes()}
 
     def load_generation(self, nodes: int) -> None:
         self._load(lambda: ts.sbm(nodes))
@@ -86,6 +101,10 @@ class Probe:
             return [_error(ts.corrupt(data, 0.3, "uniform", seed), "auto", seed) for seed in seeds]
         except NotImplementedError:
             return None
+
+
+def _beyond_the_caches() -> ts.Dataset:
+    return ts.sbm(_LARGE_NODES, degree=1.5, train_count=_LARGE_NODES)
 
 
 def _error(data: ts.Dataset, method: str, seed: int) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median, stdev
 
-from scipy.special import stdtrit
+from tsallis_sparse._util.intervals import t_quantile
 
 PASS, REGRESSION, CANNOT_JUDGE = 0, 1, 2
 MIN_SAMPLES = 4
@@ -86,7 +86,7 @@ def _mean_and_interval(values: Sequence[float]) -> tuple[float, float, float]:
     mean, count = fmean(values), len(values)
     if count < MIN_SAMPLES:
         return mean, -math.inf, math.inf
-    half_width = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
+    half_width = float(t_quantile(count - 1)) * stdev(values) / math.sqrt(count)
     return mean, mean - half_width, mean + half_width
 
 

@@ -202,3 +202,16 @@ def test_bad_input_is_refused_before_any_work(flag, cause, command, tmp_path, mo
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     status, _, said = command("scale", flag, "--out", tmp_path)
     assert status == 2 and cause in said and not list(tmp_path.iterdir())
+
+
+def test_strong_and_weak_scaling_over_processes(command, tmp_path):
+    flags = "--nodes 4000 --eta 0 --method shannon --degree 6 --degree-exponent none --features 4"
+    flags += " --hidden 8 --contender segment --seeds 0 --device cpu --processes 2,1"
+    status, printed, _ = command("scale", *flags.split(), "--out", tmp_path)
+    assert status == 0 and "Several processes" in printed
+    rows = json.loads(command("scale", *flags.split(), "--out", tmp_path, "--json")[1])["processes"]
+    teams = [(row["scaling"], row["processes"], row["nodes"]) for row in rows]
+    assert teams == [("strong", 1, 4000), ("strong", 2, 4000), ("weak", 1, 2000), ("weak", 2, 4000)]
+    ratio = np.median(np.divide(rows[2]["samples"], rows[3]["samples"]))
+    assert rows[3]["efficiency"] == pytest.approx(ratio) and rows[0]["sent_bytes"] == 0
+    assert rows[1]["sent_bytes"] == pytest.approx(2 * 16 * 500, rel=0.1)

@@ -122,6 +122,13 @@ def add_scale_arguments(parser: ArgumentParser) -> None:
         "to a pytree that has @ (default: all but your own)",
     )
     add("--predict", type=_values(int, True), default=[], metavar="NODES", help="sizes to predict")
+    add(
+        "--processes",
+        type=_values(int, True),
+        default=[],
+        metavar="COUNTS",
+        help="also time strong and weak scaling over so many processes, as in 1,2,4",
+    )
     add("--seed", type=int, default=0, help="default: %(default)s")
     add("--seeds", type=int, help="for the accuracy; 0 trains nothing (default: 10 to 1, by size)")
     add("--device", help=help_text("device"))

@@ -17,6 +17,7 @@ from tsallis_sparse.cli.stop import FAILED, REFUSED, Stop
 
 SILENCE_SECONDS = 20  # After which a process counts as lost.
 _BEAT_SECONDS = 0.5
+DISAGREE = "the processes disagree"
 Message = dict[str, Any]
 
 
@@ -142,7 +143,7 @@ def disagreement(claims: Mapping[int, Mapping[str, object]]) -> str | None:
         for name in {**claims[0], **theirs}:
             if (own := claims[0].get(name)) != (other := theirs.get(name)):
                 values = f"process 0 has {own}, and process {index} has {other}"
-                return f"the processes disagree in {name}: {values}"
+                return f"{DISAGREE} in {name}: {values}"
     return None
 
 

@@ -11,13 +11,15 @@ from tsallis_sparse.report.page import write_report
 from tsallis_sparse.study.scale import measure
 from tsallis_sparse.study.workloads import AXES
 
+_OPTIONS = "predict", "processes", "seed", "seeds", "device", "time_limit"
+
 
 def execute(arguments: Namespace) -> int:
     out, axes = arguments.out, {name: getattr(arguments, name) for name in AXES}
-    options = {name: getattr(arguments, name) for name in ("seed", "seeds", "device", "time_limit")}
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
     try:
         with progress_bar() as show:
-            found = measure(out, axes, arguments.contender, arguments.predict, show=show, **options)
+            found = measure(out, axes, arguments.contender, show=show, **options)
     except KeyboardInterrupt:
         print(
             f"{printable(out)} holds the finished points; the same command resumes", file=sys.stderr
@@ -33,6 +35,9 @@ def execute(arguments: Namespace) -> int:
         "{contender} is marked {status}: {cause}".format(**r) for r in faults
     ):
         warn(fault)
+    for row in found["processes"]:
+        if row["status"] != "ok":
+            warn("{processes} processes failed at {nodes:,} nodes: {cause}".format(**row))
     for row in found["predictions"]:
         if row["doubt"] and row["step_seconds"]:
             warn(

@@ -23,7 +23,7 @@ from typing import NoReturn
 
 from tsallis_sparse._util.checks import check_count, real
 from tsallis_sparse._util.version import find_version
-from tsallis_sparse.cli.hosts import Hosts, Link
+from tsallis_sparse.cli.hosts import DISAGREE, Hosts, Link
 from tsallis_sparse.cli.stop import FAILED, INTERRUPTED, TERMINATED, Stop, refusals_as_stops
 
 _GRACE_SECONDS = 3  # For the news of what an error followed from, and for the child to end.
@@ -122,7 +122,8 @@ class _Child:
             hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
             stop = Stop(FAILED, f"it was ended {how}{hint}", may_follow=code == -signal.SIGABRT)
         if not stop.may_follow:
-            raise Stop(stop.status, f"{self._name}: {stop.cause}")
+            is_of_all = stop.cause.startswith(DISAGREE)
+            raise Stop(stop.status, stop.cause if is_of_all else f"{self._name}: {stop.cause}")
         deadline = time.monotonic() + _GRACE_SECONDS
         while time.monotonic() < deadline:
             self._hosts.listen()

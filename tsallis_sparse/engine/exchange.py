@@ -64,7 +64,7 @@ def routes(blocks: list[sp.csr_array], shards: Shards) -> Routes:
         touched_rows(block, number, shards.count)
         for block, number in zip(blocks, shards.numbers, strict=True)
     ]
-    lengths = shards.common([[max(1, len(rows)) for rows in each] for each in touched])
+    lengths = shards.largest([[max(1, len(rows)) for rows in each] for each in touched])
     starts = np.cumsum([0, *lengths])
 
     def transpose(block: sp.csr_array, number: int, by_offset: list[np.ndarray]) -> sp.csr_array:

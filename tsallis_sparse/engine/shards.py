@@ -60,11 +60,14 @@ class Shards:
         ]
 
     def common(self, sizes: Sequence[Sequence[int]]) -> list[int]:
-        """Sizes that hold those of every shard, given this process's."""
+        """Sizes that hold those of every shard, given this process's, and many a seed's."""
+        return list(map(round_up, self.largest(sizes)))
+
+    def largest(self, sizes: Sequence[Sequence[int]]) -> list[int]:
         largest = np.max(self.peers.gather(np.max(sizes, axis=0).astype(np.int64)), axis=0)
         if largest.max() > 2**31 - 2**20:
             raise ValueError(f"a shard cannot hold {largest.max():,} edges; use more shards")
-        return [round_up(size) for size in largest]
+        return largest.tolist()
 
     def place(self, trees: Sequence[Tree]) -> Tree:
         """Put one pytree of the same shapes on each of this process's devices."""

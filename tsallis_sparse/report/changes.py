@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tsallis_sparse._util.intervals import t_quantile
 from tsallis_sparse.report.drift import Drift, drifts_in, jump_noise
-from tsallis_sparse.report.significance import t_quantile
 
 # The smallest change that is reported, by unit. Times are absent: they drift with the machine.
 _ERROR = "error rate"

@@ -37,13 +37,15 @@ class Scaling(NamedTuple):
     accuracy: pd.DataFrame
     fits: pd.DataFrame
     predictions: pd.DataFrame
+    processes: pd.DataFrame
 
     @staticmethod
     def of(saved: Record, folder: str | None) -> "Scaling":
         hardware = saved["environment"]["hardware"]
         machine = hardware.get("gpu") or f"{hardware['processor']}, {hardware['cores']} cores"
         parts = (
-            pd.DataFrame(saved[name]) for name in ("points", "accuracy", "fits", "predictions")
+            pd.DataFrame(saved.get(name, []))
+            for name in ("points", "accuracy", "fits", "predictions", "processes")
         )
         return Scaling(
             f"{folder}: {machine}" if folder else machine,
@@ -207,6 +209,8 @@ def _tables(scaling: Scaling) -> Iterator[tuple[str, pd.DataFrame]]:
         yield "Laws: the step's time grows as the axis to this power", table(scaling.fits, _law)
     if len(scaling.predictions):
         yield "Predictions", table(scaling.predictions, _prediction)
+    if len(scaling.processes):
+        yield "Several processes, on this machine's CPU", table(scaling.processes, _team)
     if len(timed := points[points.status == "ok"]):
         savings = timed.drop_duplicates("contender")[["contender", "savings"]]
         yield (
@@ -259,6 +263,23 @@ def _law(row: Record) -> Record:
         "interval": "{exponent_low:.2f} to {exponent_high:.2f}".format(**row),
         "slope changes": bend,
     }
+
+
+def _team(row: Record) -> Record:
+    cells = {name: row[name] for name in ("scaling", "processes")} | {"nodes": f"{row['nodes']:,}"}
+    cells["cores each"] = (
+        f"{row['cores_each']}, shared" if row["shares_cores"] else row["cores_each"]
+    )
+    if row["status"] != "ok":
+        return cells | {"step": "failed"}
+    cells |= {"step": duration(row["step_seconds"]), "peak of each": size(row["peak_bytes"])}
+    cells["sent a step"] = size(row["sent_bytes"])
+    if row["speedup"] is not None:
+        cells |= {
+            "nodes a second": f"× {row['speedup']:.2f}",
+            "efficiency": f"{row['efficiency']:.0%}",
+        }
+    return cells
 
 
 def _prediction(row: Record) -> Record:

@@ -2,12 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit  # scipy.stats takes half a second to import.
+from scipy.special import stdtr
 
-
-def t_quantile(freedom: int, comparisons: int = 1) -> float:
-    """For a 95% interval. Those of so many comparisons then hold together (Bonferroni)."""
-    return stdtrit(freedom, 1 - 0.025 / comparisons)
+from tsallis_sparse._util.intervals import t_quantile
 
 
 def half_width(values: pd.Series) -> float:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tsallis_sparse.engine.backends import dense
+from tsallis_sparse.engine.exchange import Exchange
 from tsallis_sparse.engine.plan import SparseInputs
 from tsallis_sparse.engine.step import Operands, State
 from tsallis_sparse.engine.timing import seconds_a_call
@@ -39,6 +40,18 @@ def least_work(state: State, operands: Operands, shards: int = 1) -> Work:
         multiply_adds += 3 * hop.to_next.shape[1] * w.size
         moved += 4 * 4 * w.shape[-1] * sum(hop.to_next.shape)
     return Work(flops=2 * multiply_adds, bytes=moved)
+
+
+def sent_bytes(state: State, operands: Operands, shards: int) -> int:
+    """By one shard in a plain step: its messages, their gradients, and a ring's sum of the rest."""
+    inputs, hops = operands.train.sources.inputs, operands.train.sources.hops
+    first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
+    products = [(hop.to_next, w) for hop, w in zip(hops, later, strict=False)]
+    if isinstance(inputs, SparseInputs):
+        products.append((inputs.spread, first))
+    rows = sum(sum(p.lengths) * w.shape[-1] for p, w in products if isinstance(p, Exchange))
+    weights = sum(leaf.size for leaf in jax.tree.leaves(state.params))
+    return 2 * 4 * (rows + weights * (shards - 1) // shards)
 
 
 def device_rates(device: jax.Device) -> Work:

@@ -10,6 +10,7 @@ from tsallis_sparse.data.adjacency import MAX_NODES
 from tsallis_sparse.study.store import Record
 
 Numbers = float | Sequence[float] | None
+_MOST_PROCESSES = 64
 
 
 def scale(
@@ -24,6 +25,7 @@ def scale(
     hidden: int | Sequence[int] | None = None,
     contender: str | Sequence[str] | None = None,
     predict: int | Sequence[int] = (),
+    processes: int | Sequence[int] = (),
     seed: int = 0,
     seeds: int | None = None,
     device: str | None = None,
@@ -39,13 +41,15 @@ def scale(
         contender: Back ends, "jraph", "dense", or "FILE.py:FUNCTION" for a function from Â, a SciPy
             CSR array, to a pytree that has `@`. By default, all but your own.
         predict: Sizes for which to predict the step's time and memory, without running them.
+        processes: Numbers of processes, for strong and weak scaling on this machine's CPU.
         seed, seeds: The first, and how many the accuracy has. By default that is 10 on a small
             graph, and 1 on a large one. With 0 nothing is trained.
         device: "cpu" or "gpu". By default, a GPU where JAX has one.
         time_limit: The seconds that a contender may take over one request, for each million nodes.
 
     Returns:
-        What `--json` prints: `points`, `accuracy`, `fits` and `predictions`, each a list of dicts.
+        What `--json` prints: `points`, `accuracy`, `fits`, `predictions` and `processes`, each a
+        list of dicts.
 
     >>> base = dict(eta=0, method="shannon", degree=9, degree_exponent=[None], features=4, hidden=8)
     >>> found = ts.scale("runs/scale", nodes=[200, 400], contender="jraph", seeds=0, **base)
@@ -56,7 +60,7 @@ def scale(
 
     axes: dict[str, object] = {"nodes": nodes, "eta": eta, "method": method, "degree": degree}
     axes |= {"degree_exponent": degree_exponent, "features": features, "hidden": hidden}
-    found = measure(Path(out), axes, contender, predict, seed, seeds, device, time_limit)
+    found = measure(Path(out), axes, contender, predict, processes, seed, seeds, device, time_limit)
     write_report([Path(out)], Path(out))
     return found
 
@@ -66,6 +70,7 @@ def measure(
     axes: Mapping[str, object],
     contenders: object,
     predict: object,
+    processes: object,
     seed: int,
     seeds: int | None,
     device: str | None,
@@ -83,10 +88,15 @@ def measure(
         digest_of(name)
     for size in sizes:
         check_count("a size to predict", size, 2, MAX_NODES)
+    counts = list(dict.fromkeys(listed(processes)))
+    for count in counts:
+        check_count("--processes", count, 1, min(_MOST_PROCESSES, grid.axes["nodes"][-1] // 16))
+    if counts and device == "gpu":
+        raise ValueError("--processes measures on the CPU; leave out --device gpu")
     check_count("seed", seed, 0)
     check_count("--seeds", seeds or 0, 0, 10_000)
     real(above=0)("the time limit", time_limit)
     if device is not None:
         check_name("device", device, DEVICE_NAMES)
     measuring = Measuring(out, grid, list(dict.fromkeys(names)), device, seed, seeds, time_limit)
-    return measuring.run(sizes, show)
+    return measuring.run(sizes, counts, show)

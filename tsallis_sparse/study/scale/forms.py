@@ -25,7 +25,7 @@ from tsallis_sparse.engine.step import Step
 from tsallis_sparse.fitting import StoppingTrainer
 from tsallis_sparse.settings import Settings
 
-REFERENCE = "jraph"
+REFERENCE, DENSE = "jraph", "dense"
 
 
 class Form(StrEnum):
@@ -40,13 +40,18 @@ def forms_of(name: str) -> list[Form]:
     """It must be right in the first. It runs in the last in which it is right."""
     if name in backends.NAMES:
         return [Form.PLANNED]
-    return {REFERENCE: [Form.PAGE], "dense": [Form.WHOLE]}.get(name, [Form.WHOLE, Form.PLANNED])
+    return {REFERENCE: [Form.PAGE], DENSE: [Form.WHOLE]}.get(name, [Form.WHOLE, Form.PLANNED])
 
 
 def backend_of(name: str, platform: str) -> Backend:
     if name in backends.NAMES or name == REFERENCE:
         return backends.choose_backend("segment" if name == REFERENCE else name, platform)
-    return Backend(name, PlainFormat(sp.csr_array.toarray if name == "dense" else _function(name)))
+    return Backend(name, PlainFormat(sp.csr_array.toarray if name == DENSE else _function(name)))
+
+
+def nearest_backend(name: str) -> str:
+    """The one of ours whose memory a contender's is estimated by."""
+    return name if name in backends.NAMES else "segment"
 
 
 def _function(name: str) -> Callable[[sp.csr_array], PyTree]:

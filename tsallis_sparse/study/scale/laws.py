@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy.special import stdtrit
 
+from tsallis_sparse._util.intervals import t_quantile
 from tsallis_sparse.study.scale.grid import SHAPE_AXES, Grid, Point
 from tsallis_sparse.study.store import Record
 
@@ -41,7 +41,7 @@ def power_law(
     x, y = np.log(sizes), np.log(seconds)
     exponent, freedom = _slope(x, y), len(x) - 2
     if freedom:
-        half = float(stdtrit(freedom, 0.975) * np.sqrt(_misfit(x, y) / freedom / len(x) / x.var()))
+        half = float(t_quantile(freedom) * np.sqrt(_misfit(x, y) / freedom / len(x) / x.var()))
         low, high = exponent - half, exponent + half
     else:
         low = _slope(x, np.log([slowest[0], fastest[1]]))

@@ -7,9 +7,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import fmean, stdev
 
-from scipy.special import stdtrit
-
 from tsallis_sparse._util.files import check_writable
+from tsallis_sparse._util.intervals import t_quantile
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse._util.worker import WorkerError
 from tsallis_sparse.study.floor import Work
@@ -17,6 +16,7 @@ from tsallis_sparse.study.scale.forms import REFERENCE
 from tsallis_sparse.study.scale.grid import Grid, Point
 from tsallis_sparse.study.scale.laws import laws
 from tsallis_sparse.study.scale.prediction import predict
+from tsallis_sparse.study.scale.processes import by_processes
 from tsallis_sparse.study.scale.saved import SCALING, read_scaling, write_scaling
 from tsallis_sparse.study.scale.turns import Contender, Turns, start_worker
 from tsallis_sparse.study.store import Record
@@ -39,14 +39,17 @@ class Measuring:
         time_limit: float,
     ) -> None:
         self._out, self._grid, self._seed, self._seeds = out, grid, seed, seeds
+        self._time_limit = time_limit
         self._saved = _opened(out, device)
         self._device = self._saved["environment"]["device"]
         by_name = {n: Contender(n, self._device, seed, time_limit) for n in (*names, REFERENCE)}
         self._contenders, self._reference = [by_name[n] for n in names], by_name[REFERENCE]
         self._settings = seed, time_limit, self._saved["environment"]["versions"]
 
-    def run(self, sizes_to_predict: Sequence[int], show: ShowProgress) -> Record:
-        self._saved |= {"accuracy": [], "predictions": []}
+    def run(
+        self, sizes_to_predict: Sequence[int], processes: Sequence[int], show: ShowProgress
+    ) -> Record:
+        self._saved |= {"accuracy": [], "predictions": [], "processes": []}
         fitted = [p for p in self._grid.points if self._grid.has_base_graph(p) and self._seeds != 0]
         total = sum(point.nodes + _OVERHEAD_NODES for point in [*self._grid.points, *fitted])
         done = 0
@@ -70,6 +73,9 @@ class Measuring:
             with closing(contender):
                 found = [predict(self._grid, contender, nodes, limit) for nodes in sizes_to_predict]
             self._saved["predictions"] += found
+        if processes:
+            show(done / (total + 1), "timing several processes")
+            self._saved["processes"] = self._by_processes(processes)
         self._save()
         return {name: value for name, value in self._saved.items() if name != "measured"}
 
@@ -102,7 +108,7 @@ class Measuring:
                 usual = next((n for most, n in _SEEDS_UP_TO.items() if point.nodes <= most), 1)
                 settings = {"method": point.method, "device": self._device, "seed": self._seed}
                 settings["seeds"] = self._seeds or usual
-                worker = worker or stack.enter_context(start_worker("", self._device))
+                worker = worker or stack.enter_context(start_worker("runner", self._device))
                 try:
                     records = worker.call("fits", str(self._out / "accuracy"), point, settings)
                 except WorkerError as error:
@@ -111,6 +117,12 @@ class Measuring:
                     warn(f"a run of {point.method} on {point.nodes:,} nodes failed: {cause}")
                 if finished := [record for record in records if record["status"] == "ok"]:
                     self._saved["accuracy"].append(_accuracy(point, finished))
+
+    def _by_processes(self, counts: Sequence[int]) -> list[Record]:
+        point, measured = self._grid.along("nodes")[-1], self._saved["measured"]
+        if (key := json.dumps([sorted(counts), point, self._settings])) not in measured:
+            measured[key] = by_processes(point, counts, self._seed, self._time_limit)
+        return measured[key]
 
     def _save(self) -> None:
         points: list[Record] = []
@@ -148,7 +160,7 @@ def _opened(out: Path, device: str | None) -> Record:
     """What the folder holds, if this machine measured it."""
     check_writable(out)
     saved = read_scaling(out) if (out / SCALING).exists() else {"measured": {}}
-    with start_worker("", device) as worker:
+    with start_worker("runner", device) as worker:
         try:
             now = worker.call("describe", device)
         except WorkerError as error:
@@ -170,7 +182,7 @@ def _accuracy(point: Point, records: list[Record]) -> Record:
     values = [record["test_accuracy"] for record in records]
     mean, seeds = fmean(values), len(values)
     if seeds > 1:
-        half = float(stdtrit(seeds - 1, 0.975)) * stdev(values) / math.sqrt(seeds)
+        half = float(t_quantile(seeds - 1)) * stdev(values) / math.sqrt(seeds)
     else:
         half = 1.96 * math.sqrt(mean * (1 - mean) / records[0]["test_nodes"])
     task = {"nodes": point.nodes, "eta": point.eta, "method": point.method}

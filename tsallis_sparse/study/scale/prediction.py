@@ -2,15 +2,19 @@
 
 Most of a step's work grows with the nodes. But each gathered row takes longer as the array that it
 comes from outgrows the caches, and that can be measured on a bare array, without the graph.
+Where `native` would stream its products instead, that form is measured.
 """
 
+import math
 from dataclasses import replace
+from functools import partial
 
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.splits import GENERATED_TRAIN_SHARE
+from tsallis_sparse.engine.backends.native.tiled import TiledMatrix, stream_bytes
 from tsallis_sparse.methods import find_method
 from tsallis_sparse.settings import PRESETS, Settings
-from tsallis_sparse.study.scale.forms import Form
+from tsallis_sparse.study.scale.forms import Form, nearest_backend
 from tsallis_sparse.study.scale.grid import Grid, Point
 from tsallis_sparse.study.scale.turns import Contender, Stopped
 from tsallis_sparse.study.sources import Generated
@@ -24,7 +28,7 @@ def predict(grid: Grid, contender: Contender, nodes: int, device_bytes: int | No
     """From the nearest size below at which the contender was timed, or else the smallest."""
     found: Record = {"contender": contender.name, "nodes": nodes}
     found |= dict.fromkeys(("step_seconds", "step_seconds_low", "step_seconds_high", "peak_bytes"))
-    timed = [p for p in grid.along("nodes") if "step_seconds" in contender.rows.get(p, {})]
+    timed = contender.timed_among(grid.along("nodes"))
     if not timed or any(row["status"] == "wrong" for row in contender.rows.values()):
         return found | {"fits": None, "from_nodes": None, "doubt": "it has no time to start from"}
     known = max((p for p in timed if p.nodes <= nodes), default=timed[0])
@@ -34,9 +38,11 @@ def predict(grid: Grid, contender: Contender, nodes: int, device_bytes: int | No
         waiting = _added_waiting(contender, known, wanted)
     except Stopped as stop:
         waiting, doubt = 0, f"it is a straight line, since a probe failed: {stop.row['cause']}"
-    step_bytes = (row["step_bytes"] or 0) * growth
+    known_bytes = row["step_bytes"] or 0
+    step_bytes = (known_bytes - _stream_bytes(contender, known)) * growth
+    step_bytes += _stream_bytes(contender, wanted)
     added = _host_bytes(contender, wanted, 0 if device_bytes else step_bytes)
-    added -= _host_bytes(contender, known, 0 if device_bytes else step_bytes / growth)
+    added -= _host_bytes(contender, known, 0 if device_bytes else known_bytes)
     peak = round(row["peak_bytes"] + added)
     allowance = _ALLOWANCE**2 if doubt else _ALLOWANCE
     return found | {
@@ -61,7 +67,7 @@ def _doubt(known: int, wanted: int) -> str | None:
 
 def _added_waiting(contender: Contender, known: Point, wanted: Point) -> float:
     """What the known step would wait longer, were it to gather from arrays of the wanted size."""
-    if contender.name == "dense" or wanted.nodes <= known.nodes:
+    if contender.is_dense or wanted.nodes <= known.nodes or _stream_bytes(contender, known):
         return 0
     row, classes = contender.rows[known], known.graph.classes
     form, entries = Form(row["savings"]), 2 * row["edges"] + known.nodes
@@ -72,20 +78,33 @@ def _added_waiting(contender: Contender, known: Point, wanted: Point) -> float:
     else:
         products = [(1.0, classes)] * 2 + ([(1.0, known.hidden)] * 2 if form is Form.PAGE else [])
     longer = {}
+    probe = partial(contender.call, wanted, "seconds_a_read", form)
     for share, width in set(products):
-        before, after = (
-            contender.call(wanted, "seconds_a_read", form, rows, width, known.degree_exponent)
-            for rows in (int(share * known.nodes), int(share * wanted.nodes))
-        )
+        before = probe(int(share * known.nodes), width, known.degree_exponent)
+        if _stream_bytes(contender, wanted):
+            after = contender.call(wanted, "seconds_a_streamed_entry", width)
+        else:
+            after = probe(int(share * wanted.nodes), width, known.degree_exponent)
         longer[share, width] = max(0, after - before)
     return entries * sum(longer[product] for product in products)
 
 
+def _stream_bytes(contender: Contender, point: Point) -> float:
+    """0 where the contender gathers. A source's first entry lies in a full tile, which skips it."""
+    if (contender.name, contender.device) != ("native", "cpu"):
+        return 0
+    targets, classes = GENERATED_TRAIN_SHARE * point.nodes, point.graph.classes
+    entries = targets * (1 + point.degree)
+    missed = (point.nodes - targets) * math.exp(-point.degree * GENERATED_TRAIN_SHARE)
+    shape = int(point.nodes - missed), int(targets)
+    streams = classes in TiledMatrix.widths_that_pay(shape, entries, math.inf)
+    return stream_bytes(entries - shape[0], classes) if streams else 0
+
+
 def _host_bytes(contender: Contender, point: Point, step_bytes: float) -> float:
     """The graph, and the largest of drawing it, planning and stepping."""
-    graph, name = point.graph, contender.name
+    graph, backend = point.graph, nearest_backend(contender.name)
     settings = Settings(**PRESETS["sbm"])
-    backend = name if name in ("native", "gather") else "segment"
     settings = replace(
         settings, method=find_method(point.method), hidden=point.hidden, backend=backend
     )

@@ -2,6 +2,8 @@
 
 import time
 from functools import partial
+from operator import itemgetter
+from statistics import fmean
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +12,10 @@ import optax
 import scipy.sparse as sp
 
 from tsallis_sparse._util import memory
+from tsallis_sparse._util.arrays import Array
 from tsallis_sparse.engine import adaptation
 from tsallis_sparse.engine.backends import segment
+from tsallis_sparse.engine.backends.interface import Matrix
 from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.operator import Operator
 from tsallis_sparse.engine.padding import aligned_empty
@@ -21,15 +25,17 @@ from tsallis_sparse.settings import resolve
 from tsallis_sparse.study import workloads
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.floor import Work, device_rates, least_work
-from tsallis_sparse.study.scale.forms import ContenderTrainer, Form, backend_of
+from tsallis_sparse.study.scale.forms import ContenderTrainer, Form, backend_of, nearest_backend
 from tsallis_sparse.study.scale.grid import Point
 from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.sweep import sweep
 
 _BURST_SECONDS = 0.025
-_FEWEST_STEPS, _LONG_STEP = 4, 0.05  # A call's first step pays for its buffers, unless it is long.
+_FEWEST_STEPS = 4  # A call's first step pays for its buffers, as in `fit`.
+_LONG_STEP = 0.05  # Seconds, for each million nodes. So slow a step is timed alone.
 _READS = 2**20, 2**22  # By a probe, at least and at most.
 _LARGEST_PROBE_BYTES = 2**31  # Far past any cache.
+_STREAMED = 2**24  # Entries, whose stream is past any cache too.
 
 
 def describe(device: str | None) -> Record:
@@ -78,9 +84,7 @@ class Runner:
             data = workloads.noisy_graph(point.nodes, point.eta, self._seed, **point.model)
             if is_new:
                 self._peak_of_drawing = memory.peak_host_bytes()
-            backend = (
-                self._backend.name if self._backend.name in ("native", "gather") else "segment"
-            )
+            backend = nearest_backend(self._backend.name)
             given = {"method": point.method, "hidden": point.hidden, "seed": self._seed}
             settings = resolve(given | {"device": self._device, "backend": backend})
             start = time.perf_counter()
@@ -90,12 +94,12 @@ class Runner:
             raise NotImplementedError(str(error)) from None
         prepared = time.perf_counter()
         memory.release()
-        if (
-            program := (form, point.method, point.hidden)
-        ) not in self._loops:  # η changes no shape.
+        program = form, point.method, point.hidden  # η changes no shape.
+        if program not in self._loops:
             loop = looped(step).lower(self._state, self._operands, 1).compile()
             self._loops[program] = loop, time.perf_counter() - prepared
         self._loop, compile_seconds = self._loops[program]
+        self._long_step = _LONG_STEP * max(1, point.nodes / 1e6)
         self._count, usage = 0, self._loop.memory_analysis()
         return {
             "edges": data.adjacency.nnz // 2,
@@ -117,7 +121,7 @@ class Runner:
         """The seconds that a step takes."""
         if not self._count and self._seconds < _BURST_SECONDS:  # The first call was mostly a call.
             self._seconds = self._time(_FEWEST_STEPS)
-        fewest = 1 if self._seconds > _LONG_STEP else _FEWEST_STEPS
+        fewest = 1 if self._seconds > self._long_step else _FEWEST_STEPS
         period = 1 if self._operands.held_out is None else adaptation.INTERVAL
         self._count = -(-max(fewest, round(_BURST_SECONDS / self._seconds)) // period) * period
         self._seconds = self._time(self._count)
@@ -132,6 +136,16 @@ class Runner:
         del self._state, self._operands
         memory.release()
         return peak
+
+    def seconds_a_streamed_entry(self, width: int) -> float:
+        """In the back end's format for large matrices, whose cost does not depend on their size."""
+        assert self._backend.large_format is not None
+        shape, random = (_STREAMED // 3, _STREAMED // 12), np.random.default_rng(0)
+        columns = np.sort(random.integers(shape[1], size=(shape[0], 3), dtype=np.int32)).ravel()
+        starts = np.arange(0, len(columns) + 1, 3, dtype=np.int32)
+        matrix = sp.csr_array((np.ones(len(columns), bool), columns, starts), shape)
+        (pair,) = self._backend.large_format.pairs([matrix], itemgetter(0))
+        return fmean(self._seconds_a_product(each, width) for each in pair) / matrix.nnz
 
     def seconds_a_read(self, form: Form, rows: int, width: int, exponent: float | None) -> float:
         """Of one row of a [rows, width] array, by the contender's product.
@@ -150,13 +164,15 @@ class Runner:
         scattered = sp.csr_array(parts, (reads // 8, rows))
         sparse_format = (self._backend if form is Form.PLANNED else segment.BACKEND).format
         matrix = sparse_format.build(scattered, None, sparse_format.sizes(scattered))
+        return self._seconds_a_product(matrix, width) / reads
+
+    def _seconds_a_product(self, matrix: Matrix, width: int) -> float:
+        shape = matrix.shape[1], width
         if self._backend.name == "native":  # Its arrays lie in huge pages, as NumPy's do.
-            x = aligned_empty((rows, width), np.float32)
-            x[:] = 1
-        operands = (
-            Operator(matrix, None),
-            x if self._backend.name == "native" else jnp.ones((rows, width)),
-        )
-        placed = jax.device_put(operands, may_alias=True)
+            x: Array = aligned_empty(shape, np.float32)
+            np.asarray(x)[:] = 1
+        else:
+            x = jnp.ones(shape)
+        placed = jax.device_put((Operator(matrix, None), x), may_alias=True)
         product = partial(jax.jit(Operator.__matmul__), *placed)
-        return float(np.median([seconds_a_call(product) for _ in range(8)][1:])) / reads
+        return float(np.median([seconds_a_call(product) for _ in range(8)][1:]))

@@ -16,17 +16,16 @@ from tsallis_sparse._util.messages import duration, size
 from tsallis_sparse._util.worker import Worker, WorkerError
 from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.timing import alternate
-from tsallis_sparse.study.scale.forms import REFERENCE, forms_of
+from tsallis_sparse.study.scale.forms import DENSE, REFERENCE, forms_of
 from tsallis_sparse.study.scale.grid import Grid, Point
 from tsallis_sparse.study.store import Record
 
-BUILT_IN = (*backends.NAMES, REFERENCE, "dense")
+BUILT_IN = (*backends.NAMES, REFERENCE, DENSE)
 TOLERANCE = 1e-3
 _MOST_CHECKED_VALUES = 2e8  # In the messages of the one-page model.
 _TRIAL_NODES = 1_000
 _ROUNDS, _FEWEST_ROUNDS, _PATIENCE_SECONDS = 5, 3, 0.2
 _SLOW_STEP = 0.05  # Seconds. Such a step is not timed again for each η and method.
-_RUNNER = "tsallis_sparse.study.scale.runner"
 
 
 def start_worker(target: str, device: str | None) -> Worker:
@@ -34,7 +33,7 @@ def start_worker(target: str, device: str | None) -> Worker:
     variables = {"JAX_ENABLE_COMPILATION_CACHE": "false", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     if device == "cpu":
         variables["JAX_PLATFORMS"] = "cpu"
-    return Worker(_RUNNER + target, variables, has_room=memory.room_check())
+    return Worker(f"{__package__}.{target}", variables, has_room=memory.room_check())
 
 
 class Stopped(Exception):
@@ -47,6 +46,7 @@ class Stopped(Exception):
 class Contender:
     def __init__(self, name: str, device: str, seed: int, time_limit: float) -> None:
         self.name, self.form, self.digest = name, forms_of(name)[0], digest_of(name)
+        self.device, self.is_dense = device, name == DENSE
         self.rows: dict[Point, Record] = {}
         self.barred: Record | None = None  # Its row at every point, if it failed its trial.
         self._arguments, self._time_limit = (name, device, seed), time_limit
@@ -57,7 +57,7 @@ class Contender:
 
     def start(self) -> Worker:
         if self._worker is None:
-            self._worker, self._is_loaded = start_worker(":Runner", self._arguments[1]), False
+            self._worker, self._is_loaded = start_worker("runner:Runner", self.device), False
         return self._worker
 
     def call(self, point: Point, method: str, *arguments: object) -> Any:
@@ -86,7 +86,10 @@ class Contender:
         self._worker = None
 
     def growth(self, small: int, large: int) -> float:
-        return (large / small) ** (2 if self.name == "dense" else 1)
+        return (large / small) ** (2 if self.is_dense else 1)
+
+    def timed_among(self, points: list[Point]) -> list[Point]:
+        return [point for point in points if "step_seconds" in self.rows.get(point, {})]
 
 
 class Turns:
@@ -155,9 +158,10 @@ class Turns:
                 raise Stopped("wrong", row["cause"])
             if row["status"] == "failed" and point.is_at_least(earlier):
                 raise Stopped("skipped", f"it failed at {earlier.nodes:,} nodes")
-        along = (p for p in self._grid.along("nodes") if p.nodes <= point.nodes)
-        timed = [p for p in along if "step_seconds" in contender.rows.get(p, {})]
-        needed, seconds = 8.0 * point.nodes**2 if contender.name == "dense" else 0.0, 0.0
+        timed = contender.timed_among(
+            [p for p in self._grid.along("nodes") if p.nodes <= point.nodes]
+        )
+        needed, seconds = 8.0 * point.nodes**2 if contender.is_dense else 0.0, 0.0
         if timed:
             row, growth = contender.rows[timed[-1]], contender.growth(timed[-1].nodes, point.nodes)
             needed, seconds = (
