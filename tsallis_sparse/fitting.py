@@ -12,9 +12,11 @@ from tsallis_sparse.data import scores
 from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation, trusted
 from tsallis_sparse.data.features import in_units, standard_units, warn_if_unscaled
 from tsallis_sparse.data.splits import warn_of_split
+from tsallis_sparse.data.verified import Verified, trusting
 from tsallis_sparse.engine.step import Operands, State, Step, StepInfo
 from tsallis_sparse.engine.trainer import Fit, Progress, Trainer
 from tsallis_sparse.methods import MethodLike
+from tsallis_sparse.saved.known import with_verified_answers
 from tsallis_sparse.saved.model import Model, model_of
 from tsallis_sparse.saved.predictors import Answers, Standardized
 from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, resolve, takes_settings
@@ -91,6 +93,7 @@ def fit(
     method: MethodLike = "learned-q",
     *,
     progress: Progress | None = None,
+    verified: Verified | None = None,
     **settings: object,
 ) -> Result:
     """Train on the training labels, and predict every node.
@@ -99,6 +102,7 @@ def fit(
         data: From `sbm`, `load` or `Dataset`.
         method: A name, or your own function of a `Trainer` and the data; see docs/python.md.
         progress: Called now and then with the steps done and their total.
+        verified: Checked labels, as for `audit`. Their nodes all train, and are never tested.
 
     Returns:
         The [nodes] predictions, their accuracy, the histories and the model.
@@ -111,6 +115,7 @@ def fit(
     True
     """
     refuse_others(settings, FIT_NAMES, "fit")
+    data = data if verified is None else trusting(data, verified)
     return fit_with(data, resolve(settings | {"method": method}, data.preset), progress)
 
 
@@ -136,6 +141,7 @@ def fit_with(data: Dataset, settings: Settings, progress: Progress | None = None
     answer = _checked_answer(_run_method(trainer, observed), name, data)
     if not settings.method.is_built_in:  # It may write to the array again, in its next run.
         answer = answer._replace(probabilities=answer.probabilities.copy())
+    answer = with_verified_answers(answer, data)
     predictor = answer.predictor if answer.portable else None
     predictor = predictor or Answers(answer.probabilities.copy())
     predictions, log = answer.probabilities.argmax(axis=1), trainer.log

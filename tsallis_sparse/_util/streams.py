@@ -20,6 +20,7 @@ class Stream(IntEnum):
     NOISE = 7
     WEIGHTS = 8
     DROPOUT = 9
+    CHECKS = 20
 
 
 def random_stream(seed: int, stream: Stream, *position: int) -> np.random.RandomState:

@@ -15,6 +15,7 @@ def train(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, help="folder for the model, predictions and results by class"
     )
+    _add_verified(parser, "train on them, and never test on them")
     flags.add_run_arguments(parser)
 
 
@@ -36,6 +37,13 @@ def audit(parser: ArgumentParser) -> None:
     """Estimate how many labels are wrong, and rank them all, by models that never saw them."""
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument("--out", type=Path, help="folder for the ranked labels and the predictions")
+    parser.add_argument(
+        "--check",
+        type=int,
+        metavar="N",
+        help="draw N labels to check, such as 200, and write them to to_check.csv in --out",
+    )
+    _add_verified(parser, "measure the share of wrong labels, and rank the others anew")
     flags.add_device_check(parser)
     flags.add_graph_arguments(parser)
     group = parser.add_argument_group("for a trial")
@@ -95,6 +103,16 @@ def inspect(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     flags.add_device_check(parser)
     flags.add_graph_arguments(parser)
+
+
+def _add_verified(parser: ArgumentParser, use: str) -> None:
+    parser.add_argument(
+        "--verified",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help=f"checked labels, in audit's to_check.csv or a table of id and label: {use}",
+    )
 
 
 def _add_tuning(parser: ArgumentParser) -> None:

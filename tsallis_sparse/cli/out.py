@@ -19,7 +19,7 @@ WRITES = {  # Without a report's figures, which never come alone.
     "report": _REPORT,
     "profile": (TRACE, PROGRAM),
 }
-_FILE_FLAGS = "graph", "node_table", "noisy_labels", "noise", "model"
+_FILE_FLAGS = "graph", "node_table", "noisy_labels", "noise", "model", "verified"
 
 
 def check_out(arguments: Namespace) -> None:

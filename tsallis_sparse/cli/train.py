@@ -10,6 +10,7 @@ from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import DivergedError, duration
 from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import one_run
+from tsallis_sparse.cli.verified import verified_task
 from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.study.outputs import write_outputs
 from tsallis_sparse.study.store import Record, kept_cross_entropy
@@ -22,7 +23,7 @@ def execute(arguments: Namespace) -> int:
         raise ValueError("--out needs the whole graph in one process")
     if arguments.out and speaks:
         check_writable(arguments.out)
-    data = run.task()
+    run, data = verified_task(run, arguments.verified) if arguments.verified else (run, run.task())
     try:
         with progress_bar() as show:
             record, result = run.execute(data, lambda n, of: show(n / of, f"step {n} of {of}"))
@@ -50,6 +51,8 @@ def _summary(record: Record, has_clean_labels: bool) -> Iterator[tuple[str, str]
     if record.get("split_mended"):
         labels += "; the draw was mended to give more classes a training label"
     yield "labels", labels.format(**record)
+    if "verified_labels" in record:
+        yield "verified", "{verified_labels:,} of the training labels".format(**record)
     kept = f", kept step {record['best_step']}" if record["best_step"] else ""
     yield "method", "{method}, preset {preset}, {steps} steps".format(**record) + kept
     yield "back end", "{backend} on {device}".format(**record)

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,9 @@ from tsallis_sparse._util.checks import check_count
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse.data.adjacency import Adjacency, Cleaning, clean_adjacency, ends_of
 from tsallis_sparse.data.reading import Reading
+
+if TYPE_CHECKING:
+    from tsallis_sparse.data.verified import Checks
 
 UNLABELLED = -1
 MAX_CLASSES = 65_536
@@ -67,6 +70,7 @@ class Dataset:
     fixed_split: bool = True
     split_mended: bool = False  # Whether the draw was changed to give a class a training label.
     exposed_mask: Mask | None = None  # The nodes whose labels `corrupt` may have changed.
+    checks: "Checks | None" = None  # The verified training labels, by rising node, within a fit.
     cleaning: Cleaning = Cleaning()
     reading: Reading = Reading()  # How its files were read, for a saved model to repeat.
 

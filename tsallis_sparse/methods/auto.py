@@ -1,18 +1,32 @@
 """Mixes the cheap models that held-out labels favour, unless a block model fits the graph."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import numpy as np
 
 from tsallis_sparse._util.memory import TooLargeError
 from tsallis_sparse._util.streams import Stream, random_stream
-from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
+from tsallis_sparse.data.verified import Checks
 from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.methods import method
 from tsallis_sparse.methods.belief_propagation.attempt import attempt_beliefs
 from tsallis_sparse.methods.belief_propagation.misfit import is_too_clustered
 from tsallis_sparse.methods.ensemble.ensemble import Ensemble
 from tsallis_sparse.methods.ensemble.folds import clearly_beats, describe_folds, draw_folds
+from tsallis_sparse.methods.ensemble.predictors import Product
+from tsallis_sparse.methods.ensemble.trust import (
+    FEWEST_CHECKS,
+    learn_from_checks,
+    weigh_labels,
+    weigh_models,
+)
 from tsallis_sparse.methods.features.embedding import learn_embedding
+from tsallis_sparse.saved.known import Known
+from tsallis_sparse.saved.predictors import Predictor
+from tsallis_sparse.study.audit.opinion import first_opinion
 
 _MOSTLY = 0.75
 
@@ -22,6 +36,38 @@ def auto(
     trainer: Trainer, data: Dataset, relabelling: tuple[int, ...] = (3, 10), self_training: int = 2
 ) -> Fit:
     """The defaults are rounds, chosen on seeds that no reported result uses."""
+    usual = partial(_mix, trainer, relabelling=relabelling, self_training=self_training)
+    if data.checks is None or len(data.checks.nodes) < FEWEST_CHECKS:
+        return usual(data)
+    return _with_checks(trainer, data, data.checks, usual)
+
+
+def _with_checks(
+    trainer: Trainer, data: Dataset, checks: Checks, usual: Callable[[Dataset], Fit]
+) -> Fit:
+    """The checks teach a model of their own, and weigh it against the other labels and theirs."""
+    random = random_stream(trainer.settings.seed, Stream.CHECKS, 1)
+    taught = learn_from_checks(trainer.graph, data, checks, random)
+    labels = data.labels.copy()
+    labels[checks.nodes] = UNLABELLED
+    unchecked = data.train_mask & (labels != UNLABELLED)
+    others = [usual(trusted(data, labels=labels, train_mask=unchecked))] if unchecked.any() else []
+    powers, bias = weigh_models(taught, [fit.probabilities for fit in others])
+    members = (fit.predictor for fit in others if fit.predictor is not None)
+    predictor: Predictor = Product(powers, bias, (taught.predictor, *members))
+    chose = f"a model of the {len(checks.nodes):,} verified labels"
+    if not others:
+        return trainer.apply(predictor, chose=chose)
+    # A training node's own label is weighed in. A validation node's is not, since it is scored.
+    first, _, _ = first_opinion(trusted(data, labels=checks.labels_before(data.labels)))
+    _, answers = weigh_labels(taught, first)
+    rows = first.suspects.argsort()
+    rows = rows[unchecked[first.suspects[rows]]]
+    chose += f", weighed by them against each training label and {others[0].details['chose']}"
+    return trainer.apply(Known(first.suspects[rows], answers[rows], predictor), chose=chose)
+
+
+def _mix(trainer: Trainer, data: Dataset, relabelling: tuple[int, ...], self_training: int) -> Fit:
     random = random_stream(trainer.settings.seed, Stream.VALIDATION, 1)
     folds = draw_folds(data, random)
     embedding, z = learn_embedding(trainer.graph, data.features, data.has_features)

@@ -27,6 +27,7 @@ def rank_suspects(data: Dataset, result: Result) -> tuple[np.ndarray, np.ndarray
     of the smoothed score, to 1, where another class has; above 0.5 another class leads.
     """
     nodes = np.flatnonzero(data.train_mask)
+    nodes = nodes if data.checks is None else np.setdiff1d(nodes, data.checks.nodes)
     graph = Normalized(data.adjacency)
     scores = graph.smooth(result.probabilities, _ROUNDS, _NEIGHBOURS_WEIGHT)[nodes]
     scores /= scores.sum(axis=1, keepdims=True)

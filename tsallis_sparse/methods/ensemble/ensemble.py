@@ -119,9 +119,11 @@ class Ensemble:
                 if leads or clearly_beats(own, mixed, labels):
                     self._chosen = [Member(candidate, 1.0, sharpness)]
 
+    def held_out_probabilities(self) -> np.ndarray:
+        return np.concatenate([self._mixed(i, fold.held_out) for i, fold in enumerate(self._folds)])
+
     def held_out_guesses(self) -> np.ndarray:
-        mixed = (self._mixed(i, fold.held_out) for i, fold in enumerate(self._folds))
-        return np.concatenate([probabilities.argmax(axis=1) for probabilities in mixed])
+        return self.held_out_probabilities().argmax(axis=1)
 
     def predictor(self, embedding: Embedding) -> Predictor:
         """The mixture, arranged so that the embedding and each propagation are worked out once."""

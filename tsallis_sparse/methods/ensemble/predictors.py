@@ -1,5 +1,6 @@
-"""The ensemble's predictors: a linear model, a temperature, and a weighted mixture."""
+"""The ensemble's predictors: a linear model, a temperature, a mixture and a product."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,3 +53,26 @@ class Mixture:
     def check(self, sizes: Sizes) -> None:
         expect(np.array(self.weights), len(self.members), above=0)
         check_all(self.members, sizes)
+
+
+@saved_as("product")
+@dataclass(frozen=True)
+class Product:
+    """Of its members' probabilities, each to a power."""
+
+    powers: np.ndarray
+    bias: np.ndarray
+    members: tuple[Predictor, ...]
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        answers = (member.probabilities(inputs) for member in self.members)
+        return product_of(self.powers, self.bias, answers)
+
+    def check(self, sizes: Sizes) -> None:
+        expect(self.powers, len(self.members))
+        expect(self.bias, sizes.classes)
+        check_all(self.members, sizes)
+
+
+def product_of(powers: np.ndarray, bias: np.ndarray, answers: Iterable[np.ndarray]) -> np.ndarray:
+    return softmax(bias + sum(w * log_of(each) for w, each in zip(powers, answers, strict=True)))

@@ -1,22 +1,31 @@
 """How many of a graph's labels are wrong, and which."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from tsallis_sparse._util.arrays import Float, Int
+from tsallis_sparse._util.checks import check_count
 from tsallis_sparse._util.messages import some, warn
-from tsallis_sparse.data.dataset import UNLABELLED, Dataset
-from tsallis_sparse.study.audit.held_out import COARSE, held_out_scores
-from tsallis_sparse.study.audit.noise_model import are_rare, fit_noise, plausible_shares
+from tsallis_sparse._util.streams import Stream, random_stream
+from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
+from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.data.verified import Checks, File, Verified, checks_of
+from tsallis_sparse.methods.ensemble import trust
+from tsallis_sparse.methods.ensemble.linear import as_targets
+from tsallis_sparse.methods.ensemble.predictors import product_of
+from tsallis_sparse.study.audit.interval import wrong_share
+from tsallis_sparse.study.audit.noise_model import are_rare
+from tsallis_sparse.study.audit.opinion import first_opinion, ranked
+from tsallis_sparse.study.audit.sample import draw_checks, write_checks
 
 CAVEAT = (
-    "a labeller's consistent mistakes can escape the estimate, since the models learn them too; "
-    "check the first suspects by hand even where it is low"
+    "far more labels may be wrong, since the models learn a labeller's consistent mistakes too; "
+    "to measure the share, check the sample that --check 200 --out DIR writes"
 )
-_MOST_FITTED = 50_000  # Labels. So many settle a few dozen parameters.
-_TIE_BREAK = 0.01
 _FEWEST_A_CLASS = 5
 _LOOSE = 0.04  # How far an estimate that fits as well may lie, without a warning.
 _UNEXPLAINED = 0.15  # The share of labels that may be disputed yet not thought flipped, likewise.
@@ -25,18 +34,26 @@ _NEVER_FOUND = 0.9  # Of a rare class's labels. They then look randomly flipped,
 _NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
 
 
+def _no_nodes() -> np.ndarray:
+    return np.arange(0)
+
+
 @dataclass(frozen=True, eq=False)
 class Audit:
     """What `audit` finds.
 
     Attributes:
-        estimated_noise: The share of labels thought flipped; consistent mistakes are not in it.
+        estimated_noise: The share of wrong labels, if it has an interval. Otherwise only a lower
+            bound: the share that looks randomly flipped, or that checks found wrong.
+        noise_low, noise_high: Its 95% interval, or None without checks that the audit drew.
         disputed_share: Of labels that are not the held-out models' likeliest class.
         suspects: The labelled nodes, the most suspect first.
         suspicion: [nodes]: the probability that its label is wrong, or NaN without a label.
         alternatives: [nodes]: the likeliest class other than its label.
         probabilities, held_out: [nodes, K]: with its own label weighed in, and without it.
         confusion: [K, K]: expected counts, class (row) by label.
+        verified: [nodes]: its verified class, or -1.
+        to_check: The nodes that `check` asks for, in the order to check them in.
 
     >>> ts.audit(ts.sbm(600)).confusion.shape
     (4, 4)
@@ -50,69 +67,130 @@ class Audit:
     probabilities: Float[np.ndarray, "nodes classes"] = field(repr=False)
     held_out: Float[np.ndarray, "nodes classes"] = field(repr=False)
     confusion: Float[np.ndarray, "classes classes"] = field(repr=False)
+    noise_low: float | None = None
+    noise_high: float | None = None
+    verified: Int[np.ndarray, " nodes"] = field(default_factory=_no_nodes, repr=False)
+    to_check: Int[np.ndarray, " asked"] = field(default_factory=_no_nodes, repr=False)
+    _write_checks: Callable[[Path], None] | None = field(default=None, repr=False)
 
     @property
     def predictions(self) -> np.ndarray:
         return self.probabilities.argmax(axis=1)
 
+    def write_checks(self, path: File) -> None:
+        """Write the labels to check, after any earlier checks, as a table to fill in.
 
-def audit(data: Dataset, *, progress: Callable[[int, int], None] | None = None) -> Audit:
+        Args:
+            path: A CSV file. One that has been filled in is never replaced.
+
+        >>> ts.audit(ts.sbm(600), check=50).write_checks("to_check.csv")
+        >>> np.loadtxt("to_check.csv", str, delimiter=",")[0, :3].tolist()
+        ['id', 'label', 'verified']
+        """
+        if self._write_checks is None:
+            raise ValueError("this audit drew no labels to check; ask for some, as with check=200")
+        self._write_checks(Path(path))
+
+
+def audit(
+    data: Dataset,
+    *,
+    check: int | None = None,
+    verified: Verified | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Audit:
     """Estimate how many labels are wrong, and rank them all, by models that never saw them.
 
     Args:
-        data: Every label of `data.labels` is checked, whatever the split, and no clean one is read.
+        data: Every label of `data.labels` is judged, whatever the split, and no clean one is read.
+        check: How many labels to draw for checking; see `Audit.write_checks`.
+        verified: That file filled in, or a list of such files. A table of `id` and `label`, or a
+            dict from id to class name, improves the ranking too, but gives no interval.
+        seed: For the draw, and for the folds of the verified labels.
         progress: Called now and then with the models done and their total.
 
     Returns:
-        The estimate, which a labeller's consistent mistakes can escape, and each node's suspicion.
+        The estimate, which is only a lower bound without drawn checks, and each node's suspicion.
 
     >>> data = ts.corrupt(ts.sbm(600), 0.4)
     >>> first = ts.audit(data).suspects[0]
     >>> bool(data.labels[first] != data.clean_labels[first])
     True
+    >>> float(ts.audit(data, verified={first: data.labels[first]}).suspicion[first])
+    0.0
     """
-    nodes = np.flatnonzero(data.labels != UNLABELLED)
-    labels, classes = data.labels[nodes], data.num_classes
-    if len(np.unique(labels)) < 2:
+    random = random_stream(seed, Stream.CHECKS)
+    if check is not None:
+        check_count("the number of labels to check", check, 1)
+    checks = None if verified is None else checks_of(data, verified).or_given(data.labels)
+    labels = data.labels if checks is None else checks.labels_before(data.labels)
+    if changed := np.count_nonzero(labels != data.labels):
+        warn(
+            f"{changed:,} labels in the checks differ from the graph's, and the estimate is of the "
+            "labels as they were; unless you have corrected them, this is another graph's file"
+        )
+    sizes = np.bincount(labels[labels != UNLABELLED], minlength=data.num_classes)
+    if np.count_nonzero(sizes) < 2:
         raise ValueError("an audit needs labels of at least two classes")
-    names, scores = held_out_scores(data, progress)
-    fitted = np.random.RandomState(0).permutation(nodes)[:_MOST_FITTED]
-    sample = np.array(scores[:, fitted], float, order="C")
-    noise = fit_noise(sample, data.labels[fitted])
+    first, suspicion, plausible = first_opinion(trusted(data, labels=labels), progress)
+    if checks is None:
+        result = _findings(data.labels, first.held_out, first.probabilities, suspicion)
+        _warn_of_doubts(result, sizes, plausible())
+        _warn_of_rare_classes(result, data, are_rare(sizes) & (sizes >= _FEWEST_A_CLASS))
+    else:
+        result = second_opinion(data, first, suspicion, checks, seed)
+    if check is None:
+        return result
+    drawn = draw_checks(first, check, checks, random)
+    write = partial(write_checks, data=data, checks=drawn)
+    return replace(result, to_check=drawn.nodes[~drawn.filled], _write_checks=write)
 
-    held_out = noise.classes(scores).astype(np.float32)
-    posterior = noise.posterior(scores, data.labels)[nodes]
-    probabilities, confusion = held_out.copy(), np.zeros((classes, classes))
-    probabilities[nodes] = posterior
-    np.add.at(confusion.T, labels, posterior)
-    flipped = 1 - posterior[np.arange(len(nodes)), labels]
-    # Among labels that look right, those that the graph's broad shape opposes come first.
-    opposed = _opposition(scores[names.index(COARSE), nodes], labels)
-    suspicion = np.full(data.num_nodes, np.nan)
-    suspicion[nodes] = flipped + (1 - flipped) * _TIE_BREAK * opposed
-    is_given = data.labels[:, None] == np.arange(classes)
-    result = Audit(
-        estimated_noise=float(flipped.mean()),
-        disputed_share=float(np.mean(held_out[nodes].argmax(axis=1) != labels)),
-        suspects=nodes[np.argsort(-suspicion[nodes], kind="stable")],
+
+def second_opinion(
+    data: Dataset, first: trust.Opinion, suspicion: np.ndarray, checks: Checks, seed: int
+) -> Audit:
+    """The first opinion and its suspicion, revised by the checks."""
+    done, nodes = checks.rows(checks.filled), first.suspects
+    probabilities, suspicion = first.probabilities.copy(), suspicion.copy()
+    if len(done.nodes) >= trust.FEWEST_CHECKS:
+        random = random_stream(seed, Stream.CHECKS, 1)
+        taught = trust.learn_from_checks(Normalized(data.adjacency), data, done, random)
+        weights = trust.weigh_models(taught, [first.held_out])
+        probabilities = product_of(*weights, [taught.probabilities, first.held_out])
+        beliefs, probabilities[nodes] = trust.weigh_labels(taught, first)
+        suspicion[nodes] = 1 - beliefs[np.arange(len(nodes)), first.labels[nodes]]
+    probabilities[done.nodes] = as_targets(done.classes, data.num_classes)
+    suspicion[done.nodes] = done.classes != data.labels[done.nodes]
+    suspicion[data.labels == UNLABELLED] = np.nan
+    result = _findings(data.labels, first.held_out, probabilities, suspicion)
+    result.verified[done.nodes] = done.classes
+    if share := wrong_share(checks, first, data.node_ids):
+        estimate, low, high = share
+        return replace(result, estimated_noise=estimate, noise_low=low, noise_high=high)
+    flipped = 1 - first.probabilities[nodes, first.labels[nodes]]
+    found = np.sum((done.given != UNLABELLED) & (done.given != done.classes))
+    return replace(result, estimated_noise=float(max(flipped.mean(), found / len(nodes))))
+
+
+def _findings(
+    labels: np.ndarray, held_out: np.ndarray, probabilities: np.ndarray, suspicion: np.ndarray
+) -> Audit:
+    nodes, classes = np.flatnonzero(labels != UNLABELLED), held_out.shape[1]
+    confusion = np.zeros((classes, classes))
+    np.add.at(confusion.T, labels[nodes], probabilities[nodes])
+    is_given = labels[:, None] == np.arange(classes)
+    return Audit(
+        estimated_noise=float(np.mean(1 - probabilities[nodes, labels[nodes]])),
+        disputed_share=float(np.mean(held_out[nodes].argmax(axis=1) != labels[nodes])),
+        suspects=ranked(suspicion),
         suspicion=suspicion,
         alternatives=np.where(is_given, -1, probabilities).argmax(axis=1),
-        probabilities=probabilities,
+        probabilities=probabilities.astype(np.float32),
         held_out=held_out,
         confusion=confusion,
+        verified=np.full(len(labels), UNLABELLED),
     )
-    sizes = np.bincount(labels, minlength=classes)
-    _warn_of_doubts(result, sizes, plausible_shares(noise, sample, data.labels[fitted]))
-    _warn_of_rare_classes(result, data, are_rare(sizes) & (sizes >= _FEWEST_A_CLASS))
-    return result
-
-
-def _opposition(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """From 0 to 1, by how far another class's score leads the label's."""
-    scores = scores - scores.mean(axis=0)  # Or a common class would lead by its size alone.
-    is_given = labels[:, None] == np.arange(scores.shape[1])
-    lead = np.where(is_given, -np.inf, scores).max(axis=1) - scores[is_given]
-    return (1 + lead / (1 + abs(lead))) / 2
 
 
 def _warn_of_doubts(result: Audit, sizes: np.ndarray, plausible: list[float]) -> None:
