@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,9 +14,11 @@ import pyarrow.compute as pc
 from tsallis_sparse._util.messages import some
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.readers import words
-from tsallis_sparse.data.readers.grid import Cells, Table, as_texts, positions, whole
+from tsallis_sparse.data.readers.grid import Cells, Table, as_texts, positions
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.verified import DESIGN, Checks, Verified
+
+_GROUPED = r"[,.'\x{2019}\s\pZ](\d{3})\b"  # Thousands, as a spreadsheet may show a count.
 
 
 def read_checks(data: Dataset, verified: Verified) -> Checks:
@@ -59,6 +62,7 @@ def _read(path: Path, ids: pa.Array, names: pa.Array) -> Checks:
     is_row = positions(ids, node)[0] >= 0 or (not is_named and _find(names, label)[0] >= 0)
     table.settle_header(not is_row, "")
     _drop_repeated_headers(table)
+    table.names = [name.replace(" ", "_") for name in table.names]
     id_column, verified, given = _roles(table)
     nodes = _find(ids, table.columns[id_column])
     table.refuse(nodes < 0, id_column, "is not a node of the graph")
@@ -112,13 +116,11 @@ def _with_design(table: Table, checks: Checks) -> Checks:
     drawn = np.any([np.asarray(pc.not_equal(table.columns[c], "")) for c in columns], axis=0)
     problem, counts = "is not what the audit wrote there; undo the change", []
     for column in columns:
-        # A spreadsheet may group the digits, or add decimals.
-        cells = pc.replace_substring_regex(table.columns[column], r"[.,]00?$", "")
-        cells = pc.replace_substring_regex(cells, r"[,.'’\s\pZ](\d{3})\b", r"\1")
-        cells = whole(cells)
-        is_count = np.asarray(pc.match_substring_regex(cells, r"^[1-9]\d{0,11}$"))
+        digits = pc.replace_substring_regex(table.columns[column], _GROUPED, r"\1")
+        values = replace(table, columns=[digits], names=[table.names[column]]).numbers([0])[:, 0]
+        is_count = (values >= 1) & (values < 1e12) & (values == values.round())
         table.refuse(drawn & ~is_count, column, problem)
-        counts.append(pc.if_else(is_count, cells, "0").cast(pa.int64()).to_numpy())
+        counts.append(np.where(is_count, values, 0).astype(int))
     draw, stratum, size = counts
     table.refuse(draw > size, columns[0], problem)
     chosen = ~drawn

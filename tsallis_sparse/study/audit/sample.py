@@ -74,7 +74,7 @@ def draw_checks(
     new = new.rows(np.lexsort((random.random_sample(len(pool)), draw)))
     new = new.rows(np.cumsum(~new.filled) - ~new.filled < count)
     if (left := np.count_nonzero(~new.filled)) < count:
-        note(f"only {left:,} labels are left to check, so all of them are drawn")
+        note(f"{count:,} checks were asked for, and {left:,} labels are left to check")
 
     own = earlier.rows(earlier.filled & ~stays & ~np.isin(earlier.nodes, new.nodes))
     old = earlier.rows(stays)
