@@ -1,10 +1,12 @@
 """The `tsallis-sparse` command: it parses, calls and prints."""
 
 import argparse
+import gc
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -54,13 +56,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _execute(parsed: argparse.Namespace) -> int:
-    import jax
+    with _lasting_objects():
+        import jax
 
-    from tsallis_sparse.cli.out import check_out
+        from tsallis_sparse.cli.out import check_out
 
+        command = import_module(f"{__name__}.{parsed.command}")
     check_out(parsed)
     try:
-        status = import_module(f"{__name__}.{parsed.command}").execute(parsed)
+        status = command.execute(parsed)
         if getattr(parsed, "coordinator", None):
             jax.distributed.shutdown()  # It waits for the others.
         return status
@@ -68,6 +72,20 @@ def _execute(parsed: argparse.Namespace) -> int:
         raise Stop(FAILED, str(error) or "out of memory") from error
     except jax.errors.JaxRuntimeError as error:
         raise Stop(FAILED, str(error), may_follow=True) from error
+
+
+@contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """What the first imports make lasts, and searching it for garbage slows a short run."""
+    if "jax" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
