@@ -103,7 +103,8 @@ def fit(
 
     Args:
         data: From `sbm`, `load` or `Dataset`.
-        method: A name, or your own function of a `Trainer` and the data; see docs/python.md.
+        method: A name, or your own function of a `Trainer` and the data; see
+            docs/reference/python.md.
         progress: Called now and then with the steps done and their total.
         verified: Checked labels, as for `audit`. Their nodes all train, and are never tested.
 

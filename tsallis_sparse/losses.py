@@ -29,6 +29,9 @@ def masked_tsallis_loss(
     they hold, and an empty mask gives 0. An infinite logit gives the limit, where there is one.
     A label, mask or q of any other value than below is a ValueError, or NaN where JAX traces it.
 
+    For q > 1, p^(1-q) overflows as p nears 0. Beyond e^30 the loss continues along its tangent in
+    log p, so it stays finite and still pulls toward the label.
+
     Args:
         logits: [nodes, K]. They are summed in float32 or wider, and float16 gives a float32 loss.
         labels: [nodes] whole numbers from -1 to K - 1.

@@ -114,7 +114,7 @@ class Settings:
     warmup: float = setting(None, Role.METHOD, float, real(0, 1),
         "share of the steps over which q goes from 1 to its value, slowly at first", before=0.0)
     loss: "NodeLoss | None" = setting(None, Role.METHOD, None, function,
-        "your own, in place of the Tsallis loss; see docs/python.md")
+        "your own, in place of the Tsallis loss; see docs/loss.md")
     keep_best: bool | None = setting(None, Role.METHOD, bool, flag,
         "whether to predict from the step with the best validation accuracy (default: where there "
         "are validation labels, except with kipf)")

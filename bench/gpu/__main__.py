@@ -102,7 +102,7 @@ def main(argv: list[str] | None = None) -> int:
     names = list(schedule(1, Path(), Path()))
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
     parser.add_argument("--device", choices=("gpu", "cpu"), default="gpu", help="cpu rehearses")
-    parser.add_argument("--out", type=Path, help="save everything there (see docs/scale.md)")
+    parser.add_argument("--out", type=Path, help="save everything there (see docs/gpu.md)")
     parser.add_argument("--seconds", type=float, default=470, help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="these stages")
     parser.add_argument("--max-nodes", type=int, help=f"in a rehearsal, {_REHEARSED_NODES:,}")

@@ -43,7 +43,7 @@ def trial(data: ts.Dataset) -> Record:
 
 
 def row(graph: str, noise: str, samples: list[Record]) -> Record:
-    """Also prints it, as in docs/audit.md."""
+    """Also prints it, as in docs/reference/accuracy.md."""
 
     def mean(name: str, form: str) -> str:
         values = [sample[name] for sample in samples]
@@ -60,7 +60,9 @@ def row(graph: str, noise: str, samples: list[Record]) -> Record:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of public graphs; see docs/audit.md")
+    parser.add_argument(
+        "data", type=Path, help="the folder of public graphs; see docs/reference/accuracy.md"
+    )
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path("results/audit.json"))
     arguments = parser.parse_args()

@@ -134,7 +134,9 @@ def measures(trial: Trial) -> Iterator[tuple[str, Record]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of public graphs; see docs/graphs.md")
+    parser.add_argument(
+        "data", type=Path, help="the folder of public graphs; see docs/reference/accuracy.md"
+    )
     parser.add_argument("--out", type=Path, default=Path("results/checks.json"))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", DoubtWarning)

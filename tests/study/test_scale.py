@@ -1,6 +1,6 @@
 import json
 import operator
-import re
+import runpy
 import shutil
 
 import jax
@@ -147,8 +147,7 @@ def test_one_that_hangs_fails_and_one_that_would_take_too_long_is_skipped(home):
 
 
 def test_the_manual_s_contenders_multiply_any_slice(request):
-    page, names = (request.config.rootpath / "docs/scaling.md").read_text("utf-8"), {}
-    exec("\n".join(re.findall("```python\n(.*?)```", page, re.DOTALL)), names)
+    names = runpy.run_path(str(request.config.rootpath / "examples/contender.py"))
     data = ts.sbm(50)
     for name in ("bcsr", "coo"):
         product = jax.jit(operator.matmul)(names[name](data.adjacency[:20]), data.features)

@@ -30,15 +30,15 @@ def load(
     """Read a graph. One without a split gets a seeded one: 10% train, 10% validation, 80% test.
 
     Args:
-        path_or_name: A file or folder (see docs/files.md), or "cora", "citeseer" or "pubmed".
-            Also a PyG `Data`, or a `jraph.GraphsTuple` whose nodes are a dict of "labels", and
-            optionally "features" and masks.
+        path_or_name: A file or folder (see docs/reference/files.md), or "cora", "citeseer" or
+            "pubmed". Also a PyG `Data`, or a `jraph.GraphsTuple` whose nodes are a dict of
+            "labels", and optionally "features" and masks.
         node_table: For an edge list: a table of ids, labels, features and an optional split.
         seed: For that split, by default 0. Give it or `train_count`, and a sweep keeps the split.
         train_count: The number of training labels.
         noisy_labels: A table of `id` and `label` for training and validation to see. The graph's
             own labels are then the clean ones.
-        **columns: How to read it: the flags of docs/files.md, with underscores. A column is a
+        **columns: How to read it: the command's reading flags, with underscores. A column is a
             name or a number from 1, several are a list, and yes or no is a bool. All but
             `unlabelled` are for an edge list, and are refused for any other source.
 

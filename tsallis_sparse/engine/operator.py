@@ -86,6 +86,14 @@ def propagator(adjacency: Adjacency, backend: str = "auto") -> Operator:
         A pytree. `a_hat @ x` takes [nodes] or [nodes, width], under JAX's transformations. Pass it
         to a jitted function as an argument: in a closure it would be compiled as a constant.
 
+    The product is linear in `x`, and works under `jit`, `vmap`, `scan`, `shard_map`, meshes and
+    `jax.export`, in forward and reverse mode to any order. A propagator can be pickled to another
+    process. "native" has kernels for float32, and computes other types in plain JAX.
+
+    It has no gradient in the entries of `a_hat`, and raises an error if one is asked for. `odeint`
+    asks for one in every argument, so there keep `a_hat` in a closure, outside any `jit` that
+    takes it as an argument.
+
     >>> data = ts.sbm(100)
     >>> (ts.propagator(data.adjacency) @ data.features).shape
     (100, 4)

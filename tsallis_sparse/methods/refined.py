@@ -9,7 +9,7 @@ from tsallis_sparse.methods import method
 
 @method(q=0.3, stages=2, every_node=True)
 def refined(trainer: Trainer, data: Dataset, rounds: int = 5, weight: float = 0.95) -> Fit:
-    """The defaults were chosen on seeds that no reported result uses; see docs/study.md."""
+    """Its defaults were chosen on seeds that no result uses; see docs/reference/methods.md."""
     first = trainer.train(data.train_mask, data.labels)
     guesses = trainer.graph.smooth(first.probabilities, rounds, weight).argmax(axis=1)
     del first  # At 100,000,000 nodes it holds gigabytes.

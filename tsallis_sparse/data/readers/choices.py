@@ -26,7 +26,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class Choices:
-    """The reading flags; see docs/files.md."""
+    """The reading flags; see docs/reference/files.md."""
 
     edge_columns: Sequence[Column] | None = None
     weight_column: Column | None = None

@@ -34,7 +34,7 @@ def _fastest(platform: str) -> str:
     from tsallis_sparse.engine.backends.native.library import why_unavailable
 
     if reason := why_unavailable(platform):
-        name = "gather" if platform == "gpu" else "segment"  # See docs/scale.md.
+        name = "gather" if platform == "gpu" else "segment"  # See docs/gpu.md.
         warnings.warn(f"using the slower back end {name}, because {reason}", stacklevel=1)
         return name
     return "native"
