@@ -28,7 +28,7 @@ QUICK := --bench '^counted.Defaults' --bench '^speed.Wide' --bench 'Generation.*
 	--bench "Run.(time_prepare|track_temporary).*\(1000000, 'native'"
 BASELINE := refs/baselines/$(DEVICE)
 
-.PHONY: test env lint bench history smoke baseline compare sanitize study kernels gpu
+.PHONY: test env lint docs bench history smoke baseline compare sanitize study kernels gpu
 .PHONY: check-cuda compile-cuda emulate-cuda
 
 # Even with -j, goals run in turn: one needs what another makes, or would disturb its timings.
@@ -55,6 +55,9 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(READY)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
 
 bench: $(READY)
 	$(ASV) run --show-stderr $(ARGS)

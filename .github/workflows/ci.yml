@@ -19,7 +19,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: .ci/run # make lint, smoke, check-cuda and test.
+      - run: .ci/run # make lint, docs, smoke, check-cuda and test.
 
   sanitize:
     runs-on: ubuntu-latest
