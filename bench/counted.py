@@ -2,7 +2,9 @@
 
 import gc
 import os
+from collections import ChainMap
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar
 from unittest import mock
 
@@ -39,15 +41,26 @@ def _tiled_step() -> Callable[[], object]:
         return workloads.Steps(workloads.prepare(workloads.noisy_graph(10_000)), 2)
 
 
-def count(names: list[str]) -> dict[str, int]:
-    on_cpu = os.environ.get("TSALLIS_BENCH_DEVICE", "cpu") == "cpu"
-    return instructions.count(f"{__name__}:work", names, _ENVIRONMENT) if on_cpu else {}
+def count(*groups: list[str]) -> dict[str, int]:
+    """Each group on a core of its own, side by side, since no other work moves a count."""
+    if os.environ.get("TSALLIS_BENCH_DEVICE", "cpu") != "cpu":
+        return {}
+
+    def of_group(core: int, names: list[str]) -> dict[str, int]:
+        return instructions.count(f"{__name__}:work", names, _ENVIRONMENT, core)
+
+    with ThreadPoolExecutor() as pool:
+        return dict(ChainMap(*pool.map(of_group, range(len(groups)), groups)))
 
 
 class _Counted:
     version = axes.VERSION
     timeout = 900
     param_names: ClassVar = ["work"]
+
+    def setup_cache(self) -> dict[str, int]:
+        """asv runs it once for both classes."""
+        return count(Defaults.params[0], OtherBackEnds.params[0])
 
     def setup(self, counts: dict[str, int], work: str) -> None:
         if work not in counts:
@@ -61,12 +74,6 @@ class _Counted:
 class Defaults(_Counted):
     params: ClassVar = [["step", "wide step", "generation", "preparation", "tiled step"]]
 
-    def setup_cache(self) -> dict[str, int]:
-        return count(self.params[0])
-
 
 class OtherBackEnds(_Counted):
     params: ClassVar = [["segment step", "gather step"]]
-
-    def setup_cache(self) -> dict[str, int]:
-        return count(self.params[0])

@@ -21,7 +21,7 @@ _CALLGRIND = [
 
 
 def count(
-    builder: str, names: Sequence[str], environment: Mapping[str, str] = {}
+    builder: str, names: Sequence[str], environment: Mapping[str, str] = {}, core: int = -1
 ) -> dict[str, int]:
     """For each name, of the call that "module:function" returns for it, unless that skips it."""
     if shutil.which("valgrind") is None:
@@ -29,7 +29,8 @@ def count(
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "bench").symlink_to(ROOT / "bench")  # The package beside it must stay out.
         # On one core no thread spins while it waits for another.
-        launcher = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), *_CALLGRIND]
+        cores = sorted(os.sched_getaffinity(0))
+        launcher = ["taskset", "--cpu-list", str(cores[core % len(cores)]), *_CALLGRIND]
         variables = {**environment, "PYTHONHASHSEED": "0"}
         with Worker(__name__, variables, Path(folder), launcher=launcher) as worker:
             return worker.call("count_here", builder, names)

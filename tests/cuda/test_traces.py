@@ -16,9 +16,8 @@ def trace():
 def test_kernels_count_once_under_their_innermost_stage(trace):
     events, program = trace
     found = {stage: 1e6 * seconds for stage, seconds in name_stages(events, program, "gpu").items()}
-    assert found == pytest.approx(
-        {"dense": 200, "sparse": 400, "loss": 50, "optimizer": 2.5, "validation": 0, "other": 1}
-    )
+    expected = {"dense": 200, "sparse": 400, "loss": 50, "optimizer": 2.5, "other": 1}
+    assert found == pytest.approx(expected | {"exchange": 0, "validation": 0})
     assert {"optimizer: loop_add_fusion", "cuLaunchKernel"} < {e.get("name") for e in events}
 
 

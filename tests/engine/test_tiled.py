@@ -118,7 +118,7 @@ def test_without_room_for_the_stream_the_rows_are_gathered(monkeypatch):
 
 
 def test_a_native_propagator_chooses_by_width_under_every_transformation(monkeypatch):
-    monkeypatch.setenv(VARIABLE, "800")
+    monkeypatch.setenv(VARIABLE, "600")
     graph = make_graph("weighted")
     a_hat, exact = pickle.loads(pickle.dumps(ts.propagator(graph))), dense_a_hat(graph)
     multiply = jax.jit(lambda a_hat, x: a_hat @ x)

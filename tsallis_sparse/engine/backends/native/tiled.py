@@ -22,7 +22,8 @@ from tsallis_sparse.engine.padding import aligned_empty, padded
 
 _SLOTS = {1: 1, 2: 2, 3: 4, 4: 4, 5: 8, 6: 8, 7: 8, 8: 8}  # A row's floats in the stream, by width.
 _CACHE_BYTES_A_ROW = 8  # A block may overflow the second level: longer tiles more than repay that.
-_CACHES_OUTGROWN = 3  # By x and the result together. Below that, gathering is as fast.
+# By slot: how many last-level caches x and the result must fill before gathering is the slower.
+_CACHES_OUTGROWN = {1: 3, 2: 3, 4: 3, 8: 12}
 _SPARE_BLOCKS = 32  # No block holds more than one such share of the entries, unless a hub does.
 _GRAINS = 256  # Blocks end at multiples of this fraction of the largest.
 _FULL = 1 / 10  # Entries in a full tile, for each row of the largest block.
@@ -53,11 +54,11 @@ class TiledMatrix:
         shape: tuple[int, int], entries: float, spare_bytes: float
     ) -> tuple[int, ...]:
         """A row wider than any slot fills most of the cache line that a gather fetches anyway."""
-        cached_floats = _CACHES_OUTGROWN * cache_bytes().last / 4
         return tuple(
             width
-            for width in _SLOTS
-            if width * sum(shape) > cached_floats and stream_bytes(entries, width) <= spare_bytes
+            for width, slot in _SLOTS.items()
+            if 4 * width * sum(shape) > _CACHES_OUTGROWN[slot] * cache_bytes().last
+            and stream_bytes(entries, width) <= spare_bytes
         )
 
     @staticmethod
