@@ -163,7 +163,7 @@ def test_one_process_s_refusal_reaches_the_others(launch, tmp_path):
 
 
 def test_a_killed_run_resumes_to_the_same_bits(launch, tmp_path):
-    flags = ["--nodes", 200_000, "--train-count", 200, "--steps", 5 * 31, "--preset", "noisygl"]
+    flags = ["--nodes", 200_000, "--train-count", 200, "--steps", 5 * 47, "--preset", "noisygl"]
     eager = "from tsallis_sparse.engine import checkpoint as c; c._SECONDS = c._PATIENCE = 0"
     processes = launch(*[[*flags, "--out", tmp_path / "resumed"]] * 2, change_first=eager)
     while not list(tmp_path.glob("resumed/checkpoint-*.npz")):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
+from tsallis_sparse._util import memory
 from tsallis_sparse._util.threads import Output, threaded_map
 from tsallis_sparse.data.adjacency import compressed_rows, weights_of
 from tsallis_sparse.data.partition import Partition, span_of
@@ -92,8 +93,10 @@ class Normalized:
             return result
         # Each chunk fetches its neighbours' rows from their processes, which all keep in step.
         values = max(self._entries(span) * max(4, x.shape[1]), len(span) * width)
-        count = int(self.partition.stacked(1 + values // _CHUNK_VALUES).max())
+        count = int(self.partition.stacked(1 + values // _FETCHED_VALUES).max())
         for number in range(count):
+            if count > 1:
+                memory.release()
             own = span_of(number, count, len(span))
             chunk = self.looped(rows := span[own.start : own.stop])
             fetched = self.partition.rows_at(scaled, chunk.indices)

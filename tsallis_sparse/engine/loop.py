@@ -73,7 +73,7 @@ class Loop:
         return jax.device_get(now.state.params if best is None else best.params)
 
 
-def scan_length(steps: int, nodes: int) -> int:
-    """A divisor of the steps, so that one compiled scan serves them all."""
+def scan_length(steps: int, nodes: float) -> int:
+    """For a process of so many nodes. It divides the steps, so one program serves them all."""
     longest = min(steps, max(_SHORT_SCAN, int(_NODE_STEPS_A_SCAN / nodes)))
     return next(length for length in range(longest, 0, -1) if steps % length == 0)

@@ -269,7 +269,8 @@ class Trainer:
     def _run(self, steps: int, step: Step, state: State, operands: Operands) -> Params:
         """Returns the weights to predict from."""
         start = time.perf_counter()
-        scan = step.compiled(scan_length(steps, self._partition.nodes), state, operands)
+        length = scan_length(steps, self._partition.nodes / self.shards.processes)
+        scan = step.compiled(length, state, operands)
         self.log.compile_seconds += time.perf_counter() - start
         self._release_memory()
         if usage := scan.memory_analysis():

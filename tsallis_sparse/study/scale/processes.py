@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 from tsallis_sparse._util.threads import usable_cores
 from tsallis_sparse._util.worker import Worker, WorkerError
+from tsallis_sparse.engine.loop import scan_length
 from tsallis_sparse.engine.timing import alternate
 from tsallis_sparse.study.scale.grid import Point
 from tsallis_sparse.study.scale.turns import start_worker
 from tsallis_sparse.study.store import Record
 
 _ROUNDS = 7
-_NODE_STEPS_A_BURST, _FEWEST_STEPS, _MOST_STEPS = 2e7, 4, 40
+_MOST_STEPS = 20
 
 
 class Team(NamedTuple):
@@ -80,7 +81,7 @@ def _measure(
             found[team]["sent_bytes"] = max(sent)
 
     def burst(team: Team) -> None:
-        steps = max(_FEWEST_STEPS, min(_MOST_STEPS, int(_NODE_STEPS_A_BURST / team.nodes)))
+        steps = scan_length(_MOST_STEPS, team.nodes / team.processes)  # As `fit` takes them.
         if seconds := ask(team, "burst", lambda _: (steps,)):
             found[team]["samples"].append(max(seconds))
 
