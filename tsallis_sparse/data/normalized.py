@@ -11,6 +11,7 @@ from tsallis_sparse.data.adjacency import compressed_rows, weights_of
 from tsallis_sparse.data.partition import Partition, span_of
 
 _CHUNK_ROWS, _CHUNK_VALUES = 2**15, 2**22
+_FETCHED_VALUES = 2**21  # At a time. On their way they are copied several times.
 RowWise = Callable[[np.ndarray], np.ndarray]
 
 
