@@ -44,6 +44,13 @@ class Probe:
         self._load(workloads.Steps(training, 5), 5)
         return {"seconds": seconds, "peak_bytes": _peak_bytes()}
 
+    def load_race(self, name: str, path: str | None) -> None:
+        from bench.contenders import in_jax  # Their imports would add to the peak of a fit.
+        from bench.peers import races
+
+        steps = in_jax.ours("native", races.problem(name, path, inputs=""))
+        self._load(steps, steps.count)
+
     def load_generation(self, nodes: int) -> None:
         self._load(lambda: ts.sbm(nodes))
 

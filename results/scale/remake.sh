@@ -1,19 +1,25 @@
 #!/bin/sh
-# The default run, and the errors of its predictions. Run it from the top of a clone, on an idle machine.
+# The default run, the errors of its predictions, the largest sizes, and several processes.
+# Run it from the top of a clone, on an idle machine with 24 GB.
 set -eu
 out=${1:-runs/scale}
 tsallis-sparse scale --device cpu --out "$out"
 
+steps() {
+  tsallis-sparse scale --device cpu --seeds 0 --eta 0.4 --method shannon --contender native \
+    --degree 10.05 --degree-exponent none --features 4 --hidden 32 "$@"
+}
+steps --method learned-q --nodes 4000000 --processes 1,2 --out "$out/two-processes"
+steps --method learned-q --nodes 1000000 --processes 1,2,4 --out "$out/four-processes"
+
 # A prediction is made and saved before its size is run, in another folder.
 check() {
-  name=$1 contenders=$2 small=$3 large=$4
-  shift 4
-  set -- --device cpu --seeds 0 --eta 0.4 --method shannon --contender "$contenders" \
-    --degree 10.05 --degree-exponent none --features 4 --hidden 32 "$@"
-  tsallis-sparse scale "$@" --nodes "$small" --predict "$large" --out "$out/$name-predicted"
-  tsallis-sparse scale "$@" --nodes "$large" --out "$out/$name-measured"
+  name=$1 sizes=$2
+  shift 2
+  steps "$@" --nodes 1000000 --predict 10000000 --out "$out/$name-predicted"
+  steps "$@" --nodes "$sizes" --out "$out/$name-measured"
 }
-check standard native 1000000 10000000
-check skewed native 1000000 10000000 --degree 8 --degree-exponent 2.4 --seed 1
-check wide native 1000000 10000000 --degree 5 --features 16 --hidden 64
-check small native,segment,gather 100000 1000000
+check skewed 10000000 --degree 8 --degree-exponent 2.4 --seed 1
+check wide 10000000 --degree 5 --features 16 --hidden 64
+check standard 1000000,3000000,10000000,40000000
+steps --nodes 100000000 --out "$out/largest"
