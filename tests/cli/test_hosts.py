@@ -93,7 +93,7 @@ def assert_same_results(split, whole, folder):
 )
 def test_a_generated_graph_trains_as_in_one_process(launch, command, tmp_path, flags, shards):
     flags = [*SMALL, "--steps", 8, *flags.split()]
-    processes = launch(*[[*flags, "--out", tmp_path / "split"]] * 2, shards=shards)
+    processes = launch([*flags, "--out", tmp_path / "split"], flags, shards=shards)
     whole = json.loads(command("train", "--json", *flags, "--out", tmp_path / "whole")[1])
     assert_same_results(record_of(processes), whole, tmp_path)
 
@@ -160,6 +160,14 @@ def test_disagreements_are_named(launch, archive):
 
 def test_one_process_s_refusal_reaches_the_others(launch, tmp_path):
     assert_all_end_with("process 1: ", launch([], ["--graph", tmp_path / "absent.npz"]), 2)
+
+
+def test_a_run_that_diverges_still_prints_its_record(launch):
+    flags = [*SMALL, "--steps", 5, "--method", "shannon", "--learning-rate", 1e30]
+    (printed, _), (_, errors) = (
+        process.communicate(timeout=120) for process in launch(flags, flags)
+    )
+    assert json.loads(printed)["status"] == "diverged" and "training diverged" in errors
 
 
 def test_a_killed_run_resumes_to_the_same_bits(launch, tmp_path):

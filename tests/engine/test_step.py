@@ -265,7 +265,7 @@ def test_only_touched_logits_and_the_weights_gradients_travel_between_shards():
     assert len(sent) == 6 and touched <= sum(sent) / 2 < 1.3 * touched < others.shape[0]
 
 
-@pytest.mark.parametrize("method", ["adaptive-q", "co-teaching", "fixed-q"])
+@pytest.mark.parametrize("method", ["adaptive-q", "co-teaching", "fixed-q", "sce"])
 def test_shards_train_as_one_device_does(method):
     """With the balanced loss, a loss that compares rows, and a shard that has no target."""
     data = ts.sbm(900, feature_noise=4)

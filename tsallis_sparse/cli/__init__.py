@@ -69,7 +69,9 @@ def _execute(parsed: argparse.Namespace) -> int:
             jax.distributed.shutdown()  # It waits for the others.
         return status
     except (DivergedError, MemoryError) as error:
-        raise Stop(FAILED, str(error) or "out of memory") from error
+        # All processes see a loss diverge, and the first has its record to print.
+        may_follow = isinstance(error, DivergedError) and bool(getattr(parsed, "process_id", 0))
+        raise Stop(FAILED, str(error) or "out of memory", may_follow) from error
     except jax.errors.JaxRuntimeError as error:
         raise Stop(FAILED, str(error), may_follow=True) from error
 

@@ -89,8 +89,7 @@ def _claims(arguments: Namespace) -> dict[str, object]:
     """What must agree before JAX starts. The other settings and the graph are compared after."""
     claims = {"version": find_version(), "JAX's version": version("jax")}
     flags = {f"--{name}": getattr(arguments, name) for name in ("processes", "shards", "device")}
-    out = "none" if arguments.out is None else "a folder"
-    return {**claims, "command": arguments.command, **flags, "--out": out}
+    return {**claims, "command": arguments.command, **flags}
 
 
 class _Child:

@@ -3,8 +3,10 @@
 import json
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
+import numpy as np
 
 from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import DivergedError, duration
@@ -18,8 +20,10 @@ from tsallis_sparse.study.store import Record, kept_cross_entropy
 
 
 def execute(arguments: Namespace) -> int:
-    run, out = one_run(arguments), arguments.out
-    speaks = jax.process_index() == 0
+    run, speaks = one_run(arguments), jax.process_index() == 0
+    # The first process's --out decides. The others help to fill it, and never use their own.
+    has_out = run.peers.gather(np.array([arguments.out is not None]))[0].item()
+    out = (arguments.out or Path()) if has_out else None
     if out and speaks:
         check_writable(out)
     data, run = verified_task(run, arguments.verified) if arguments.verified else run.own_task()
@@ -35,8 +39,8 @@ def execute(arguments: Namespace) -> int:
         if arguments.json and speaks:
             print(json.dumps(run.failure(error)))
         raise
-    writes = out and (speaks or data.partition is not None)
-    written = write_outputs(out, data, result, record) if writes else []
+    takes_part = speaks or data.partition is not None
+    written = write_outputs(out, data, result, record) if out and takes_part else []
     if checkpoint is not None:
         checkpoint.finish()
     if speaks:

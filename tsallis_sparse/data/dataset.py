@@ -76,6 +76,7 @@ class Dataset:
     reading: Reading = Reading()  # How its files were read, for a saved model to repeat.
     partition: Partition | None = None  # Where it is one process's rows of a graph; see parts.py.
     all_ids: np.ndarray | None = None  # There, the whole graph's `own_ids`.
+    whole_has_features: bool = True
 
     def __init__(
         self,
@@ -149,9 +150,11 @@ class Dataset:
     @property
     def has_features(self) -> bool:
         """False where `features` is the identity, which stands in for them."""
-        x, part = self.features, partition_of(self)
-        fits = isinstance(x, sp.csr_array) and (x.nnz, x.shape[1]) == (len(part.rows), part.nodes)
-        return not (fits and (x.diagonal(part.rows.start) == 1).all())
+        if self.partition is not None:
+            return self.whole_has_features
+        x, nodes = self.features, self.num_nodes
+        is_square = isinstance(x, sp.csr_array) and x.shape[1] == x.nnz == nodes
+        return not (is_square and (x.diagonal() == 1).all())
 
     def __repr__(self) -> str:
         val = 0 if self.val_mask is None else self.val_mask.sum()

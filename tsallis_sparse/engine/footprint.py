@@ -12,6 +12,7 @@ from tsallis_sparse._util import memory
 from tsallis_sparse._util.threads import workers
 from tsallis_sparse.data.normalized import chunk_rows
 from tsallis_sparse.engine.backends.native.calls import stores_hidden
+from tsallis_sparse.engine.own_loss import sees_every_row
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.settings import Settings
 
@@ -119,6 +120,8 @@ class Workload:
         # A shard's sums for others: computed, sent, received and joined.
         touched = 1 - math.exp(-self.entries / self.nodes / self.settings.shards)
         messages = 4 * self.targets * self.classes * touched * (self.settings.shards - 1)
+        if sees_every_row(self.settings.loss):  # Gathered and put in order, and so their gradients.
+            messages += 4 * self.models * self.targets * self.classes * (self.settings.shards - 1)
         return (self.step_bytes() + 4 * messages) / processes + 4 * self._partial_sums()
 
     def _held(self) -> float:

@@ -16,7 +16,7 @@ class Joint(NamedTuple):
 
     targets: Float[Array, ""]  # Their number.
     sample: Int[Array, " sampled"] | None = None  # The places of those that set the first q.
-    # For a loss of one's own, which sees every row, in the order that one device has:
+    # For a loss that sees every row, in the order that one device has:
     places: Int[Array, " targets"] | None = None
     labels: Int[Array, " targets"] | None = None
     nodes: Int[Array, " targets"] | None = None

@@ -74,6 +74,6 @@ class Loop:
 
 
 def scan_length(steps: int, nodes: float) -> int:
-    """For a process of so many nodes. It divides the steps, so one program serves them all."""
+    """For a shard of so many nodes. It divides the steps, so one program serves them all."""
     longest = min(steps, max(_SHORT_SCAN, int(_NODE_STEPS_A_SCAN / nodes)))
     return next(length for length in range(longest, 0, -1) if steps % length == 0)

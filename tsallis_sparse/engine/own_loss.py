@@ -34,6 +34,16 @@ class OwnLoss:
         return losses.mean(axis=-1).sum()
 
 
+def row_wise(loss: NodeLoss) -> NodeLoss:
+    """Marks a loss of logits and labels in which no row reads another, so shards need not join."""
+    vars(loss)["is_row_wise"] = True
+    return loss
+
+
+def sees_every_row(loss: NodeLoss | None) -> bool:
+    return loss is not None and not getattr(loss, "is_row_wise", False)
+
+
 def own_loss(function: NodeLoss, logits_shape: tuple[int, ...]) -> OwnLoss:
     """Traces it afresh, at the real shape and with its gradient, since either may matter."""
     if isinstance(function, jax.stages.Wrapped):  # jit would keep the values that it first saw.

@@ -16,6 +16,7 @@ from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.hops import Layout, Rows, picker, resized
 from tsallis_sparse.engine.joint import Joint
 from tsallis_sparse.engine.operator import Operator
+from tsallis_sparse.engine.own_loss import sees_every_row
 from tsallis_sparse.engine.padding import padded
 from tsallis_sparse.engine.plan import FirstLayer, Hop, Plan, Sources, SparseInputs, Use
 from tsallis_sparse.engine.shards import Shards
@@ -88,7 +89,8 @@ class Planner(NamedTuple):
     def _joint(self, targets: Rows, labels: list[np.ndarray], use: Use) -> Joint:
         every = self.shards.all_shards
         joint = Joint(np.array(every([np.array([len(own)]) for own in targets.nodes]).sum(), "f4"))
-        if use is not Use.TRAINING or (self.settings.loss is None and not self.settings.balanced):
+        is_ordered = sees_every_row(self.settings.loss) or self.settings.balanced
+        if use is not Use.TRAINING or not is_ordered:
             return joint
         nodes = every([padded(own, targets.size, fill=-1) for own in targets.nodes])
         degrees = every(self._at(np.diff(self.graph.adjacency.indptr), targets, fill=0))

@@ -208,6 +208,9 @@ class Step:
     def _own_loss(self, loss: OwnLoss, logits: Array, plan: Plan, q: Scalar, step: Array) -> Scalar:
         if (joint := plan.joint) is None:
             return loss.mean(logits, plan.labels, q, plan.nodes, step)
+        if joint.places is None:  # It is row-wise.
+            losses = loss.function(logits, plan.labels.clip(min=0))
+            return jnp.where(plan.labels < 0, 0, losses).sum() / joint.targets
         mean = loss.mean(joint.every_row(logits), jnp.asarray(joint.labels), q, joint.nodes, step)
         return mean / jax.lax.axis_size(AXIS)
 

@@ -269,7 +269,7 @@ class Trainer:
     def _run(self, steps: int, step: Step, state: State, operands: Operands) -> Params:
         """Returns the weights to predict from."""
         start = time.perf_counter()
-        length = scan_length(steps, self._partition.nodes / self.shards.processes)
+        length = scan_length(steps, self._partition.nodes / self.shards.count)
         scan = step.compiled(length, state, operands)
         self.log.compile_seconds += time.perf_counter() - start
         self._release_memory()

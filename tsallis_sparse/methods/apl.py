@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.engine.own_loss import row_wise
 from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
@@ -18,6 +19,7 @@ from tsallis_sparse.methods.sce import LOG_ZERO, NOISYGL_STEPS, matched_decay
 ALPHA, BETA = 1.0, 1.0
 
 
+@row_wise
 def active_passive(logits: jax.Array, labels: jax.Array) -> jax.Array:
     log_p = label_log_probability(logits, labels)
     total = jnp.minimum(jax.nn.log_softmax(logits).sum(axis=-1), -1e-30)  # It is 0 for one class.

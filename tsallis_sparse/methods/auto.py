@@ -98,7 +98,7 @@ def _mix(trainer: Trainer, data: Dataset, relabelling: tuple[int, ...], self_tra
         )
         if found.doubts or not found.converged or not _holds_its_own(*guesses):
             return mixture
-        chose = f"belief propagation, since a block model fits the graph and {held_out}"
+        chose = f"belief propagation, since a block model fits both the graph and {held_out}"
         return trainer.apply(found.predictor, chose=chose, estimated_noise=found.estimated_noise)
 
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.engine.own_loss import row_wise
 from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
@@ -30,4 +31,6 @@ def forward(trainer: Trainer, data: Dataset) -> Fit:
     first = trainer.train(data.train_mask, data.labels)
     surest = anchored_transitions(first.probabilities)  # Of this process's nodes.
     transitions = anchored_transitions(trainer.graph.partition.joined(surest))
-    return trainer.train(data.train_mask, data.labels, loss=partial(corrected, transitions))
+    return trainer.train(
+        data.train_mask, data.labels, loss=row_wise(partial(corrected, transitions))
+    )

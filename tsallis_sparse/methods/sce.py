@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.engine.own_loss import row_wise
 from tsallis_sparse.engine.trainer import Fit, Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
@@ -28,6 +29,7 @@ def matched_decay(trainer: Trainer, pull: float) -> float:
     return trainer.settings.weight_decay * min(pull, 1)
 
 
+@row_wise
 def symmetric_cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
     log_p = label_log_probability(logits, labels)
     return -ALPHA * log_p + BETA * LOG_ZERO * jnp.expm1(log_p)
