@@ -37,7 +37,7 @@ def main() -> int:
         metavar="TEXT",
         help=f"the checks whose name holds TEXT, of {', '.join(NAMES)}; can be repeated",
     )
-    parser.add_argument("--time-limit", type=float, default=270, help="in seconds (default: 270)")
+    parser.add_argument("--time-limit", type=float, default=900, help="in seconds (default: 900)")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the table there")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample there")
     arguments = parser.parse_args()

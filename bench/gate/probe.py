@@ -15,6 +15,7 @@ from bench.worker import Record
 
 _BURST_SECONDS = 0.03
 _MEMORY_NODES, _LARGE_NODES = 1_000_000, 6_500_000
+_SCAN = 10  # Steps, as `fit` takes on large graphs.
 _RESET_PEAK = Path("/proc/self/clear_refs")
 
 
@@ -32,16 +33,16 @@ class Probe:
 
     def load_large_step(self) -> None:
         """Its rows outgrow any last-level cache. Few edges make it quick to draw."""
-        self._load(workloads.Steps(workloads.prepare(_beyond_the_caches()), 3), 3)
+        self._load(workloads.Steps(workloads.prepare(_beyond_the_caches()), _SCAN), _SCAN)
 
     def load_standard_step(self, nodes: int) -> Record:
-        """Five steps a scan, as `fit` takes at these sizes. Returns what it cost to get there."""
+        """Returns what it cost to get there."""
         start = time.perf_counter()
         data = workloads.noisy_graph(nodes)
         generated = time.perf_counter()
         training = workloads.prepare(data)
         seconds = {"generate": generated - start, "prepare": time.perf_counter() - generated}
-        self._load(workloads.Steps(training, 5), 5)
+        self._load(workloads.Steps(training, _SCAN), _SCAN)
         return {"seconds": seconds, "peak_bytes": _peak_bytes()}
 
     def load_race(self, name: str, path: str | None) -> None:

@@ -43,7 +43,7 @@ def gathered(matrix, x):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_the_kernel_gives_the_gathered_product_s_bits_both_ways(monkeypatch, seed):
-    block, width = [1, 40, 700, 2**16][seed // 4], 1 + seed * 3 % 8
+    block, width = [1, 40, 700, 2**15][seed // 4], 1 + seed * 3 % 8
     monkeypatch.setenv(VARIABLE, str(256 * block))
     matrix = random_matrix(seed)[: 60 * block, : 60 * block]
     (pair,) = TiledMatrix.pairs([matrix], lambda sizes: [sizes[0][0], *np.add(sizes[0][1:], 7)])

@@ -15,7 +15,7 @@ from tsallis_sparse.engine.step import Operands, State, StepInfo
 
 Progress = Callable[[int, int], None]
 _NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, a checkpoint and Ctrl-C.
-_SHORT_SCAN = 5  # Steps. Each scan maps its temporaries afresh, which costs a fifth of one.
+SHORT_SCAN = 10  # Steps. Each scan maps its temporaries afresh, which can cost most of one.
 
 
 @dataclass
@@ -75,5 +75,5 @@ class Loop:
 
 def scan_length(steps: int, nodes: float) -> int:
     """For a shard of so many nodes. It divides the steps, so one program serves them all."""
-    longest = min(steps, max(_SHORT_SCAN, int(_NODE_STEPS_A_SCAN / nodes)))
+    longest = min(steps, max(SHORT_SCAN, int(_NODE_STEPS_A_SCAN / nodes)))
     return next(length for length in range(longest, 0, -1) if steps % length == 0)

@@ -17,6 +17,7 @@ from tsallis_sparse.engine import adaptation
 from tsallis_sparse.engine.backends import segment
 from tsallis_sparse.engine.backends.interface import Matrix
 from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.loop import SHORT_SCAN
 from tsallis_sparse.engine.operator import Operator
 from tsallis_sparse.engine.padding import aligned_empty
 from tsallis_sparse.engine.timing import looped, seconds_a_call
@@ -32,7 +33,8 @@ from tsallis_sparse.study.sweep import sweep
 
 _BURST_SECONDS = 0.025
 _FEWEST_STEPS = 4  # A call's first step pays for its buffers, as in `fit`.
-_LONG_STEP = 0.05  # Seconds, for each million nodes. So slow a step is timed alone.
+_LARGE_NODES = 2_000_000  # From here those cost so much that a call takes as many steps as `fit`'s.
+_LONG_STEP = 0.1  # Seconds, for each million nodes. So slow a step is timed alone.
 _READS = 2**20, 2**22  # By a probe, at least and at most.
 _LARGEST_PROBE_BYTES = 2**31  # Far past any cache.
 _STREAMED = 2**24  # Entries, whose stream is past any cache too.
@@ -100,6 +102,7 @@ class Runner:
             self._loops[program] = loop, time.perf_counter() - prepared
         self._loop, compile_seconds = self._loops[program]
         self._long_step = _LONG_STEP * max(1, point.nodes / 1e6)
+        self._fewest_steps = SHORT_SCAN if point.nodes >= _LARGE_NODES else _FEWEST_STEPS
         self._count, usage = 0, self._loop.memory_analysis()
         return {
             "edges": data.adjacency.nnz // 2,
@@ -121,7 +124,7 @@ class Runner:
         """The seconds that a step takes."""
         if not self._count and self._seconds < _BURST_SECONDS:  # The first call was mostly a call.
             self._seconds = self._time(_FEWEST_STEPS)
-        fewest = 1 if self._seconds > self._long_step else _FEWEST_STEPS
+        fewest = 1 if self._seconds > self._long_step else self._fewest_steps
         period = 1 if self._operands.held_out is None else adaptation.INTERVAL
         self._count = -(-max(fewest, round(_BURST_SECONDS / self._seconds)) // period) * period
         self._seconds = self._time(self._count)
@@ -145,7 +148,7 @@ class Runner:
         starts = np.arange(0, len(columns) + 1, 3, dtype=np.int32)
         matrix = sp.csr_array((np.ones(len(columns), bool), columns, starts), shape)
         (pair,) = self._backend.large_format.pairs([matrix], itemgetter(0))
-        return fmean(self._seconds_a_product(each, width) for each in pair) / matrix.nnz
+        return fmean(_seconds_in_a_scan(each, width) for each in pair) / matrix.nnz
 
     def seconds_a_read(self, form: Form, rows: int, width: int, exponent: float | None) -> float:
         """Of one row of a [rows, width] array, by the contender's product.
@@ -176,3 +179,15 @@ class Runner:
         placed = jax.device_put((Operator(matrix, None), x), may_alias=True)
         product = partial(jax.jit(Operator.__matmul__), *placed)
         return float(np.median([seconds_a_call(product) for _ in range(8)][1:]))
+
+
+def _seconds_in_a_scan(matrix: Matrix, width: int) -> float:
+    """Of one product among a scan's, which share their buffers."""
+
+    @jax.jit
+    def products(matrix: Matrix, x: jax.Array) -> jax.Array:
+        # Each reads the one before, so that none can be left out.
+        return jax.lax.fori_loop(0, SHORT_SCAN, lambda _, x: x.at[0].set(matrix.multiply(x)[0]), x)
+
+    scan = partial(products, jax.device_put(matrix), jnp.ones((matrix.shape[1], width)))
+    return min(seconds_a_call(scan) for _ in range(3)) / SHORT_SCAN

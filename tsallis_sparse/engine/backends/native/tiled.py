@@ -21,7 +21,8 @@ from tsallis_sparse.engine.backends.native.library import call, why_unavailable
 from tsallis_sparse.engine.padding import aligned_empty, padded
 
 _SLOTS = {1: 1, 2: 2, 3: 4, 4: 4, 5: 8, 6: 8, 7: 8, 8: 8}  # A row's floats in the stream, by width.
-_CACHE_BYTES_A_ROW = 8  # A block may overflow the second level: longer tiles more than repay that.
+_CACHE_BYTES_A_ROW = 8  # A block may overflow a small second level: longer tiles repay that.
+_LARGEST_BLOCK = 2**15  # Rows. Twice as many overflow 1 MB, and a Xeon's last level is slow.
 # By slot: how many last-level caches x and the result must fill before gathering is the slower.
 _CACHES_OUTGROWN = {1: 3, 2: 3, 4: 3, 8: 12}
 _SPARE_BLOCKS = 32  # No block holds more than one such share of the entries, unless a hub does.
@@ -65,7 +66,7 @@ class TiledMatrix:
     def pairs(
         matrices: list[sp.csr_array], common: Callable[[list[list[int]]], list[int]]
     ) -> list[tuple["TiledMatrix", "TiledMatrix"]]:
-        fitting = min(2**16, max(1, cache_bytes().second // _CACHE_BYTES_A_ROW))
+        fitting = min(_LARGEST_BLOCK, max(1, cache_bytes().second // _CACHE_BYTES_A_ROW))
         block, entries = common([[fitting, max(matrix.nnz, 1)] for matrix in matrices])
         cut = [_cut(matrix, block, entries) for matrix in matrices]
         (streamed,) = common([[max(int(tiles.places[-1]), 1)] for tiles, _ in cut])
