@@ -1,9 +1,10 @@
 """The step against an earlier commit's, where the gate does not go. Run it on an idle machine.
 
-    python -m bench.studies.against 146ec63 DATA > results/against.json
+    python -m bench.studies.against 146ec63 DATA results/against.json [WORKLOAD ...]
 
 At each size both versions draw and prepare the graph, one after the other, and then take turns at
-the step. So they do on the race's other workloads. It needs about 18 GB.
+the step. So they do on the race's other workloads. The sizes or rows that are named are added to
+the file, and without names all are. The largest needs about 18 GB.
 """
 
 import json
@@ -14,13 +15,13 @@ from statistics import median
 
 from bench.gate.builds import Builder, commit_of
 from bench.gate.checks import probes_of
-from bench.peers.races import source
+from bench.peers.races import RACES, source
 from bench.worker import Record, Worker
 from tsallis_sparse.engine.timing import alternate
 from tsallis_sparse.study.environment import describe_environment
 
-SIZES = 4_000_000, 10_000_000, 40_000_000
-RACES = "cora", "photo", "blogcatalog", "power-law-1m", "deep-169k"
+_ROWS = "cora", "photo", "blogcatalog", "power-law-1m", "deep-169k"
+WORKLOADS = *_ROWS, "4000000", "10000000", "40000000"
 _ROUNDS, _SECONDS = 5, 5
 
 
@@ -29,20 +30,25 @@ def turns(probes: list[Worker]) -> Record:
     return {"speedup": median(before / now for before, now in pairs), "step_seconds": pairs}
 
 
-def main(base: str, data: str) -> None:
+def compare(probes: list[Worker], workload: str, data: Path) -> Record:
+    if workload in RACES:
+        for probe in probes:
+            probe.call("load_race", workload, source(workload, data, None))
+        return turns(probes)
+    base, head = (probe.call("load_standard_step", int(workload)) for probe in probes)
+    return turns(probes) | {"base": base, "head": head}
+
+
+def main(base: str, data: str, out: str, *workloads: str) -> None:
     builder, commits = Builder("cpu"), {"base": commit_of(base), "head": commit_of(None)}
     packages = [builder.package(commit) for commit in commits.values()]
-    found: Record = {}
-    with probes_of(builder, packages) as probes:
-        for race in RACES:
-            for probe in probes:
-                probe.call("load_race", race, source(race, Path(data), None))
-            found[race] = turns(probes)
-    for nodes in SIZES:
+    path, environment = Path(out), describe_environment("cpu")
+    found = json.loads(path.read_text()) if path.exists() else {}
+    for workload in workloads or WORKLOADS:
         with probes_of(builder, packages) as probes:
-            costs = [probe.call("load_standard_step", nodes) for probe in probes]
-            found[str(nodes)] = turns(probes) | dict(zip(commits, costs, strict=True))
-    print(json.dumps({"commits": commits, "workloads": found} | describe_environment("cpu")))
+            found[workload] = compare(probes, workload, Path(data)) | {"commits": commits}
+        found[workload] |= environment
+        path.write_text(json.dumps(found) + "\n")
 
 
 if __name__ == "__main__":
