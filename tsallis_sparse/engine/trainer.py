@@ -268,6 +268,7 @@ class Trainer:
 
     def _run(self, steps: int, step: Step, state: State, operands: Operands) -> Params:
         """Returns the weights to predict from."""
+        self._release_memory()  # What planning dropped would add to the compiler's peak.
         start = time.perf_counter()
         length = scan_length(steps, self._partition.nodes / self.shards.count)
         scan = step.compiled(length, state, operands)
