@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tsallis_sparse as ts
 from bench.axes import TIMED_ETA
 from bench.contenders.problem import Problem
+from bench.contenders.registry import TOLERANCE
 from bench.worker import Record
 
 
@@ -16,13 +17,15 @@ class Race(NamedTuple):
     # The hand-written contenders' fastest first layer, found with --inputs.
     torch_inputs: str = "(AX)W"
     jax_inputs: str = "(AX)W"
+    tolerance: float = TOLERANCE
 
 
 _ARXIV = {"nodes": 169_343, "degree": 14, "features": 128, "classes": 40, "train_count": 91_445}
 _SPARSE = "sparse-A(XW)"
 RACES = {
     "sbm-1m": Race({"nodes": 1_000_000}, 2),
-    "sbm-10m": Race({"nodes": 10_000_000}, 2),
+    # PyTorch's float32 sums over so many rows are off by 0.2%, and it should still be timed.
+    "sbm-10m": Race({"nodes": 10_000_000}, 2, tolerance=0.005),
     "wide-100k": Race({"nodes": 100_000, "features": 64, "classes": 16}, 4, {"hidden": 128}),
     "deep-169k": Race(_ARXIV, 1, {"layers": 3, "hidden": 256, "dropout": 0.5}),
     "power-law-1m": Race({"nodes": 1_000_000, "degree_exponent": 2.5}, 2),

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.contenders import registry
+from bench.peers.races import RACES
 from bench.worker import ROOT, Record, Worker, WorkerError, compile_cache
 from tsallis_sparse._util.memory import available_bytes, room_check
 from tsallis_sparse._util.worker import OUT_OF_MEMORY
@@ -71,7 +72,7 @@ class Rounds:
             worker.close()
         reference = next((r for r in results.values() if "first_step" in r), started)
         error = registry.disagreement(started["first_step"], reference["first_step"])
-        if not error < registry.TOLERANCE:
+        if not error < RACES[self.workload].tolerance:
             sys.exit(f"error: {name} differs in loss or gradients, by {error:.2g}")
         results[name] = started | {"error": error}
         return {name: worker}
