@@ -19,6 +19,8 @@ check() {
   steps "$@" --nodes 1000000 --predict 10000000 --out "$out/$name-predicted"
   steps "$@" --nodes "$sizes" --out "$out/$name-measured"
 }
+steps --contender native,segment,gather --nodes 100000 --predict 1000000 --out "$out/small-predicted"
+steps --contender native,segment,gather --nodes 1000000 --out "$out/small-measured"
 check skewed 10000000 --degree 8 --degree-exponent 2.4 --seed 1
 check wide 10000000 --degree 5 --features 16 --hidden 64
 check standard 1000000,3000000,10000000,40000000
