@@ -18,6 +18,7 @@ def fit(monkeypatch, tmp_path):
     monkeypatch.setattr(checkpoint, "_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "_PATIENCE", 0)
     monkeypatch.setattr(loop, "_NODE_STEPS_A_SCAN", 1)
+    monkeypatch.setattr(loop, "SHORT_SCAN", 5)
     data = ts.hold_out(ts.corrupt(ts.sbm(300, features=130), 0.3), 0.3)
 
     def fit(method, stop_at=None, name="state.npz", **settings):
