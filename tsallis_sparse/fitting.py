@@ -1,5 +1,6 @@
 """`fit` and `prepare`: a method, run on a Dataset."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
@@ -9,8 +10,8 @@ import numpy as np
 from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse.data import scores
-from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation, trusted
-from tsallis_sparse.data.features import in_units, standard_units, warn_if_unscaled
+from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation
+from tsallis_sparse.data.features import standardized
 from tsallis_sparse.data.splits import warn_of_split
 from tsallis_sparse.data.verified import Verified, trusting
 from tsallis_sparse.engine.checkpoint import Checkpoint
@@ -35,8 +36,10 @@ class Result:
         loss_history, q_history: [steps], each from before that step's update.
         best_step: The step that validation chose, counted from 1.
         backend, device, preset: Those that ran.
+        run_seconds: The whole fit, with every stage, its compilation and its predictions.
         step_seconds, compile_seconds: A step's mean without compilation, and all compilation.
-        step_bytes: The step's operands and temporaries, on each device.
+        step_bytes: The step's operands and temporaries, on each device. Like the back end and the
+            step's and compilation's seconds, it is None where the method trained no GCN.
         val_accuracy: Against the validation labels as given, so fit to tune on.
         details: The method's own, such as what it chose.
         model: To save, and to predict on new nodes.
@@ -52,16 +55,17 @@ class Result:
     loss_history: Float[np.ndarray, " steps"] = field(repr=False)
     q_history: Float[np.ndarray, " steps"] = field(repr=False)
     best_step: int | None
-    backend: str
+    backend: str | None
     device: str
-    step_seconds: float
-    compile_seconds: float
-    step_bytes: int
-    val_accuracy: float = np.nan
-    preset: str = "sbm"
-    details: Mapping[str, Any] = field(default_factory=dict)
-    model: Model = field(default=None, repr=False)  # type: ignore[assignment]
-    kept_q: float | None = None
+    run_seconds: float
+    step_seconds: float | None
+    compile_seconds: float | None
+    step_bytes: int | None
+    val_accuracy: float
+    preset: str
+    details: Mapping[str, Any]
+    model: Model = field(repr=False)
+    kept_q: float | None
 
     @property
     def estimated_noise(self) -> float | None:
@@ -145,6 +149,7 @@ def fit_with(
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Result:
+    start = time.perf_counter()
     observed, units = _observed(data, settings)
     trainer, name = Trainer(observed, settings, progress, checkpoint), settings.method.name
     answer = _checked_answer(_run_method(trainer, observed), name, data)
@@ -164,15 +169,16 @@ def fit_with(
         q_history=np.concatenate([info.q for info in history]),
         best_step=log.best_step,
         kept_q=log.kept_q,
-        backend=settings.backend,
+        backend=settings.backend if log.steps else None,
         device=settings.device,
-        step_seconds=log.step_seconds / max(log.steps, 1),
-        compile_seconds=log.compile_seconds,
-        step_bytes=log.step_bytes,
+        step_seconds=log.step_seconds / log.steps if log.steps else None,
+        compile_seconds=log.compile_seconds if log.steps else None,
+        step_bytes=log.step_bytes if log.steps else None,
         val_accuracy=scores.accuracy(predictions, data.labels, data.val_mask, data.partition),
         preset=settings.preset,
         details=dict(answer.details),
         model=model_of(predictor if units is None else Standardized(*units, predictor), name, data),
+        run_seconds=time.perf_counter() - start,
     )
 
 
@@ -214,11 +220,8 @@ def _observed(
     if settings.keep_best and not has_validation(data):
         raise ValueError("keep_best needs validation labels; make some with ts.hold_out")
     warn_of_split(data)
-    if not settings.standardize:
-        warn_if_unscaled(data)
-        return as_observed(data), None
-    units = standard_units(data.features, data.partition)
-    return as_observed(trusted(data, features=in_units(data.features, *units))), units
+    scaled, units = standardized(data, settings.standardize)
+    return as_observed(scaled), units
 
 
 def _checked_answer(returned: object, name: str, data: Dataset) -> Fit:

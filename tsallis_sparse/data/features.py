@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse._util.messages import warn
-from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.dataset import Dataset, Features, trusted
 from tsallis_sparse.data.partition import Partition
 
 # Initial weights and Adam's steps are made for features near 1.
@@ -27,6 +27,17 @@ def first_layer_input(
 
 def dense(features: Features) -> np.ndarray:
     return features.toarray() if isinstance(features, sp.sparray) else features
+
+
+def standardized(
+    data: Dataset, wanted: bool
+) -> tuple[Dataset, tuple[np.ndarray, np.ndarray] | None]:
+    """The data that a method is given, and the units of its features where they were changed."""
+    if not wanted:
+        warn_if_unscaled(data)
+        return data, None
+    units = standard_units(data.features, data.partition)
+    return trusted(data, features=in_units(data.features, *units)), units
 
 
 def standard_units(
