@@ -69,7 +69,7 @@ def _refuse_disagreement(run: Run) -> None:
     claims = {name: value for name, value in run.described.items() if name not in _OF_THIS_HOST}
     digests = [claims.pop(name) for name in ("graph_digest", "clean_digest") if name in claims]
     sent = json.dumps({"the graph's contents": "-".join(digests) or "generated"} | claims)
-    received = run.peers.gather(np.frombuffer(sent.encode(), np.uint8))
+    received = run.processes.gather(np.frombuffer(sent.encode(), np.uint8))
     if fault := disagreement({i: json.loads(each.tobytes()) for i, each in enumerate(received)}):
         raise ValueError(fault)
 

@@ -1,6 +1,6 @@
 """On several hosts the command watches, and a child of it trains.
 
-When a peer goes, JAX hangs or aborts, and says little of why. The supervisor holds no JAX, so it
+When a process goes, JAX hangs or aborts, and says little of why. The supervisor holds no JAX, so it
 always can end its child in time, with the one cause that every process then gives.
 """
 
@@ -170,6 +170,6 @@ def _work_and_report(
     except BaseException as error:
         os.write(log, traceback.format_exc().encode())
         stop = Stop(FAILED, repr(error), may_follow=True)
-    # It stays, or its peers would fail before they have heard the cause.
+    # It stays, or the others would fail before they have heard the cause.
     supervisor.sendall(json.dumps(vars(stop) | {"cause": stop.cause[:2000]}).encode() + b"\n")
     end_with_supervisor()

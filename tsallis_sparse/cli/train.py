@@ -22,12 +22,12 @@ from tsallis_sparse.study.store import Record, kept_cross_entropy
 def execute(arguments: Namespace) -> int:
     run, speaks = one_run(arguments), jax.process_index() == 0
     # The first process's --out decides. The others help to fill it, and never use their own.
-    has_out = run.peers.gather(np.array([arguments.out is not None]))[0].item()
+    has_out = run.processes.gather(np.array([arguments.out is not None]))[0].item()
     out = (arguments.out or Path()) if has_out else None
     if out and speaks:
         check_writable(out)
     data, run = verified_task(run, arguments.verified) if arguments.verified else run.own_task()
-    checkpoint = Checkpoint(out / f"checkpoint-{run.key}.npz", run.peers) if out else None
+    checkpoint = Checkpoint(out / f"checkpoint-{run.key}.npz", run.processes) if out else None
     try:
         with progress_bar() as show:
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-class Peers(Protocol):
+class ProcessGroup(Protocol):
     """Every process must make the same calls. Their arrays may differ in length alone."""
 
     index: int
@@ -39,19 +39,19 @@ class Alone:
 @dataclass(frozen=True)
 class Partition:
     nodes: int  # Of the whole graph.
-    peers: Peers = Alone()  # noqa: RUF009
+    processes: ProcessGroup = Alone()  # noqa: RUF009
 
     @property
     def is_whole(self) -> bool:
-        return self.peers.count == 1
+        return self.processes.count == 1
 
     @property
     def rows(self) -> range:
-        return span_of(self.peers.index, self.peers.count, self.nodes)
+        return span_of(self.processes.index, self.processes.count, self.nodes)
 
     def stacked(self, own: ArrayLike) -> np.ndarray:
         """Each process's value, along a new first axis."""
-        return np.concatenate(self.peers.gather(np.asarray(own)[None]))
+        return np.concatenate(self.processes.gather(np.asarray(own)[None]))
 
     def total(self, own: ArrayLike) -> np.ndarray:
         return np.asarray(own) if self.is_whole else self.stacked(own).sum(axis=0)
@@ -62,22 +62,24 @@ class Partition:
 
     def before(self, count: int) -> int:
         """The sum of the earlier processes' counts."""
-        return int(self.stacked(count)[: self.peers.index].sum())
+        return int(self.stacked(count)[: self.processes.index].sum())
 
     def joined(self, own: np.ndarray) -> np.ndarray:
-        return own if self.is_whole else np.concatenate(self.peers.gather(own))
+        return own if self.is_whole else np.concatenate(self.processes.gather(own))
 
     def rows_at(self, own: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """The rows of any nodes, from an array of which each process holds its own."""
-        count = self.peers.count
+        count = self.processes.count
         starts = [span_of(i, count, self.nodes).start for i in range(1, count)]
         owners = np.searchsorted(np.array(starts, nodes.dtype), nodes, "right").astype(np.uint16)
         order = np.argsort(owners, kind="stable")
         asked = np.split(nodes[order], np.bincount(owners, minlength=count).cumsum()[:-1])
-        answers = [own.take(each - self.rows.start, axis=0) for each in self.peers.exchange(asked)]
+        answers = [
+            own.take(each - self.rows.start, axis=0) for each in self.processes.exchange(asked)
+        ]
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        return np.concatenate(self.peers.exchange(answers)).take(places, axis=0)
+        return np.concatenate(self.processes.exchange(answers)).take(places, axis=0)
 
 
 def span_of(index: int, count: int, nodes: int) -> range:

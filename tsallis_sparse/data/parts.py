@@ -24,7 +24,7 @@ def own_part(data: Dataset, partition: Partition) -> Dataset:
     )
     arrays = {name: getattr(data, name) for name in (*_BY_NODE, "features", "own_ids")}
     own = {name: array[rows].copy() for name, array in arrays.items() if array is not None}
-    ids = data.own_ids if partition.peers.index == 0 else None  # It saves the model.
+    ids = data.own_ids if partition.processes.index == 0 else None  # It saves the model.
     whole = {"all_ids": ids, "whole_has_features": data.has_features}
     return trusted(data, **own, **whole, adjacency=adjacency, partition=partition)
 

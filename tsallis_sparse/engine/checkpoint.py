@@ -16,7 +16,7 @@ import numpy as np
 from tsallis_sparse._util.files import replacing
 from tsallis_sparse._util.messages import note, warn
 from tsallis_sparse._util.version import find_version
-from tsallis_sparse.data.partition import Peers
+from tsallis_sparse.data.partition import ProcessGroup
 from tsallis_sparse.data.readers.files import DAMAGED_ARCHIVE
 from tsallis_sparse.engine.step import State, StepInfo
 
@@ -32,11 +32,11 @@ class StageState(NamedTuple):
 
 
 class Checkpoint:
-    def __init__(self, path: Path, peers: Peers) -> None:
-        self.path, self._writes = path, peers.index == 0
+    def __init__(self, path: Path, processes: ProcessGroup) -> None:
+        self.path, self._writes = path, processes.index == 0
         self._due = time.monotonic() + _SECONDS
         saved = path.read_bytes() if self._writes and path.exists() else b""
-        saved = peers.gather(np.frombuffer(saved, np.uint8))[0].tobytes()
+        saved = processes.gather(np.frombuffer(saved, np.uint8))[0].tobytes()
         self._arrays = self._opened(saved) if saved else {}
 
     def restored(self, stage: int, first: State) -> StageState | None:

@@ -63,14 +63,18 @@ class Workload:
     def require(self, shards: Shards, also: float = 0) -> None:
         """Refuse a run that cannot fit. `also` is what the host has yet to allocate for data."""
         what, device = f"training on {self.nodes:,} nodes", shards.devices[0]
-        memory.require(what, also + self.host_bytes(device.platform == "cpu", shards.processes))
+        memory.require(
+            what, also + self.host_bytes(device.platform == "cpu", shards.processes.count)
+        )
         if limit := (device.memory_stats() or {}).get("bytes_limit"):
-            count = len(shards.devices) * shards.processes
+            count = len(shards.devices) * shards.processes.count
             memory.require(f"{what}, on each device,", self.step_bytes() / count, limit)
 
     def spare_bytes(self, shards: Shards) -> float:
         """What each shard could add to its step, and still leave a tenth of the memory free."""
-        stepping = 4 * self._held() + self._costs.compiler_bytes + self._stepping(shards.processes)
+        stepping = (
+            4 * self._held() + self._costs.compiler_bytes + self._stepping(shards.processes.count)
+        )
         return (0.9 * memory.available_bytes() - stepping) / len(shards.devices)
 
     @property

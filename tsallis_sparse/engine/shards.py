@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tsallis_sparse.data.partition import Alone, Peers, span_of
+from tsallis_sparse.data.partition import Alone, ProcessGroup, span_of
 from tsallis_sparse.engine.padding import round_up
-from tsallis_sparse.engine.peers import JaxPeers
+from tsallis_sparse.engine.process_group import JaxProcessGroup
 
 Tree = TypeVar("Tree")
 AXIS = "rows"
@@ -27,14 +27,14 @@ class Shards:
         self.numbers = [i for i in range(count) if devices[i].process_index == jax.process_index()]
         self.devices = [devices[i] for i in self.numbers]
         self.spans = [span_of(i, count, nodes) for i in self.numbers]
-        self.processes = count // len(self.numbers)
-        self.peers: Peers = (
-            JaxPeers(devices[:: len(self.numbers)]) if self.processes > 1 else Alone()
+        processes = count // len(self.numbers)
+        self.processes: ProcessGroup = (
+            JaxProcessGroup(devices[:: len(self.numbers)]) if processes > 1 else Alone()
         )
 
     def all_shards(self, own: Sequence[np.ndarray]) -> np.ndarray:
         """Join arrays, one for each of this process's shards, with the others'."""
-        return np.concatenate(self.peers.gather(np.concatenate(own)))
+        return np.concatenate(self.processes.gather(np.concatenate(own)))
 
     def passed_on(self, messages: Sequence[Sequence[np.ndarray]]) -> list[list[np.ndarray]]:
         """Each shard sends its first message to the next shard, its second to the one after that,
@@ -51,8 +51,8 @@ class Shards:
             [sent[to] for sent in by_receiver for to in range(first, first + local)]
             for first in range(0, self.count, local)
         ]
-        lengths = self.peers.exchange([np.array(list(map(len, each))) for each in bundles])
-        received = self.peers.exchange([np.concatenate(each) for each in bundles])
+        lengths = self.processes.exchange([np.array(list(map(len, each))) for each in bundles])
+        received = self.processes.exchange([np.concatenate(each) for each in bundles])
         pieces = np.split(np.concatenate(received), np.concatenate(lengths).cumsum()[:-1])
         return [
             [pieces[(own - offset) % self.count * local + i] for offset in range(1, self.count)]
@@ -64,7 +64,7 @@ class Shards:
         return list(map(round_up, self.largest(sizes)))
 
     def largest(self, sizes: Sequence[Sequence[int]]) -> list[int]:
-        largest = np.max(self.peers.gather(np.max(sizes, axis=0).astype(np.int64)), axis=0)
+        largest = np.max(self.processes.gather(np.max(sizes, axis=0).astype(np.int64)), axis=0)
         if largest.max() > 2**31 - 2**20:
             raise ValueError(f"a shard cannot hold {largest.max():,} edges; use more shards")
         return largest.tolist()

@@ -310,7 +310,7 @@ class Trainer:
             sparse_entries=int(part.total(features.size)) if is_sparse else None,
             models=models,
             held_out=held_out,
-            holders=part.peers.count,
+            holders=part.processes.count,
         )
         workload.require(self.shards)
         return workload

@@ -65,7 +65,7 @@ def write_outputs(folder: Path, data: Dataset, result: Result, record: Record) -
         PREDICTIONS: _merged_lines(predictions, np.asarray(partition.rows), partition),
         SUSPECTS: _merged_lines(suspects, ranks, partition),
     }
-    if partition.peers.index > 0:
+    if partition.processes.index > 0:
         deque(chain(*lines.values()), maxlen=0)  # They are sent as they are made.
         return []
     with staged(folder) as unfinished:
@@ -98,7 +98,7 @@ def _merged_lines(columns: Columns, places: np.ndarray, partition: Partition) ->
     for first in range(0, int(partition.total(len(places))), _BATCH):
         batch = places[slice(*np.searchsorted(places, [first, first + _BATCH]))].tolist()
         sent = json.dumps(list(zip(batch, own, strict=False))).encode() if batch else b""
-        received = partition.peers.gather_at_first(np.frombuffer(sent, np.uint8))
+        received = partition.processes.gather_at_first(np.frombuffer(sent, np.uint8))
         rows = (row for each in received if len(each) for row in json.loads(each.tobytes()))
         yield from (line for _, line in sorted(rows))
 

@@ -16,7 +16,7 @@ from tsallis_sparse._util.memory import TooLargeError
 from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse.data.dataset import Dataset, partition_of
 from tsallis_sparse.data.noise import changed_share, checked_transitions, corrupt
-from tsallis_sparse.data.partition import Partition, Peers
+from tsallis_sparse.data.partition import Partition, ProcessGroup
 from tsallis_sparse.data.scores import class_sizes, scored_labels
 from tsallis_sparse.data.splits import held_out_count
 from tsallis_sparse.engine.checkpoint import Checkpoint
@@ -68,7 +68,7 @@ class Run:
         if settings.keep_best and not validates:
             raise ValueError("keep_best needs validation labels; give a split or a val_share")
         shards = Shards(find_devices(settings.device, settings.shards), nodes)
-        if method.whole_graph and shards.processes > 1:
+        if method.whole_graph and shards.processes.count > 1:
             raise ValueError(f"method {method.name} runs in one process only")
         if not isinstance(settings.noise, str):
             checked_transitions(settings.noise, classes)
@@ -114,10 +114,10 @@ class Run:
 
         A user's method may read any node, so it gets the whole graph.
         """
-        settings, peers = self.settings, self.peers
-        if peers.count == 1 or not settings.method.is_built_in:
+        settings, processes = self.settings, self.processes
+        if processes.count == 1 or not settings.method.is_built_in:
             return self.task(), self
-        part = self.source.split_part(settings, Partition(self.described["nodes"], peers))
+        part = self.source.split_part(settings, Partition(self.described["nodes"], processes))
         source = (
             self.source if isinstance(self.source, Generated) else Loaded(part, self.source.name)
         )
@@ -126,9 +126,9 @@ class Run:
         )
 
     @property
-    def peers(self) -> Peers:
+    def processes(self) -> ProcessGroup:
         devices = find_devices(self.settings.device, self.settings.shards)
-        return Shards(devices, self.described["nodes"]).peers
+        return Shards(devices, self.described["nodes"]).processes
 
     def execute(
         self, data: Dataset, progress: Progress | None = None, checkpoint: Checkpoint | None = None

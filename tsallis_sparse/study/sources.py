@@ -48,7 +48,7 @@ class Generated:
 
     def split_part(self, settings: Settings, partition: Partition) -> Dataset:
         """Only the labels and the split are ever drawn whole."""
-        self._require_memory(settings, partition.peers.count)
+        self._require_memory(settings, partition.processes.count)
         labelled = self.split(labels_alone(self.model, settings.seed), settings)
         splits.warn_of_split(labelled)
         return with_graph(labelled, self.model, settings.seed, partition)

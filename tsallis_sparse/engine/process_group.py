@@ -11,8 +11,8 @@ _AXIS = "processes"
 _SMALL = 2**20  # Bytes. Below this, sending too much costs less than compiling for each size.
 
 
-class JaxPeers:
-    """See `data.partition.Peers`."""
+class JaxProcessGroup:
+    """See `data.partition.ProcessGroup`."""
 
     def __init__(self, devices: Sequence[jax.Device]) -> None:
         """One device for each process, in their order."""
