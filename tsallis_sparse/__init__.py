@@ -22,7 +22,7 @@ _PUBLIC = {
     "fit": "fitting",
     "gcn": "gcn",
     "hold_out": "data.splits",
-    "load": "data.load",
+    "load": "data.readers.load",
     "load_model": "saved.model",
     "masked_tsallis_loss": "losses",
     "prepare": "fitting",
@@ -37,8 +37,8 @@ if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from tsallis_sparse import gcn as gcn
     from tsallis_sparse._util.messages import DivergedError as DivergedError
     from tsallis_sparse.data.dataset import Dataset as Dataset
-    from tsallis_sparse.data.load import load as load
     from tsallis_sparse.data.noise import corrupt as corrupt
+    from tsallis_sparse.data.readers.load import load as load
     from tsallis_sparse.data.sbm import sbm as sbm
     from tsallis_sparse.data.splits import hold_out as hold_out
     from tsallis_sparse.data.splits import split as split

@@ -12,8 +12,9 @@ from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse.data import scores
 from tsallis_sparse.data.dataset import Dataset, as_observed, detached, has_validation
 from tsallis_sparse.data.features import standardized
+from tsallis_sparse.data.readers.trusting import trusting
 from tsallis_sparse.data.splits import warn_of_split
-from tsallis_sparse.data.verified import Verified, trusting
+from tsallis_sparse.data.verified import Verified
 from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.engine.loop import Progress

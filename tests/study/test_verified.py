@@ -8,7 +8,7 @@ import pytest
 
 import tsallis_sparse as ts
 from tsallis_sparse._util.messages import DoubtWarning
-from tsallis_sparse.data.verified import checks_of, trusting
+from tsallis_sparse.data.readers.trusting import checks_of, trusting
 
 pytestmark = pytest.mark.filterwarnings("ignore::tsallis_sparse._util.messages.DoubtWarning")
 HEADER = "id,label,verified,draw,stratum,stratum_size,chosen\n"

@@ -9,9 +9,9 @@ from tsallis_sparse.cli.display import print_result
 from tsallis_sparse.cli.options import reading_options, sources
 from tsallis_sparse.data.adjacency import Cleaning, clean_adjacency, weights_of
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
-from tsallis_sparse.data.load import as_dataset, with_noisy_labels
 from tsallis_sparse.data.readers import read_graph
 from tsallis_sparse.data.readers.choices import Choices
+from tsallis_sparse.data.readers.load import as_dataset, with_noisy_labels
 from tsallis_sparse.data.sbm import generate
 from tsallis_sparse.data.splits import loaded_split
 from tsallis_sparse.study.sources import Generated

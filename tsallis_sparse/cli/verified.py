@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.data.verified import trusting
+from tsallis_sparse.data.readers.trusting import trusting
 from tsallis_sparse.study.runs import Run
 
 

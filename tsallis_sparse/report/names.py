@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict
 
-from tsallis_sparse.data.load import short_name
+from tsallis_sparse.data.readers.load import short_name
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.methods import METHODS, Method, find_method
 from tsallis_sparse.settings import DECLARED, Role, usual_value, value_before

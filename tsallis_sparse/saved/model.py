@@ -10,11 +10,11 @@ import scipy.sparse as sp
 from tsallis_sparse._util.arrays import Float
 from tsallis_sparse._util.messages import DivergedError, note, some, warn
 from tsallis_sparse.data.dataset import Dataset, Features, partition_of
-from tsallis_sparse.data.load import as_dataset
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.readers import read_graph
 from tsallis_sparse.data.readers.choices import Choices, Trained
 from tsallis_sparse.data.readers.files import blaming
+from tsallis_sparse.data.readers.load import as_dataset
 from tsallis_sparse.data.reading import Encoding, Place, Reading
 from tsallis_sparse.saved.file import read_tree, write_tree
 from tsallis_sparse.saved.fingerprint import Fingerprint

@@ -15,9 +15,9 @@ from tsallis_sparse._util.memory import TooLargeError
 from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data import splits
 from tsallis_sparse.data.dataset import Dataset, has_validation, observed_mask, trusted
-from tsallis_sparse.data.load import load
 from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.parts import own_part
+from tsallis_sparse.data.readers.load import load
 from tsallis_sparse.data.sbm import BlockModel, generate, labels_alone, with_graph
 from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.footprint import Workload

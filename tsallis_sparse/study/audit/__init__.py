@@ -13,7 +13,8 @@ from tsallis_sparse._util.messages import some, warn
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
 from tsallis_sparse.data.normalized import Normalized
-from tsallis_sparse.data.verified import Checks, File, Verified, checks_of
+from tsallis_sparse.data.readers.trusting import checks_of
+from tsallis_sparse.data.verified import Checks, File, Verified
 from tsallis_sparse.methods.ensemble import trust
 from tsallis_sparse.methods.ensemble.linear import as_targets
 from tsallis_sparse.methods.ensemble.predictors import product_of
