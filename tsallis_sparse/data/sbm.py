@@ -57,6 +57,11 @@ class BlockModel:
             raise ValueError(f"the degree exponent must be above 2, not {self.degree_exponent}")
 
     @property
+    def revision(self) -> int:
+        """It rises when a seed's graph changes, so that records of the two are never pooled."""
+        return int(self.degree_exponent is not None or self.features < self.classes)
+
+    @property
     def entries(self) -> float:
         """The expected number of stored edges, both directions counted."""
         inside, across = self.edge_probabilities()
