@@ -10,6 +10,7 @@ from jax.experimental import sparse
 
 import tsallis_sparse as ts
 from tests.graphs import KINDS, assert_close, dense_a_hat, make_graph
+from tsallis_sparse.engine.operator import with_weights
 
 
 def normal(*shape):
@@ -134,6 +135,6 @@ def test_float64_and_its_gradient(backend):
 def test_a_gradient_in_the_entries_is_refused_and_never_zero(backend):
     a_hat = ts.propagator(make_graph("random"), backend)
     with pytest.raises(ValueError, match="none in the entries"):
-        jax.grad(lambda weights: jnp.sum(a_hat.with_weights(weights) @ np.ones(150, np.float32)))(
+        jax.grad(lambda weights: jnp.sum(with_weights(a_hat, weights) @ np.ones(150, np.float32)))(
             a_hat.weights
         )

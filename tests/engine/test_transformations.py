@@ -17,7 +17,7 @@ from jax.sharding import PartitionSpec as P
 import tsallis_sparse as ts
 from tests.graphs import assert_close, dense_a_hat
 from tsallis_sparse.engine.backends import choose_backend
-from tsallis_sparse.engine.operator import Operator
+from tsallis_sparse.engine.operator import Operator, with_weights
 
 RANDOM = np.random.default_rng(0)
 GRAPHS = [sp.csr_array(np.diag(RANDOM.uniform(0.5, 3, 7), k=1)) for _ in range(2)]
@@ -230,7 +230,7 @@ def test_odeint_takes_a_closure_and_says_so(backend):
 def test_no_mode_gives_a_gradient_in_the_entries(backend, differentiate):
     a_hat = ts.propagator(GRAPHS[0], backend)
     with pytest.raises(ValueError, match="stop_gradient"):
-        differentiate(lambda weights: scan(a_hat.with_weights(weights), X))(a_hat.weights)
+        differentiate(lambda weights: scan(with_weights(a_hat, weights), X))(a_hat.weights)
 
 
 def test_an_exported_program_calls_no_kernel_of_ours(backend):

@@ -11,7 +11,7 @@ from tsallis_sparse._util.arrays import Array, Float, Scalar
 from tsallis_sparse.engine.backends.dense import known
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import keep_bits, kept_share, random_bits, unit_bits
-from tsallis_sparse.engine.operator import Operator
+from tsallis_sparse.engine.operator import Operator, with_weights
 from tsallis_sparse.engine.plan import FirstLayer, Plan, SparseInputs
 from tsallis_sparse.settings import Settings
 
@@ -123,6 +123,6 @@ def _thinned_features(inputs: SparseInputs, key: jax.Array, rate: float) -> Oper
     def thin(values: jax.Array, ids: jax.Array) -> jax.Array:
         return jnp.where(keep_bits(key, ids, rate) & 1, values / kept_share(rate), 0)
 
-    return inputs.features.with_weights(
-        jax.tree.map(thin, inputs.features.weights, inputs.entry_ids)
+    return with_weights(
+        inputs.features, jax.tree.map(thin, inputs.features.weights, inputs.entry_ids)
     )

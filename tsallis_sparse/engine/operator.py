@@ -33,11 +33,6 @@ class Operator:
     def weights(self) -> PyTree:
         return self.matrix.weights, None if self.transpose is None else self.transpose.weights
 
-    def with_weights(self, weights: PyTree) -> "Operator":
-        own, transposed = weights
-        transpose = None if self.transpose is None else self.transpose.with_weights(transposed)
-        return Operator(self.matrix.with_weights(own), transpose)
-
     def __matmul__(self, x: ArrayLike) -> jax.Array:
         x = jnp.asarray(x)
         if x.ndim not in (1, 2) or x.shape[0] != self.shape[1]:
@@ -45,6 +40,13 @@ class Operator:
         columns = x[:, None] if x.ndim == 1 else x
         y = product(self.matrix, self.transpose, columns)
         return y[:, 0] if x.ndim == 1 else y
+
+
+def with_weights(operator: Operator, weights: PyTree) -> Operator:
+    """Not for users: the gradient is right only if the weights' two parts are of one matrix."""
+    own, transposed = weights
+    transpose = None if operator.transpose is None else operator.transpose.with_weights(transposed)
+    return Operator(operator.matrix.with_weights(own), transpose)
 
 
 @jax.tree_util.register_dataclass
