@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from tsallis_sparse._util.checks import Check, check_name, count, flag, function, one_of, real
 from tsallis_sparse._util.constants import DEVICE_NAMES, LOWEST_Q, MAX_SHARDS, NOISE_KINDS
@@ -83,6 +83,10 @@ def _late(check: str) -> Check:
     return lambda name, value: pkgutil.resolve_name(f"tsallis_sparse.{check}")(name, value)
 
 
+def _flag_or_auto(name: str, value: object) -> object:
+    return value if value == "auto" else flag(name, value)
+
+
 def _backend(_: str, name: str) -> str:
     check_name("back end", name, backends.CHOICES)
     return name
@@ -121,8 +125,10 @@ class Settings:
     preset: str = setting(None, Role.FIT, str, one_of(PRESETS),
         f"{', '.join(PRESETS)} (default: noisygl for a graph from a file, otherwise sbm)")
     steps: int = setting(None, Role.FIT, int, count(1, 2**31 - 1), "training steps")
-    standardize: bool = setting(False, Role.FIT, bool, flag,
-        "whether to bring each feature to mean 0 and variance 1, or if sparse into [-1, 1]")
+    standardize: bool | Literal["auto"] = setting("auto", Role.FIT, bool, _flag_or_auto,
+        "whether to bring each feature to mean 0 and variance 1, or if sparse into [-1, 1] "
+        "(default: your measured columns, but no 0/1 column, bag of words or generated feature)",
+        before=False)
     layers: int = setting(None, Role.STEP, int, count(1, 64), "graph convolutions")
     hidden: int = setting(None, Role.STEP, int, count(1), "hidden width")
     learning_rate: float = setting(None, Role.STEP, float, real(above=0), "Adam's step size")

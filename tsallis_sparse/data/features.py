@@ -1,5 +1,7 @@
 """What happens to the features before a model reads them."""
 
+from typing import Literal
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -30,10 +32,10 @@ def dense(features: Features) -> np.ndarray:
 
 
 def standardized(
-    data: Dataset, wanted: bool
+    data: Dataset, wanted: bool | Literal["auto"]
 ) -> tuple[Dataset, tuple[np.ndarray, np.ndarray] | None]:
     """The data that a method is given, and the units of its features where they were changed."""
-    if not wanted:
+    if wanted is not True:
         warn_if_unscaled(data)
         return data, None
     units = standard_units(data.features, data.partition)

@@ -25,7 +25,7 @@ def completed(record: Record) -> Record:
 def with_usual(record: Record, settings: Sequence[str]) -> Record:
     """As if those settings had been left to the preset and the method."""
     own, preset = _built_in(record), record["preset"]
-    usual = {name: usual_value(name, preset) for name in settings}
+    usual = {name: _unnamed_value(name, preset) for name in settings}
     if "q" in usual and own:
         usual["q"] = own.q
     if "steps" in usual:
@@ -171,8 +171,13 @@ def _unusual(record: Record, *roles: Role) -> list[str]:
         for name, declared in DECLARED.items()
         if declared.role in roles
         and name not in _WORDED_APART
-        and record[name] != usual_value(name, record["preset"])
+        and record[name] != _unnamed_value(name, record["preset"])
     ]
+
+
+def _unnamed_value(name: str, preset: str) -> object:
+    """A record's `standardize` is "auto" only where that changed a column, so it is named."""
+    return False if name == "standardize" else usual_value(name, preset)
 
 
 def _shown(value: object) -> str:

@@ -74,6 +74,7 @@ class Run:
             checked_transitions(settings.noise, classes)
             described |= {"noise": "matrix", "transitions": list(map(list, settings.noise))}
         described["method"] = method.name
+        described["standardize"] = settings.standardize is True
         # Each is left out where it says nothing, so that the other runs keep their keys.
         if method.revision:
             described["method_revision"] = method.revision
