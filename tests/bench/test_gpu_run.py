@@ -148,5 +148,5 @@ def test_machines_side_by_side(tmp_path):
         ["native", "600", "500", "", ""],
         ["native", "10,000", "2,000", "4", "500"],
     ]
-    panels = latest.plates(pd.DataFrame(rows))[0].figure.axes
+    panels = latest.charts(pd.DataFrame(rows))[0].figure.axes
     assert [list(axis.lines[0].get_ydata()) for axis in panels] == [[500, 2000], [4]]

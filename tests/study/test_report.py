@@ -48,8 +48,8 @@ def test_different_experiments_are_never_averaged(records, change):
 
 def test_a_wide_interval_does_not_stretch_the_accuracy_axis(records):
     two = [records[0] | {"test_accuracy": 0.2}, records[2] | {"test_accuracy": 0.9}]
-    plate = figures.accuracy(summarize(run_table(two)), ["shannon"])
-    assert plate.figure.axes[0].get_ylim() == (-2, 102)
+    chart = figures.accuracy(summarize(run_table(two)), ["shannon"])
+    assert chart.figure.axes[0].get_ylim() == (-2, 102)
 
 
 def test_several_folders_give_one_offline_page(tmp_path, records, command):

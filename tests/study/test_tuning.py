@@ -73,8 +73,8 @@ def test_q_is_tuned_across_1_and_drawn_against_eta(tmp_path):
     fixed = ts.sweep(tmp_path, method="fixed-q", q=[-2, 0, 1], balanced=True, **grid)
     adaptive = ts.sweep(tmp_path, method="adaptive-q", **grid)
     assert [r["settings_tried"] for r in tuned(fixed, ["q"])] == [3, 3]
-    (plate,) = q_figures.over_q_and_eta(run_table(fixed + adaptive))
-    (axis,) = plate.figure.axes
+    (chart,) = q_figures.over_q_and_eta(run_table(fixed + adaptive))
+    (axis,) = chart.figure.axes
     assert [label.get_text() for label in axis.get_yticklabels()] == ["-2", "0", "1", "adaptive"]
     last_qs = [record["final_q"] for record in adaptive]
     assert axis.lines[0].get_ydata() == pytest.approx(np.interp(last_qs, [-2, 0, 1], range(3)))

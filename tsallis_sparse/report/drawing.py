@@ -13,7 +13,7 @@ from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.data.scores import scored_labels
 from tsallis_sparse.report import style
 from tsallis_sparse.report.names import completed
-from tsallis_sparse.report.style import Plate
+from tsallis_sparse.report.style import Chart
 from tsallis_sparse.settings import DECLARED
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
@@ -24,9 +24,9 @@ _MAX_TRAINED, _MAX_DRAWN = 100_000, 700
 _MAX_NAMED_CLASSES = 20  # A longer legend would leave the graph no room.
 
 
-def predictions(runs: pd.DataFrame, records: list[Record]) -> Plate:
+def predictions(runs: pd.DataFrame, records: list[Record]) -> Chart:
     """Records hold no predictions, so the two runs are repeated here, on the CPU."""
-    plate = Plate(
+    chart = Chart(
         "graph",
         "Predictions on one graph",
         f"It needs shannon and learned-q on one graph of at most {_MAX_TRAINED:,} nodes.",
@@ -37,10 +37,10 @@ def predictions(runs: pd.DataFrame, records: list[Record]) -> Plate:
     for (*_, context), paired in usable.groupby(["distance", "nodes", "seed", "eta", "context"]):
         if len(pair := paired.drop_duplicates("method")) == 2:
             try:
-                return _draw(plate, [records[index] for index in pair.index], context)
+                return _draw(chart, [records[index] for index in pair.index], context)
             except (ValueError, OSError) as error:
-                return plate._replace(caption=f"The graph cannot be built again: {error}")
-    return plate
+                return chart._replace(caption=f"The graph cannot be built again: {error}")
+    return chart
 
 
 def _source(record: Record) -> Source:
@@ -60,7 +60,7 @@ def _run_again(record: Record, source: Source) -> Run:
     return run
 
 
-def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
+def _draw(chart: Chart, pair: list[Record], context: str) -> Chart:
     source = _source(pair[0])
     runs = [_run_again(record, source) for record in pair]
     data = runs[0].task()
@@ -106,7 +106,7 @@ def _draw(plate: Plate, pair: list[Record], context: str) -> Plate:
         if not style.is_drawable(name)
     ]:
         caption += f" Class {', '.join(numbered)}."
-    return plate._replace(caption=caption, figure=figure)
+    return chart._replace(caption=caption, figure=figure)
 
 
 def _spring_layout(linked: np.ndarray) -> np.ndarray:

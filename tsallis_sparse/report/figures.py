@@ -5,24 +5,24 @@ import pandas as pd
 
 from tsallis_sparse.methods import METHODS, find_method
 from tsallis_sparse.report import style
-from tsallis_sparse.report.style import MAX_PANELS, Plate
+from tsallis_sparse.report.style import MAX_PANELS, Chart
 
 
 def _cut_note(count: int) -> str:
     return f" Of {count} panels, the first {MAX_PANELS} are drawn." if count > MAX_PANELS else ""
 
 
-def accuracy(cells: pd.DataFrame, variants: list[str]) -> Plate:
+def accuracy(cells: pd.DataFrame, variants: list[str]) -> Chart:
     caption = "Means over seeds, with 95% intervals. A point from one seed has no interval."
-    plate = Plate("accuracy", "Clean test accuracy", caption)
+    chart = Chart("accuracy", "Clean test accuracy", caption)
     cells = cells.dropna(subset="accuracy")
     if cells.empty:
-        return plate._replace(caption="No run has a test accuracy.")
-    return _against_eta(plate, cells, variants, "test accuracy (%)")
+        return chart._replace(caption="No run has a test accuracy.")
+    return _against_eta(chart, cells, variants, "test accuracy (%)")
 
 
-def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: str) -> Plate:
-    """The column that the plate is named after, with a panel for each context and size."""
+def _against_eta(chart: Chart, cells: pd.DataFrame, variants: list[str], label: str) -> Chart:
+    """The column that the chart is named after, with a panel for each context and size."""
     groups = list(cells.groupby(["context", "nodes"]))
     sizes = cells.groupby("context").nodes.nunique().max()
     titles = [f"{nodes:,} nodes\n{context}" for (context, nodes), _ in groups[:MAX_PANELS]]
@@ -35,32 +35,32 @@ def _against_eta(plate: Plate, cells: pd.DataFrame, variants: list[str], label: 
     for axis, (_, panel) in zip(axes, groups, strict=False):
         for variant, shift in zip(variants, shifts, strict=True):
             if len(line := panel[panel.variant == variant]):
-                mean, interval = line[plate.name], line[f"{plate.name}_interval"].fillna(0)
+                mean, interval = line[chart.name], line[f"{chart.name}_interval"].fillna(0)
                 axis.errorbar(line.eta + shift, 100 * mean, 100 * interval, **styles[variant])
         axis.set(xlabel="label noise η", ylabel=label, xticks=etas[:: -(-len(etas) // 8)])
         axis.set_xlim(etas[0] - gap / 2, etas[-1] + gap / 2)
-        if plate.name == "gain":
+        if chart.name == "gain":
             axis.axhline(0, color="grey", linewidth=1)
-    if plate.name == "accuracy":  # An interval from two seeds can be wider than all that can be.
+    if chart.name == "accuracy":  # An interval from two seeds can be wider than all that can be.
         for axis in axes:
             axis.set_ylim(*np.clip(axis.get_ylim(), -2, 102))
     style.add_legend(figure)
-    caption = f"{plate.caption} Points at one η are set slightly apart.{_cut_note(len(groups))}"
-    return plate._replace(caption=caption, figure=figure)
+    caption = f"{chart.caption} Points at one η are set slightly apart.{_cut_note(len(groups))}"
+    return chart._replace(caption=caption, figure=figure)
 
 
-def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
+def gains(cells: pd.DataFrame, variants: list[str]) -> Chart:
     caption = (
         "The mean difference from shannon on the same graph, labels and initial weights, with its "
         "95% interval."
     )
-    plate = Plate("gain", "Paired gain over shannon", caption)
+    chart = Chart("gain", "Paired gain over shannon", caption)
     cells = cells.dropna(subset="gain")
     if cells.empty:
-        return plate._replace(caption="It needs shannon and another method on the same seeds.")
+        return chart._replace(caption="It needs shannon and another method on the same seeds.")
     sizes = cells.groupby(["variant", "context"]).nodes.nunique().groupby("variant").max()
     if sizes.max() == 1:
-        return _against_eta(plate, cells, variants, "gain (points)")
+        return _against_eta(chart, cells, variants, "gain (points)")
     contexts = sorted(set(cells.context))
     shown = [variant for variant in variants if sizes.get(variant, 0) > 1]
     places = [(variant, context) for variant in shown for context in contexts]
@@ -81,14 +81,14 @@ def gains(cells: pd.DataFrame, variants: list[str]) -> Plate:
     caption += f" Points at one size are set slightly apart.{_cut_note(len(places))}"
     if len(shown) < len(sizes):
         caption += " A method that ran at one size only is in the table."
-    return plate._replace(caption=caption, figure=figure)
+    return chart._replace(caption=caption, figure=figure)
 
 
-def costs(runs: pd.DataFrame) -> Plate:
-    plate = Plate("cost", "Step time and memory", "No run finished.")
+def costs(runs: pd.DataFrame) -> Chart:
+    chart = Chart("cost", "Step time and memory", "No run finished.")
     runs = runs[runs.step_seconds > 0]
     if runs.empty:
-        return plate
+        return chart
     # Another stage, or another loss, is another workload.
     plain = [name for name in METHODS if find_method(name).is_plain]
     if runs.method.isin(plain).any():
@@ -114,4 +114,4 @@ def costs(runs: pd.DataFrame) -> Plate:
     )
     if "side_by_side" in runs and runs.side_by_side.notna().any():
         caption += " Small runs shared the cores, which makes their steps look slower."
-    return plate._replace(caption=caption, figure=figure)
+    return chart._replace(caption=caption, figure=figure)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from tsallis_sparse.report import style
 from tsallis_sparse.report.ancestry import Place
-from tsallis_sparse.report.style import Plate
+from tsallis_sparse.report.style import Chart
 
 
 class Quantity(NamedTuple):
@@ -89,17 +89,17 @@ def latest_tables(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def plates(results: pd.DataFrame) -> list[Plate]:
+def charts(results: pd.DataFrame) -> list[Chart]:
     made = []
     for quantity, rows in _side_by_side(results)[:1]:
         caption = "Each at the commit that its panel names, on one scale."
         figure = _across_machines(quantity, rows)
-        made.append(Plate("machines", "The machines side by side", caption, figure))
+        made.append(Chart("machines", "The machines side by side", caption, figure))
     for number, (machine, own) in enumerate(results.groupby("machine"), 1):
         series = [(q, r if q.is_cost else r[r.eta == r.eta.max()]) for q, r in _latest_of_each(own)]
         if series:
             title, caption = "Benchmarks across sizes", f"{machine}. A panel names its commit."
-            made.append(Plate(f"sizes-{number}", title, caption, _across_sizes(series)))
+            made.append(Chart(f"sizes-{number}", title, caption, _across_sizes(series)))
     return made
 
 

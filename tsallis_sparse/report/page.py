@@ -25,7 +25,7 @@ from tsallis_sparse.report import (
 from tsallis_sparse.report.asv_results import read_history
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.scaling import Scaling
-from tsallis_sparse.report.style import Plate
+from tsallis_sparse.report.style import Chart
 from tsallis_sparse.report.summary import CELL, run_table, summarize, with_interval
 from tsallis_sparse.report.tuning import tuned
 from tsallis_sparse.study.scale.saved import SCALING, read_scaling
@@ -50,7 +50,7 @@ def _write(
     out: Path,
     tune: Sequence[str],
 ) -> str:
-    plates: list[Plate] = []
+    charts: list[Chart] = []
     tables: dict[str, pd.DataFrame] = {}
     found = pd.DataFrame()
     sentences: list[str] = []
@@ -59,7 +59,7 @@ def _write(
         if scalings:
             _save_table(out / "scaling.csv", scaling.points_table(scalings))
             tables |= scaling.tables(scalings)
-            plates += scaling.plates(scalings)
+            charts += scaling.charts(scalings)
         if records:
             runs = run_table(tuned(records, tune) if tune else records)
             cells, variants = summarize(runs), list(runs.variant.unique())
@@ -67,7 +67,7 @@ def _write(
             (out / "table.tex").write_text(latex_tables(cells, variants), "utf-8")
             tables |= _study_tables(runs, cells)
             remarks = list(_remarks(runs, cells, tune))
-            plates += [
+            charts += [
                 figures.accuracy(cells, variants),
                 q_figures.during_training(runs),
                 *q_figures.over_q_and_eta(runs),
@@ -82,16 +82,16 @@ def _write(
             line, current = verdict.judged_rows(history), measured[measured.outdated == ""]
             found, sentences = verdict.judge(history)
             tables |= latest.latest_tables(current)
-            plates += timeline.plates(line, found) + latest.plates(current)
+            charts += timeline.charts(line, found) + latest.charts(current)
             found = found[changes.COLUMNS]
             _save_table(out / "changes.csv", found)
-        images = {plate.name: _save_figure(plate, out) for plate in plates}
+        images = {chart.name: _save_figure(chart, out) for chart in charts}
     template = Path(__file__).with_name("page.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True).render(
         changes=found,
         sentences=sentences,
         remarks=remarks,
-        plates=plates,
+        charts=charts,
         images=images,
         tables=tables,
         runs=len(records),
@@ -204,15 +204,15 @@ def _save_table(path: Path, table: pd.DataFrame) -> None:
     write_csv(path, dict(cells.where(table.notna(), None).items()))
 
 
-def _save_figure(plate: Plate, out: Path) -> str | None:
+def _save_figure(chart: Chart, out: Path) -> str | None:
     """Returns the PNG in base 64."""
-    if plate.figure is None:
+    if chart.figure is None:
         return None
-    style.spell_out_missing_signs(plate.figure)
-    if layout := plate.figure.get_layout_engine():
-        layout.execute(plate.figure)
-    plate.figure.set_layout_engine(None)  # Or each file would lay it out again, and draw it twice.
-    plate.figure.savefig(out / f"{plate.name}.pdf", metadata={"CreationDate": None})
-    png = out / f"{plate.name}.png"
-    plate.figure.savefig(png, dpi=130)
+    style.spell_out_missing_signs(chart.figure)
+    if layout := chart.figure.get_layout_engine():
+        layout.execute(chart.figure)
+    chart.figure.set_layout_engine(None)  # Or each file would lay it out again, and draw it twice.
+    chart.figure.savefig(out / f"{chart.name}.pdf", metadata={"CreationDate": None})
+    png = out / f"{chart.name}.png"
+    chart.figure.savefig(png, dpi=130)
     return base64.b64encode(png.read_bytes()).decode()

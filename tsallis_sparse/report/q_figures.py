@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q, LOWEST_Q
 from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.report import style
-from tsallis_sparse.report.style import MAX_PANELS, Plate
+from tsallis_sparse.report.style import MAX_PANELS, Chart
 from tsallis_sparse.report.summary import distinct_runs
 
 _FEWEST_QS = 3
 
 
-def over_q_and_eta(runs: pd.DataFrame) -> list[Plate]:
+def over_q_and_eta(runs: pd.DataFrame) -> list[Chart]:
     """None, unless `fixed-q` ran at several q and several η."""
     runs = distinct_runs(runs).dropna(subset="test_accuracy")
     fixed = runs[runs.method == "fixed-q"]
@@ -43,7 +43,7 @@ def over_q_and_eta(runs: pd.DataFrame) -> list[Plate]:
         "below the best q at its η, down to 10 points. The top row gives adaptive-q's accuracy, "
         "and the lines its mean q."
     )
-    return [Plate("q-map", "Accuracy by q and η", caption, figure)]
+    return [Chart("q-map", "Accuracy by q and η", caption, figure)]
 
 
 def _draw_grid(axis: Axes, grid: pd.DataFrame, adaptive: pd.DataFrame) -> None:
@@ -70,13 +70,13 @@ def _draw_grid(axis: Axes, grid: pd.DataFrame, adaptive: pd.DataFrame) -> None:
     axis.grid(visible=False)
 
 
-def during_training(runs: pd.DataFrame) -> Plate:
-    plate = Plate(
+def during_training(runs: pd.DataFrame) -> Chart:
+    chart = Chart(
         "q", "q during training", "Add --method adaptive-q or learned-q to the sweep to see it."
     )
     runs = distinct_runs(runs)
     if "q_curve" not in runs or runs.q_curve.isna().all():
-        return plate
+        return chart
     runs = runs.dropna(subset="q_curve")
     context, nodes = runs.groupby(["context", "nodes"]).size().idxmax()  # With the most runs.
     runs = runs[(runs.context == context) & (runs.nodes == nodes)]
@@ -100,4 +100,4 @@ def during_training(runs: pd.DataFrame) -> Plate:
             " The Tsallis loss rises with q for every p < 1, so learned-q's gradient lowers q "
             "whether or not the labels are noisy."
         )
-    return plate._replace(caption=caption, figure=figure)
+    return chart._replace(caption=caption, figure=figure)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from tsallis_sparse._util.messages import duration, size
 from tsallis_sparse.report import style
-from tsallis_sparse.report.style import LineStyle, Plate
+from tsallis_sparse.report.style import Chart, LineStyle
 from tsallis_sparse.report.summary import with_interval
 from tsallis_sparse.study.store import Record
 
@@ -68,7 +68,7 @@ def points_table(scalings: list[Scaling]) -> pd.DataFrame:
     return pd.concat(tables).drop(columns="samples", errors="ignore")
 
 
-def plates(scalings: list[Scaling]) -> list[Plate]:
+def charts(scalings: list[Scaling]) -> list[Chart]:
     styles = style.named_styles(name for each in scalings for name in each.points.contender)
     base = scalings[0].base
     at = f"{base['method']} at η = {base['eta']:g}"
@@ -79,9 +79,9 @@ def plates(scalings: list[Scaling]) -> list[Plate]:
     )
     others = f"The step of {at}. Each axis varies alone, at {base['nodes']:,} nodes."
     return [
-        Plate("scaling", "Step time and accuracy by size", main, _by_size(scalings, styles)),
+        Chart("scaling", "Step time and accuracy by size", main, _by_size(scalings, styles)),
         *(
-            Plate(
+            Chart(
                 f"scaling-axes-{n}", f"The other axes: {each.title}", others, _by_axis(each, styles)
             )
             for n, each in enumerate(scalings, 1)

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Container, Iterable
 from functools import cache
 from itertools import cycle
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from matplotlib import colormaps, font_manager
@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullLocator
-from matplotlib.typing import ColorType, RcKeyType
+from matplotlib.typing import ColorType
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
 COLOURS = ["#000000", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
 MARKERS = "os^DvPX*<>h"
-SETTINGS: dict[RcKeyType, object] = {
+SETTINGS: dict[Any, object] = {
     "text.parse_math": False,  # A dollar in a user's name is a dollar.
     "font.size": 10,
     "axes.titlesize": 10,
@@ -33,7 +33,7 @@ SETTINGS: dict[RcKeyType, object] = {
 MAX_PANELS = 24
 
 
-class Plate(NamedTuple):
+class Chart(NamedTuple):
     """A figure with its file name and caption. Without a figure, the caption says why."""
 
     name: str

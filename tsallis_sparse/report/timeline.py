@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from tsallis_sparse.report import style
-from tsallis_sparse.report.style import Plate
+from tsallis_sparse.report.style import Chart
 
 # By asv's unit: its title, and the factor to that. Figures come in this order.
 _UNITS = {
@@ -16,9 +16,9 @@ _UNITS = {
 _MOST_TICKS = 12
 
 
-def plates(results: pd.DataFrame, changes: pd.DataFrame) -> list[Plate]:
+def charts(results: pd.DataFrame, changes: pd.DataFrame) -> list[Chart]:
     """Of results given oldest first. The machine with the newest commit comes first."""
-    made: list[Plate] = []
+    made: list[Chart] = []
     machines = results.groupby("machine").order.max().sort_values(ascending=False).index
     for number, machine in enumerate(machines, 1):
         own = results[results.machine == machine]
@@ -36,7 +36,7 @@ def plates(results: pd.DataFrame, changes: pd.DataFrame) -> list[Plate]:
             if rows.unit.iloc[0] == "seconds":
                 caption += " Times move with the machine, so they are not judged."
             file = f"commits-{number}" + ("" if is_first else f"-{len(made)}")
-            made.append(Plate(file, name, caption, _figure(rows, commits, found)))
+            made.append(Chart(file, name, caption, _figure(rows, commits, found)))
     return made
 
 
