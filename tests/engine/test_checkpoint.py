@@ -1,5 +1,9 @@
 """A run that is interrupted, in one process."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -10,6 +14,11 @@ from tsallis_sparse.engine import checkpoint, loop
 from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.fitting import fit_with
 from tsallis_sparse.settings import resolve
+
+# Release 2689ec8 saved each after step 20. The JSON file is the record of its uninterrupted run.
+RELEASED = Path(__file__).with_name("checkpoints-1")
+FLAGS = "--nodes 300 --eta 0.3 --steps 30 --hidden 4 --backend native --device cpu --json"
+OUTCOMES = "final_loss", "final_q", "kept_q", "best_step", "val_accuracy", "test_accuracy"
 
 
 @pytest.fixture
@@ -75,3 +84,16 @@ def test_a_file_that_cannot_be_resumed_is_refused_and_kept(fit, tmp_path):
         with pytest.raises(ValueError, match="is damaged"):
             fit("shannon")
     assert path.exists()
+
+
+@pytest.mark.parametrize(("method", "val_share"), [("learned-q", 0), ("adaptive-q", 0.3)])
+def test_a_released_checkpoint_resumes(command, native, monkeypatch, tmp_path, method, val_share):
+    monkeypatch.setattr(loop, "_NODE_STEPS_A_SCAN", 1)
+    out = shutil.copytree(RELEASED / method, tmp_path / "out")
+    flags = *FLAGS.split(), "--method", method, "--val-share", val_share, "--out", out
+    status, printed, errors = command("train", *flags)
+    assert status == 0 and "resuming after step 20" in errors
+    record, whole = json.loads(printed), json.loads((RELEASED / f"{method}.json").read_text())
+    for name in OUTCOMES:
+        assert record[name] == pytest.approx(whole[name], rel=1e-4), name
+    assert not list(out.glob("checkpoint-*"))
