@@ -19,9 +19,9 @@ from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, trusted
 from tsallis_sparse.data.verified import Checks
+from tsallis_sparse.methods.ensemble.opinion import first_opinion
 from tsallis_sparse.study.audit import second_opinion
 from tsallis_sparse.study.audit.interval import stratified_share, wrong_share
-from tsallis_sparse.study.audit.opinion import first_opinion
 from tsallis_sparse.study.audit.sample import draw_checks
 from tsallis_sparse.study.audit.trial import corrupt_all
 from tsallis_sparse.study.environment import describe_environment

@@ -14,8 +14,9 @@ import tsallis_sparse as ts
 from tsallis_sparse._util import memory
 from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data.normalized import Normalized
-from tsallis_sparse.study.audit import CAVEAT, held_out
-from tsallis_sparse.study.audit.noise_model import NoiseModel, fit_noise, loss_and_slopes
+from tsallis_sparse.methods.ensemble import held_out
+from tsallis_sparse.methods.ensemble.noise_model import NoiseModel, fit_noise, loss_and_slopes
+from tsallis_sparse.study.audit import CAVEAT
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
 
 pytestmark = pytest.mark.filterwarnings("error")

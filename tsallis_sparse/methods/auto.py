@@ -15,6 +15,7 @@ from tsallis_sparse.methods.belief_propagation.attempt import attempt_beliefs
 from tsallis_sparse.methods.belief_propagation.misfit import is_too_clustered
 from tsallis_sparse.methods.ensemble.ensemble import Ensemble
 from tsallis_sparse.methods.ensemble.folds import clearly_beats, describe_folds, draw_folds
+from tsallis_sparse.methods.ensemble.opinion import first_opinion
 from tsallis_sparse.methods.ensemble.predictors import Product
 from tsallis_sparse.methods.ensemble.trust import (
     FEWEST_CHECKS,
@@ -25,7 +26,6 @@ from tsallis_sparse.methods.ensemble.trust import (
 from tsallis_sparse.methods.features.embedding import learn_embedding
 from tsallis_sparse.saved.known import Known
 from tsallis_sparse.saved.predictors import Predictor
-from tsallis_sparse.study.audit.opinion import first_opinion
 
 _MOSTLY = 0.75
 

@@ -17,10 +17,10 @@ from tsallis_sparse.data.readers.trusting import checks_of
 from tsallis_sparse.data.verified import Checks, File, Verified
 from tsallis_sparse.methods.ensemble import trust
 from tsallis_sparse.methods.ensemble.linear import as_targets
+from tsallis_sparse.methods.ensemble.noise_model import are_rare
+from tsallis_sparse.methods.ensemble.opinion import first_opinion, ranked
 from tsallis_sparse.methods.ensemble.predictors import product_of
 from tsallis_sparse.study.audit.interval import wrong_share
-from tsallis_sparse.study.audit.noise_model import are_rare
-from tsallis_sparse.study.audit.opinion import first_opinion, ranked
 from tsallis_sparse.study.audit.sample import draw_checks, write_checks
 
 CAVEAT = (

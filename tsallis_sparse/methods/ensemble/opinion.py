@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
+from tsallis_sparse.methods.ensemble.held_out import COARSE, held_out_scores
+from tsallis_sparse.methods.ensemble.noise_model import fit_noise, plausible_shares
 from tsallis_sparse.methods.ensemble.trust import Opinion
-from tsallis_sparse.study.audit.held_out import COARSE, held_out_scores
-from tsallis_sparse.study.audit.noise_model import fit_noise, plausible_shares
 
 _MOST_FITTED = 50_000  # Labels. So many settle a few dozen parameters.
 _TIE_BREAK = 0.01
