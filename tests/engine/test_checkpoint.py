@@ -18,7 +18,11 @@ from tsallis_sparse.settings import resolve
 # Release 2689ec8 saved each after step 20. The JSON file is the record of its uninterrupted run.
 RELEASED = Path(__file__).with_name("checkpoints-1")
 FLAGS = "--nodes 300 --eta 0.3 --steps 30 --hidden 4 --backend native --device cpu --json"
-OUTCOMES = "final_loss", "final_q", "kept_q", "best_step", "val_accuracy", "test_accuracy"
+
+
+def outcomes(record):
+    names = "final_loss", "final_q", "kept_q", "best_step", "val_accuracy", "test_accuracy"
+    return {name: record[name] for name in names if record[name] is not None}
 
 
 @pytest.fixture
@@ -87,13 +91,14 @@ def test_a_file_that_cannot_be_resumed_is_refused_and_kept(fit, tmp_path):
 
 
 @pytest.mark.parametrize(("method", "val_share"), [("learned-q", 0), ("adaptive-q", 0.3)])
-def test_a_released_checkpoint_resumes(command, native, monkeypatch, tmp_path, method, val_share):
+def test_a_released_checkpoint_resumes(
+    command, native, monkeypatch, caplog, tmp_path, method, val_share
+):
     monkeypatch.setattr(loop, "_NODE_STEPS_A_SCAN", 1)
     out = shutil.copytree(RELEASED / method, tmp_path / "out")
     flags = *FLAGS.split(), "--method", method, "--val-share", val_share, "--out", out
-    status, printed, errors = command("train", *flags)
-    assert status == 0 and "resuming after step 20" in errors
+    status, printed, _ = command("train", *flags)
+    assert status == 0 and "resuming after step 20" in caplog.text
     record, whole = json.loads(printed), json.loads((RELEASED / f"{method}.json").read_text())
-    for name in OUTCOMES:
-        assert record[name] == pytest.approx(whole[name], rel=1e-4), name
+    assert outcomes(record) == pytest.approx(outcomes(whole), rel=1e-4)
     assert not list(out.glob("checkpoint-*"))
