@@ -1,15 +1,48 @@
 import os
+import resource
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tsallis_sparse._util.files import staged
+from tsallis_sparse._util.files import replacing, staged
+from tsallis_sparse._util.spreadsheet import write_csv
 from tsallis_sparse.study import outputs
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextmanager
+def full_disk():
+    """A write beyond 100 bytes fails, and as on a full disk its error has no name in it."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_failed_write_is_named_by_its_final_place_and_loses_nothing(tmp_path):
+    def table(folder):
+        write_csv(folder / "a.csv", {"n": range(100)})
+
+    def model(folder):
+        with replacing(folder / "model.npz") as unfinished:
+            unfinished.write_bytes(bytes(200))
+
+    def other(folder):
+        (folder / "a.csv").write_bytes(bytes(200))
+
+    (tmp_path / "a.csv").write_bytes(b"earlier")
+    for write, name in ((table, "a.csv"), (model, "model.npz"), (other, "")):
+        with pytest.raises(OSError) as caught, full_disk(), staged(tmp_path) as unfinished:
+            write(unfinished)
+        assert caught.value.filename == str(tmp_path / name)
+        assert contents(tmp_path) == {"a.csv": b"earlier"}
 
 
 def test_an_interrupted_train_leaves_the_earlier_result_whole(command, tmp_path, monkeypatch):

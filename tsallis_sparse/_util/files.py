@@ -18,11 +18,27 @@ def check_writable(folder: Path) -> None:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The error of a write to an open file, as on a full disk, does not say which file it is."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename:
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+@contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """Yields an empty folder. If the block ends well, its files move into `folder` together."""
     check_writable(folder)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as unfinished:
-        yield Path(unfinished)
+        try:
+            with naming(Path(unfinished)):
+                yield Path(unfinished)
+        except OSError as error:  # The user knows the file by the place where it was to be.
+            error.filename = str(error.filename).replace(unfinished, str(folder))
+            raise
         files = sorted(Path(unfinished).iterdir())
         if blocked := [file.name for file in files if (folder / file.name).is_dir()]:
             raise ValueError(f"{folder / blocked[0]} is a folder, where a file is to be written")
@@ -33,7 +49,7 @@ def staged(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    with staged(path.parent) as folder:
+    with staged(path.parent) as folder, naming(path):
         yield folder / path.name
 
 

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
+from tsallis_sparse._util.files import naming
+
 Columns = dict[str, Iterable[object]]  # By their headers.
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
 def write_csv(path: Path, columns: Columns) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with naming(path), path.open("w", newline="", encoding="utf-8") as file:
         file.writelines(csv_lines([columns]))
         file.writelines(csv_lines(zip(*columns.values(), strict=True)))
 
