@@ -1,4 +1,4 @@
-"""An asv plugin: GPU results are filed under the card and its driver. No GPU is an error."""
+"""An asv plugin: GPU results are filed under the card and its driver. Measuring needs a card."""
 
 import sys
 
@@ -11,12 +11,17 @@ def setup() -> None:
     # Only here, because asv also imports this file beside commits that lack it.
     from tsallis_sparse.engine.cards import find_card
 
-    try:
-        card = find_card()
-    except OSError as error:
-        sys.exit(f"error: this needs an NVIDIA GPU: {error}")
-    # Not saved in asv's machine file, where a second entry would confuse a CPU run.
-    machine = Machine()
-    name = slug(f"{card.name} driver {card.driver}")
-    vars(machine).update(Machine.get_defaults(), machine=name, gpu=card.name, driver=card.driver)
-    Machine.load = lambda *_, **__: machine
+    def load(**_: object) -> Machine:
+        """The commands that measure call this, and those that only read results do not."""
+        try:
+            card = find_card()
+        except OSError as error:
+            sys.exit(f"error: this needs an NVIDIA GPU: {error}")
+        # Not saved in asv's machine file, where a second entry would confuse a CPU run.
+        machine = Machine()
+        name = slug(f"{card.name} driver {card.driver}")
+        found = {"machine": name, "gpu": card.name, "driver": card.driver}
+        vars(machine).update(Machine.get_defaults() | found)
+        return machine
+
+    Machine.load = load
