@@ -1,11 +1,14 @@
 """Several processes on loopback: they train as one does, and each fault ends all with its cause."""
 
 import json
+import os
+import select
 import signal
 import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -14,6 +17,7 @@ import pytest
 import scipy.sparse as sp
 
 import tsallis_sparse as ts
+from tsallis_sparse.cli.hosts import Hosts
 from tsallis_sparse.cli.supervisor import bind_address
 from tsallis_sparse.engine import joining
 
@@ -195,39 +199,66 @@ def test_a_coordinator_with_a_name_listens_beyond_loopback(monkeypatch):
     assert bind_address("127.0.0.1:8476") == "127.0.0.2:8476"
 
 
+def test_processes_join_past_a_proxy(launch, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for name in ("grpc_proxy", "https_proxy", "http_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{silent.getsockname()[1]}")
+        for name in ("no_grpc_proxy", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        errors = launch(["--steps", 1])[0].communicate(timeout=120)[1]
+        assert not select.select([silent], [], [], 0)[0]
+    assert "error" not in errors and "proxy" not in errors
+
+
+def test_processes_that_see_the_same_gpus_are_ranked_in_turn(monkeypatch):
+    seen = [("a", "0,1"), ("b", "0,1"), ("a", "0,1"), ("a", "2"), ("b", "0,1"), ("a", "0,1")]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    everyone = []
+    for index, (host, visible) in enumerate(seen):
+        monkeypatch.setattr(socket, "gethostname", lambda host=host: host)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        everyone.append(Hosts(index, len(seen)))
+    with ThreadPoolExecutor(len(seen)) as pool:
+        places = list(pool.map(lambda hosts: hosts.meet(address, address, {}, 30), everyone))
+    for hosts in everyone:
+        hosts.close()
+    assert [place.local_rank for place in places] == [0, 0, 1, 0, 1, 2]
+
+
 @pytest.fixture
-def gpus_after_joining(monkeypatch):
-    """Runs JAX's own set-up as far as the socket."""
+def join(monkeypatch):
+    """Joins as one of two processes, without JAX. It returns what JAX would have been told."""
+    told = {}
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(jax.config, "update", told.__setitem__)
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **options: told.update(options))
+    monkeypatch.setattr(joining, "start_gloo", lambda address: told.update(gloo=address))
 
-    def listen(*_, **__):
-        raise InterruptedError
-
-    def join(shards):
-        settings = {}
-        with monkeypatch.context() as patch, pytest.raises(InterruptedError):
-            patch.setattr("jax._src.distributed._jax.get_distributed_runtime_service", listen)
-            patch.setattr("jax._src.distributed.global_state", jax._src.distributed.State())
-            patch.setattr("jax._src.xla_bridge.backends_are_initialized", lambda: False)
-            patch.setattr("jax._src.distributed.config.update", settings.__setitem__)
-            patch.setattr(joining, "make_host_devices", lambda _: None)
-            joining.join("localhost:8476", "localhost:8476", None, 2, 0, shards)
-        return settings.get("jax_cuda_visible_devices", "all")
+    def join(shards=2, local_rank=0):
+        joining.join("localhost:8476", "localhost:8476", "127.0.0.1", 2, 1, shards, local_rank)
+        return told
 
     return join
 
 
-SLURM = ["JOB_ID", "STEP_NODELIST", "NTASKS", "PROCID", "LOCALID"]
-OPEN_MPI = ["MCA_orte_hnp_uri", "COMM_WORLD_LOCAL_RANK"]
+@pytest.mark.parametrize(
+    ("variables", "shards", "gpus"),
+    [
+        ({}, 2, [1]),
+        ({"CUDA_VISIBLE_DEVICES": "4,5,6,7"}, 4, [2, 3]),
+        ({"CUDA_VISIBLE_DEVICES": "0"}, 2, [0]),  # As Slurm shows a task that it confines.
+        ({"JAX_LOCAL_DEVICE_IDS": "3"}, 2, None),
+    ],
+)
+def test_the_second_process_of_a_host_takes_its_own_gpus(join, variables, shards, gpus):
+    os.environ.update(variables)
+    assert join(shards, local_rank=1)["local_device_ids"] == gpus
 
 
-@pytest.mark.parametrize("names", [[f"SLURM_{n}" for n in SLURM], [f"OMPI_{n}" for n in OPEN_MPI]])
-def test_in_a_cluster_a_process_keeps_the_gpus_that_it_needs(
-    gpus_after_joining, monkeypatch, names
-):
-    for name in names:
-        monkeypatch.setenv(name, "1")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
-    assert gpus_after_joining(shards=16) == "all"
-    assert gpus_after_joining(shards=2) == "1"
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")  # As --gpus-per-task=1 leaves it.
-    assert gpus_after_joining(shards=2) == "all"
+def test_a_refused_scheduling_policy_does_not_stop_a_join(join, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "sched_setscheduler", refuse, raising=False)
+    assert join()["gloo"] == "127.0.0.1"

@@ -5,12 +5,13 @@ Each connects to process 0, which passes on why any of them stopped. A message i
 
 import ipaddress
 import json
+import os
 import select
 import socket
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from tsallis_sparse._util.messages import some
 from tsallis_sparse.cli.stop import FAILED, REFUSED, Stop
@@ -19,6 +20,11 @@ SILENCE_SECONDS = 20  # After which a process counts as lost.
 _BEAT_SECONDS = 0.5
 DISAGREE = "the processes disagree"
 Message = dict[str, Any]
+
+
+class Place(NamedTuple):
+    address: str | None  # At which the others reach this process.
+    local_rank: int  # Among the processes that see the same GPUs.
 
 
 class Link:
@@ -52,18 +58,20 @@ class Hosts:
         self._index, self._count, self._next_beat = index, count, 0.0
         self._links: dict[int, Link] = {}
         self._strangers: list[Link] = []  # They have connected, and have no place.
+        self._gpus = {index: _visible_gpus()}  # Process 0 learns the others'.
 
-    def meet(self, address: str, bind: str, claims: Message, seconds: float) -> str | None:
-        """Returns once all have joined and agree, with the address at which they reach this one."""
+    def meet(self, address: str, bind: str, claims: Message, seconds: float) -> Place:
+        """Returns once all have joined and agree."""
         if self._index == 0:
-            return self._admit(bind, claims, seconds)
+            return Place(self._admit(bind, claims, seconds), local_rank=0)
         link = self._links[0] = Link(_connect(address, seconds))
-        link.send(process=self._index, claims=claims)
+        link.send(process=self._index, claims=claims, gpus=self._gpus[self._index])
         while True:
             for message in self.listen():
                 if "start" in message:
                     own = _own_address(link)
-                    return message["start"] if _is_loopback(own) else own
+                    own = message["start"] if _is_loopback(own) else own
+                    return Place(own, message["local_rank"])
 
     def listen(self, *others: Link | socket.socket) -> list[Message]:
         """Waits a moment for news, or for one of `others`. Raises Stop when the run has ended."""
@@ -115,7 +123,9 @@ class Hosts:
             raise Stop(FAILED, f"process {some(absent)} {cause}")
         reached_at = [_own_address(link) for link in self._links.values()]
         own = min(reached_at, key=_is_loopback, default=None)
-        self.tell_all(start=own)
+        gpus = [self._gpus[index] for index in range(self._count)]
+        for index, link in self._links.items():
+            link.send(start=own, local_rank=gpus[:index].count(gpus[index]))
         return own
 
     def _place(self, link: Link, claims: Message) -> str | None:
@@ -133,7 +143,7 @@ class Hosts:
             return f"two processes have --process-id {index}"
         if 0 < index < self._count:
             self._strangers.remove(link)
-            self._links[index] = link
+            self._links[index], self._gpus[index] = link, hello.get("gpus", [])
         return disagreement({0: claims, index: hello["claims"]})
 
 
@@ -145,6 +155,12 @@ def disagreement(claims: Mapping[int, Mapping[str, object]]) -> str | None:
                 values = f"process 0 has {own}, and process {index} has {other}"
                 return f"{DISAGREE} in {name}: {values}"
     return None
+
+
+def _visible_gpus() -> list[str | None]:
+    """Equal for processes that see the same GPUs. The second variable is a container's."""
+    variables = "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"
+    return [socket.gethostname(), *map(os.environ.get, variables)]
 
 
 def _host_and_port(address: str) -> tuple[str, int]:

@@ -25,12 +25,9 @@ def start_jax(arguments: Namespace) -> None:
     if getattr(arguments, "coordinator", None):
         from tsallis_sparse.engine.joining import join
 
-        addresses = (
-            arguments.coordinator,
-            arguments.bind,
-            arguments.own_address,
-        )  # See supervisor.py.
-        join(*addresses, arguments.processes, arguments.process_id, arguments.shards)
+        own_address, local_rank = arguments.place  # The supervisor adds this, and `bind`.
+        addresses = arguments.coordinator, arguments.bind, own_address
+        join(*addresses, arguments.processes, arguments.process_id, arguments.shards, local_rank)
     elif any(getattr(arguments, name, None) is not None for name in ("processes", "process_id")):
         raise ValueError("--processes and --process-id need --coordinator")
 

@@ -42,7 +42,7 @@ def supervise(arguments: Namespace, work: Callable[[Namespace], int]) -> int:
     try:
         arguments.bind = bind_address(arguments.coordinator)
         meeting = arguments.coordinator, arguments.bind, _claims(arguments), arguments.join_timeout
-        arguments.own_address = hosts.meet(*meeting)
+        arguments.place = hosts.meet(*meeting)
         child = _Child(lambda: work(arguments), index, hosts)
         child.wait()
         hosts.tell_all(done=True)

@@ -4,17 +4,17 @@ import contextlib
 import os
 
 import jax
-from jax._src import xla_bridge  # Nothing public tells whether JAX has started.
 
 from tsallis_sparse._util.checks import check_count, check_name
 from tsallis_sparse._util.constants import DEVICE_NAMES, MAX_SHARDS
 from tsallis_sparse.engine.cards import refuse_old_card, why_no_gpu
+from tsallis_sparse.engine.jax_internals import has_started
 
 _forked_from: set[int] = set()  # The process in which JAX ran, once it has forked.
 
 
 def _note_fork() -> None:
-    if not _forked_from and xla_bridge.backends_are_initialized():
+    if not _forked_from and has_started():
         _forked_from.add(os.getpid())
 
 
