@@ -11,6 +11,7 @@ READY := $(VENV)/.installed
 NATIVE := tsallis_sparse/engine/backends/native
 ASV := $(BIN)/asv --config $(if $(ON_GPU),asv.gpu.conf.json,asv.conf.json)
 ASV_RESULTS := results/asv$(if $(ON_GPU),-gpu)
+PYTEST := pytest -n auto --maxprocesses 4 $(ARGS)
 MICRO := TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(filter cpu,$(DEVICE)),JAX_PLATFORMS=cpu) \
 	$(BIN)/pytest bench/micro --benchmark-storage=.benchmarks/$(DEVICE) \
 	--benchmark-columns=min,median,iqr --benchmark-group-by=fullname $(ARGS)
@@ -29,7 +30,7 @@ QUICK := --bench '^counted.Defaults' --bench '^speed.Wide' --bench 'Generation.*
 BASELINE := refs/baselines/$(DEVICE)
 
 .PHONY: test env lint docs bench history smoke baseline compare sanitize study kernels gpu
-.PHONY: check-cuda compile-cuda emulate-cuda
+.PHONY: test-lowest test-newest check-cuda compile-cuda emulate-cuda
 
 # Even with -j, goals run in turn: one needs what another makes, or would disturb its timings.
 ifneq ($(filter-out compile-cuda emulate-cuda,$(MAKECMDGOALS)),)
@@ -41,7 +42,21 @@ $(error CUDA must be 12 or 13, not "$(CUDA)")
 endif
 
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/$(PYTEST)
+
+# With each dependency at its lower bound in pyproject.toml. PYTHON should be the oldest we support.
+test-lowest: .venv-lowest/bin/pip
+	sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml > .venv-lowest/bounds.txt
+	$< install --quiet --editable ".[dev]" --constraint .venv-lowest/bounds.txt
+	.venv-lowest/bin/$(PYTEST)
+
+# With the newest releases that PYTHON can install.
+test-newest: .venv-newest/bin/pip
+	$< install --quiet --editable ".[dev]" --upgrade --upgrade-strategy eager
+	.venv-newest/bin/$(PYTEST)
+
+.venv-%/bin/pip:
+	$(PYTHON) -m venv .venv-$*
 
 env: $(READY)
 

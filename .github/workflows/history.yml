@@ -19,10 +19,10 @@ jobs:
       name: github-pages
       url: ${{ steps.publish.outputs.page_url }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: sudo apt-get update && sudo apt-get install --yes valgrind
@@ -52,9 +52,9 @@ jobs:
       - if: ${{ !cancelled() }}
         run: cp runs/history-cpu/report.html runs/history-cpu/index.html
       - if: ${{ !cancelled() }}
-        uses: actions/upload-pages-artifact@v3
+        uses: actions/upload-pages-artifact@v5
         with:
           path: runs/history-cpu
       - id: publish
         if: ${{ !cancelled() }}
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -1,11 +1,15 @@
 """What asv and make would install, for each Python and device."""
 
+import os
+import shutil
 import subprocess
 import tomllib
 
 import pytest
 from asv import config, environment
+from asv.machine import Machine
 
+from bench import gpu_machine
 from bench.worker import ROOT
 
 
@@ -26,6 +30,29 @@ def test_each_python_gets_one_jax_that_it_can_install(file, pins):
 def test_asv_finds_no_marker_to_ignore():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert ";" not in "".join(project["build-system"]["requires"])
+
+
+def test_asv_needs_a_card_only_when_it_measures(monkeypatch, tmp_path):
+    monkeypatch.setattr(Machine, "load", Machine.load)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (driver := tmp_path / "nvidia-smi").write_text("#!/bin/sh\nexit 1\n")
+    driver.chmod(0o755)
+    gpu_machine.setup()
+    with pytest.raises(SystemExit, match="needs an NVIDIA GPU"):
+        Machine.load(interactive=True)
+    driver.write_text("#!/bin/sh\necho 'NVIDIA T4, 580.1'\n")
+    assert Machine.load(interactive=True).machine == "NVIDIA-T4-driver-580.1"
+
+
+def test_every_lower_bound_is_tested(tmp_path):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    (tmp_path / ".venv-lowest/bin").mkdir(parents=True)
+    for name in ("pip", "pytest"):
+        (tmp_path / ".venv-lowest/bin" / name).symlink_to(shutil.which("true"))
+    subprocess.run(["make", "--file", ROOT / "Makefile", "test-lowest"], cwd=tmp_path, check=True)
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    pins = [need.replace(">=", "==") for need in needs if ">=" in need]
+    assert (tmp_path / ".venv-lowest/bounds.txt").read_text().splitlines() == pins
 
 
 @pytest.fixture
