@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 import tsallis_sparse as ts
 from tsallis_sparse.data.partition import Partition
@@ -18,7 +19,7 @@ from tsallis_sparse.data.sbm import BlockModel, labels_alone, with_graph
         ({"nodes": 140_000, "seed": 3}, "10291aa7154c1d6d"),
         (
             {"nodes": 70_000, "degree_exponent": 2.5, "classes": 7, "train_count": 150},
-            "c63aff1d292a6057",
+            "3ea5dc295d5f11e9",
         ),
     ],
 )
@@ -61,16 +62,46 @@ def test_degrees_features_and_split():
     assert (data.test_mask ^ data.train_mask).all()
 
 
-def test_few_features_have_unit_means():
-    features = ts.sbm(50, classes=5, features=2, feature_noise=0).features
-    assert np.linalg.norm(features, axis=1) == pytest.approx(1)
-    assert len(np.unique(features, axis=0)) == 5
+@pytest.mark.parametrize(("classes", "features"), [(2, 1), (7, 1), (4, 3), (10, 2), (70, 69)])
+def test_few_features_have_means_as_far_apart_as_one_hot_ones(classes, features):
+    for seed in range(5):
+        drawn = ts.sbm(
+            1500, seed=seed, classes=classes, degree=0, features=features, feature_noise=0
+        )
+        means = np.unique(drawn.features, axis=0)
+        assert len(means) == classes
+        assert pdist(means).min() == pytest.approx(2**0.5, rel=1e-5)
 
 
-def test_power_law_degrees():
-    degrees = np.diff(ts.sbm(100_000, degree_exponent=2.5).adjacency.indptr)
-    assert degrees.mean() == pytest.approx(10.05, rel=0.05)
-    assert 1 + 1 / np.log(degrees[degrees > 60] / 60.5).mean() == pytest.approx(2.5, abs=0.15)
+def homophily_of(data):
+    edges = data.adjacency.tocoo()
+    return np.mean(data.labels[edges.row] == data.labels[edges.col])
+
+
+@pytest.mark.parametrize("exponent", [2.01, 2.5, 3])
+def test_a_power_law_has_its_degree_homophily_and_tail(exponent):
+    data = ts.sbm(30_000, degree_exponent=exponent)
+    degrees = np.diff(data.adjacency.indptr)
+    assert degrees.mean() == pytest.approx(10.05, rel=0.01)
+    assert homophily_of(data) == pytest.approx(8.25 / 10.05, abs=0.005)
+    assert 1 + 1 / np.log(degrees[degrees > 40] / 40.5).mean() == pytest.approx(exponent, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("classes", "degree", "homophily", "exponent"),
+    [(4, 10, 0.8, 2.001), (2, 1, 0.1, 2.2), (10, 14, 1, 2.1), (30, 40, 0, np.inf)],
+)
+def test_a_small_power_law_has_its_degree_for_every_seed(classes, degree, homophily, exponent):
+    asked = {"classes": classes, "degree": degree, "homophily": homophily}
+    for seed in range(5):
+        data = ts.sbm(600, seed=seed, degree_exponent=exponent, **asked)
+        assert data.adjacency.nnz / 600 == pytest.approx(degree, rel=0.0101)
+        assert homophily_of(data) == pytest.approx(homophily, abs=0.05)
+
+
+def test_only_changed_graphs_have_a_new_revision():
+    shapes = [{}, {"features": 9}, {"features": 3}, {"degree_exponent": 3}]
+    assert [BlockModel(600, **shape).revision for shape in shapes] == [0, 0, 1, 1]
 
 
 def part_of(model, index, count):
@@ -86,7 +117,18 @@ def test_some_rows_alone_are_those_of_the_whole():
         assert np.array_equal(getattr(part, name), getattr(whole, name)[rows])
 
 
+@pytest.mark.parametrize("degree", [3, 60])  # The first is drawn again until it has its degree.
+def test_the_parts_of_a_power_law_are_those_of_the_whole(monkeypatch, degree):
+    monkeypatch.setattr("tsallis_sparse.data.sbm._MIN_TILE_NODES", 700)
+    shape = {"degree": degree, "degree_exponent": 2.2, "features": 2}
+    whole, part = ts.sbm(3000, **shape), part_of(BlockModel(3000, **shape), 1, 3)
+    assert whole.adjacency.nnz / 3000 == pytest.approx(degree, rel=0.0101)
+    assert (part.adjacency != whole.adjacency[1000:2000]).nnz == 0
+    assert np.array_equal(part.features, whole.features[1000:2000])
+
+
 def test_the_extremes():
+    assert ts.sbm(10, degree=0, degree_exponent=3).adjacency.nnz == 0
     assert ts.sbm(10, degree=0).adjacency.nnz == 0
     with pytest.warns(UserWarning, match="mean degree of 9.00, not 1000"):
         assert ts.sbm(10, degree=1000).adjacency.nnz == 90
@@ -94,12 +136,7 @@ def test_the_extremes():
 
 @pytest.mark.parametrize(
     "settings",
-    [
-        {"nodes": 600, "degree_exponent": 2.1},
-        {"nodes": 20_000, "degree_exponent": 2.05},
-        {"nodes": 200, "classes": 50},
-        {"nodes": 16},
-    ],
+    [{"nodes": 200, "classes": 50}, {"nodes": 16}],
 )
 def test_a_graph_that_falls_short_states_what_was_drawn(settings):
     with pytest.warns(UserWarning, match="the graph was drawn with") as caught:
@@ -135,6 +172,7 @@ def test_a_process_speaks_of_its_own_rows():
         ({"homophily": 1.1}, "homophily"),
         ({"degree": np.nan}, "degree"),
         ({"degree_exponent": 2}, "above 2"),
+        ({"degree_exponent": 2.5, "classes": 40}, "no room.*use more nodes"),
         ({"train_count": 0}, "training nodes"),
         ({"train_count": 601}, "training nodes"),
     ],

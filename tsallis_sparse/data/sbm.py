@@ -1,12 +1,13 @@
 """The stochastic block model, in time and memory linear in nodes plus edges.
 
-Every pair of nodes receives a Poisson number of darts at the rate -log(1 - p), and is an edge
-if it received any. So pairs are independent and have probability exactly p, yet only the darts
+Every pair of nodes receives a Poisson number of draws at the rate -log(1 - p), and is an edge
+if it received any. So pairs are independent and have probability exactly p, yet only the draws
 are ever drawn. Each pair of tiles (ranges of nodes) has a stream of its own, so any rows can be
-built without the others. The graph for a seed is pinned by tests and must never change.
+built without the others. The graph for a seed is pinned by tests; see `BlockModel.revision`.
 """
 
 import copy
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -24,13 +25,16 @@ from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of, s
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
 from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.parts import bare, own_part
+from tsallis_sparse.data.power_law import fit_propensities
 from tsallis_sparse.data.splits import generated_split
 
 _MIN_TILE_NODES = 2**16
 _MAX_TILES = 256
-_BATCH = 2**18  # Darts, or features, drawn at a time.
-_CERTAIN = 1 - 1e-12  # A probability of 1 would take infinitely many darts.
+_BATCH = 2**18  # Draws, or features, drawn at a time.
+_CERTAIN = 1 - 1e-12  # A probability of 1 would take infinitely many draws.
 _NOTABLE_SHORTFALL = 0.05  # Of the edges asked for.
+_FEW_ENTRIES = 2**17  # With more, chance moves the mean degree by under 0.4%.
+_DEGREE_TOLERANCE = 0.01
 _SAMPLED_EDGES = 2**16  # They give the homophily to two digits.
 
 
@@ -55,6 +59,18 @@ class BlockModel:
         check_range("feature noise", self.feature_noise, 0)
         if self.degree_exponent is not None and not self.degree_exponent > 2:
             raise ValueError(f"the degree exponent must be above 2, not {self.degree_exponent}")
+        if self.degree_exponent is not None and self.degree > self.largest_degree / 2:
+            raise ValueError(
+                f"{self.nodes:,} nodes in {self.classes:,} classes leave no room for power-law "
+                f"hubs at degree {self.degree:g}; use more nodes, fewer classes, or a degree "
+                f"below {self.largest_degree / 2:.3g}"
+            )
+
+    @property
+    def largest_degree(self) -> float:
+        """Of a power law: half of what a node can reach at this homophily."""
+        inside, across = self.homophily, (1 - self.homophily) / (self.classes - 1)
+        return self.nodes / self.classes / max(inside, across) / 2
 
     @property
     def revision(self) -> int:
@@ -107,12 +123,13 @@ def sbm(
         degree: The expected number of neighbours.
         homophily: The expected share of them that are in the node's own class.
         features: The width. A node has its class's mean plus Gaussian noise. The means are
-            one-hot, or random unit vectors where there are fewer features than classes.
+            one-hot. With fewer features than classes, they are seeded points of a grid whose
+            neighbours are as far apart as one-hot vectors.
         feature_noise: That noise's standard deviation.
         degree_exponent: Gives degrees a power-law tail with this exponent (real graphs have
-            about 2.5), by the degree-corrected model of Karrer and Newman (2011). A hub
-            cannot have the same neighbour twice, so edges are lost, most in a small graph and
-            near 2. A warning then states the degree and homophily that were drawn.
+            about 2.5), by the degree-corrected model of Karrer and Newman (2011). The degree
+            and the homophily stay as asked. The tail ends where a hub has half of the
+            neighbours that it could have at that homophily.
         train_count: The number of training nodes, by default 25%. The others are test nodes.
 
     >>> ts.sbm(1000, classes=3, features=8).features.shape
@@ -189,25 +206,36 @@ class _Tile:
 def _adjacency(
     model: BlockModel, seed: int, labels: np.ndarray, spans: list[range], rows: range
 ) -> sp.csr_array:
-    propensity = None
-    if model.degree_exponent is not None:
+    propensity, rates = None, np.array([-math.log1p(-p) for p in model.edge_probabilities()])
+    if model.degree_exponent is not None and model.degree > 0:
+        degrees = model.degree * np.array([model.homophily, 1 - model.homophily])
         random = random_stream(seed, Stream.DEGREES)
-        propensity = 1 + random.pareto(model.degree_exponent - 1, model.nodes)
-        propensity /= propensity.mean()
+        propensity, rates = fit_propensities(
+            labels, model.degree_exponent, degrees, model.largest_degree, random
+        )
     tiles = [_Tile(span, labels, propensity, model.classes) for span in spans]
     wanted = [t for t in tiles if t.span.start < rows.stop and rows.start < t.span.stop]
 
-    def keys_of(tile: _Tile) -> Iterator[np.ndarray]:
+    def keys_of(tile: _Tile, *attempt: int) -> Iterator[np.ndarray]:
         for other in tiles:
             low, high = (tile, other) if tile.span.start <= other.span.start else (other, tile)
-            for first, second in _darts(model, seed, labels, low, high):
+            random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start, *attempt)
+            for first, second in _draws(random, rates, labels, low, high):
                 if tile is low:
                     yield first.astype(np.int64) << 32 | second
                 if tile is high:
                     yield second.astype(np.int64) << 32 | first
 
+    def has_its_degree(attempt: int) -> bool:
+        drawn = sum(len(_distinct(keys_of(tile, attempt), model.entries)) for tile in tiles)
+        return abs(drawn - model.entries) <= max(_DEGREE_TOLERANCE * model.entries, 1)
+
+    attempt = []
+    if propensity is not None and model.entries < _FEW_ENTRIES:  # Every process finds the same.
+        attempt.append(next(filter(has_its_degree, itertools.count())))
+
     def rows_of(tile: _Tile) -> tuple[range, np.ndarray, np.ndarray]:
-        edges = _distinct(keys_of(tile), model.entries * len(tile.span) / model.nodes)
+        edges = _distinct(keys_of(tile, *attempt), model.entries * len(tile.span) / model.nodes)
         span = range(max(tile.span.start, rows.start), min(tile.span.stop, rows.stop))
         bounds = np.searchsorted(edges, np.arange(span.start, span.stop + 1, dtype=np.int64) << 32)
         return span, np.diff(bounds), edges[bounds[0] : bounds[-1]].astype(np.int32)
@@ -220,17 +248,16 @@ def _adjacency(
         indices.resize(filled + len(neighbours), refcheck=False)  # In place: no second copy.
         indices[filled:] = neighbours
     adjacency = compressed_rows(indptr.cumsum(out=indptr), indices, None, columns=model.nodes)
-    share = len(rows) if propensity is None else propensity[rows.start : rows.stop].sum()
-    _warn_of_shortfall(model, adjacency, labels, rows, model.degree * share)
+    _warn_of_shortfall(model, adjacency, labels, rows)
     return adjacency
 
 
 def _warn_of_shortfall(
-    model: BlockModel, adjacency: sp.csr_array, labels: np.ndarray, rows: range, asked: float
+    model: BlockModel, adjacency: sp.csr_array, labels: np.ndarray, rows: range
 ) -> None:
     """Edges are lost where a pair's probability would exceed 1, and only so can homophily stray."""
-    whole = model.degree * model.nodes
-    if model.degree_exponent is None and math.isclose(model.entries, whole):
+    whole, asked = model.degree * model.nodes, model.degree * len(rows)
+    if math.isclose(model.entries, whole):
         return
     is_too_small = model.entries < (1 - 2 * _NOTABLE_SHORTFALL) * whole  # Whatever the seed.
     chance = 0 if is_too_small else 3 * math.sqrt(2 * asked)  # An edge is two entries.
@@ -243,15 +270,14 @@ def _warn_of_shortfall(
         senders, receivers = ends_of(adjacency, np.arange(0, adjacency.nnz, step))
         homophily = np.mean(labels[senders + rows.start] == labels[receivers])
         drawn += f", and a homophily of {homophily:.2f} where {model.homophily:.2f} was asked for"
-    way_out = "a lower degree" if model.degree_exponent is None else "a larger degree exponent"
     warn(
         f"{where} was drawn with {drawn}, because two nodes share at most one edge; "
-        f"use more nodes or {way_out}"
+        "use more nodes or a lower degree"
     )
 
 
 def _distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
-    """Sorted. A likely pair gets many darts, so repeats are dropped whenever they pile up."""
+    """Sorted. A likely pair gets many draws, so repeats are dropped whenever they pile up."""
     held, count = [np.empty(0, np.int64)], 0
 
     def drained() -> np.ndarray:
@@ -268,22 +294,21 @@ def _distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
     return sorted_unique(drained())
 
 
-def _darts(
-    model: BlockModel, seed: int, labels: np.ndarray, low: _Tile, high: _Tile
+def _draws(
+    random: np.random.RandomState, rates: np.ndarray, labels: np.ndarray, low: _Tile, high: _Tile
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of the ends of the darts between two tiles, the lower node first."""
+    """Batches of the ends of the draws between two tiles, the lower node first."""
 
     def ordered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Within a tile, each pair was offered in both orders."""
         kept = first < second if low is high else slice(None)
         return first[kept], second[kept]
 
-    random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start)
-    inside_rate, across_rate = (-math.log1p(-p) for p in model.edge_probabilities())
+    inside_rate, across_rate = rates
     counts = random.poisson(inside_rate * low.class_lengths * high.class_lengths)
     bounds = np.append(0, counts.cumsum())
     for start, a, b in _uniform_pairs(random, bounds[-1]):
-        classes = np.repeat(np.arange(model.classes), np.diff(bounds.clip(start, start + len(a))))
+        classes = np.repeat(np.arange(len(counts)), np.diff(bounds.clip(start, start + len(a))))
         yield ordered(low.place_in(classes, a), high.place_in(classes, b))
     for _, a, b in _uniform_pairs(random, random.poisson(across_rate * low.length * high.length)):
         first, second = low.nodes_at(a * low.length), high.nodes_at(b * high.length)
@@ -305,14 +330,22 @@ def _uniform_pairs(
         yield start, behind.random_sample(size), random.random_sample(size)
 
 
+def _class_means(classes: int, features: int, seed: int) -> np.ndarray:
+    """At least √2 apart: one-hot, or else a centred grid, turned at random."""
+    if features >= classes:
+        return np.eye(classes, features)
+    random = random_stream(seed, Stream.CLASS_MEANS)
+    axes = min(features, (classes - 1).bit_length())
+    side = next(side for side in itertools.count(2) if side**axes >= classes)
+    grid = np.transpose(np.unravel_index(random.permutation(classes), (side,) * axes))
+    directions, _ = np.linalg.qr(random.standard_normal((features, axes)))
+    return math.sqrt(2) * (grid - grid.mean(axis=0)) @ directions.T
+
+
 def _features(
     model: BlockModel, seed: int, labels: np.ndarray, spans: list[range], rows: range
 ) -> np.ndarray:
-    means = np.eye(model.classes, model.features)
-    if model.features < model.classes:
-        means = random_stream(seed, Stream.CLASS_MEANS).standard_normal(means.shape)
-        means /= np.linalg.norm(means, axis=1, keepdims=True)
-
+    means = _class_means(model.classes, model.features, seed)
     features = np.empty((len(rows), model.features), np.float32)
     size = max(1, _BATCH // model.features)
 
