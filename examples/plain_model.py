@@ -1,4 +1,4 @@
-"""Trains the plain model with optax, with cross-entropy and with a lower q."""
+"""Trains the reference model with optax, with cross-entropy and with a lower q."""
 
 import jax
 import optax

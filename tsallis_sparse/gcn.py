@@ -1,7 +1,7 @@
 """The whole model: a GCN (Kipf and Welling 2017) by jraph's segment sum, on every node and edge.
 
 A layer takes H to Â H W + b, where Â = D^-1/2 (A + I) D^-1/2, and a relu stands between layers.
-This page is the definition: `fit` computes the same loss and gradients, with less work.
+This is the reference model: `fit` computes the same loss and gradients, with less work.
 
 >>> import jax, optax, tsallis_sparse as ts
 >>> data = ts.corrupt(ts.sbm(600), eta=0.4)
@@ -24,10 +24,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse._util.arrays import Array, Bool, Float, Int
-from tsallis_sparse.data.adjacency import Adjacency, clean_adjacency
+from tsallis_sparse.data.adjacency import Adjacency, clean_adjacency, padding_nodes
 from tsallis_sparse.losses import masked_tsallis_loss
 
 __all__ = ["graph", "init", "logits", "loss"]
@@ -46,21 +47,30 @@ def graph(adjacency: Adjacency) -> jraph.GraphsTuple:
         adjacency: [nodes, nodes], in any form that `propagator` takes. It is cleaned likewise.
 
     Returns:
-        A pytree. Its `nodes` are [nodes, 0], so that their number is known under `jit`.
+        A pytree. Its `nodes` are [nodes, 0] and its `globals` a mark, so that under `jit` it is
+        known how many nodes it has, and that it is Â. Padding stays, without self loops.
     """
-    cleaned, _ = clean_adjacency(adjacency)
-    nodes = cleaned.shape[0]
-    looped = (cleaned + sp.eye_array(nodes)).tocoo()
+    cleaned, padding = clean_adjacency(adjacency)[0], padding_nodes(adjacency)
+    nodes = cleaned.shape[0] - padding
+    looped = (cleaned[:nodes, :nodes] + sp.eye_array(nodes)).tocoo()
     scale = looped.sum(axis=1) ** -0.5
-    return jraph.GraphsTuple(
-        nodes=jnp.zeros((nodes, 0)),
-        edges=jnp.asarray(scale[looped.row] * looped.data * scale[looped.col]),
-        senders=jnp.asarray(looped.col),
-        receivers=jnp.asarray(looped.row),
-        globals=None,
-        n_node=jnp.array([nodes]),
-        n_edge=jnp.array([looped.nnz]),
+    a_hat = jraph.GraphsTuple(
+        nodes=np.zeros((nodes, 0)),
+        edges=scale[looped.row] * looped.data * scale[looped.col],
+        senders=looped.col,
+        receivers=looped.row,
+        globals={"normalized": None},
+        n_node=np.array([nodes]),
+        n_edge=np.array([looped.nnz]),
     )
+    if padding:
+        a_hat = jraph.pad_with_graphs(a_hat, nodes + padding, looped.nnz)
+    return jax.device_put(a_hat)
+
+
+def _prepared(given: Adjacency) -> jraph.GraphsTuple:
+    marks = getattr(given, "globals", None)
+    return given if isinstance(marks, dict) and "normalized" in marks else graph(given)
 
 
 def init(key: jax.Array, widths: Sequence[int], *, bias: bool = False) -> list[Layer]:
@@ -85,7 +95,7 @@ def init(key: jax.Array, widths: Sequence[int], *, bias: bool = False) -> list[L
 
 def logits(
     weights: Sequence[Layer],
-    graph: jraph.GraphsTuple,
+    graph: Adjacency,
     features: Float[Array, "nodes features"],
     dropout: Masks | None = None,
 ) -> Float[jax.Array, "nodes classes"]:
@@ -93,15 +103,18 @@ def logits(
 
     Args:
         weights: From `init`.
-        graph: From `graph`.
-        features: [nodes, features]. A SciPy sparse array is made dense.
+        graph: From `graph`. Any other goes through `graph` on each call, so it cannot be traced.
+        features: [nodes, features], rows of padding included. A SciPy sparse array is made dense.
         dropout: For each layer None, or a [nodes, inputs] mask that multiplies its input, such as
             `jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate)`.
     """
+    graph = _prepared(graph)
     h = jnp.asarray(sp.csr_array(features).toarray() if sp.issparse(features) else features)
     nodes, masks = len(graph.nodes), [None] * len(weights) if dropout is None else dropout
     if h.shape != (expected := (nodes, len(weights[0][0]))):
-        raise ValueError(f"this graph and these weights need features of {expected}, not {h.shape}")
+        raise ValueError(
+            f"the graph, with any padding, needs features of {expected}, not {h.shape}"
+        )
     for number, ((matrix, bias), mask) in enumerate(zip(weights, masks, strict=True)):
         if number > 0:
             h = jax.nn.relu(h)
@@ -117,17 +130,21 @@ def logits(
 
 def loss(
     weights: Sequence[Layer],
-    graph: jraph.GraphsTuple,
+    graph: Adjacency,
     features: Float[Array, "nodes features"],
     labels: Int[Array, " nodes"],
     mask: Bool[Array, " nodes"],
     q: float,
     dropout: Masks | None = None,
 ) -> Float[jax.Array, ""]:
-    """The training loss, a scalar.
+    """The training loss, a scalar. Padding never counts, whatever the mask says.
 
     Args:
         weights, graph, features, dropout: As for `logits`.
         labels, mask, q: As for `masked_tsallis_loss`.
     """
+    graph = _prepared(graph)
+    if len(graph.n_node) > 1:  # Padding is a last graph, whose nodes have no self loops.
+        is_real = jraph.segment_sum(graph.edges, graph.receivers, len(graph.nodes)) != 0
+        labels = jnp.where(is_real, labels, -1)
     return masked_tsallis_loss(logits(weights, graph, features, dropout), labels, mask, q)

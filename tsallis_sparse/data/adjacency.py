@@ -9,9 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from tsallis_sparse._util.messages import warn
+from tsallis_sparse._util.messages import note, warn
 
 MAX_NODES = 2_000_000_000  # Node ids are int32, with room for padding.
+_ROUNDING = 1e-4  # Of an Â that was computed in float32, or printed to six digits.
+_RESEMBLANCE = 0.02  # Of one in half precision.
 
 Adjacency: TypeAlias = sp.sparray | ArrayLike | jraph.GraphsTuple  # Or JAX's BCOO or BCSR.
 
@@ -28,6 +30,7 @@ def clean_adjacency(graph: Adjacency) -> tuple[sp.csr_array, Cleaning]:
     """Make a graph symmetric and drop its diagonal.
 
     Repeated or opposed entries keep their largest weight, and a weight of 0 is no edge.
+    An Â gives the graph that it was made from, so that nothing is normalized twice.
     """
     entries = _entries_of(graph)
     nodes = entries.shape[0]
@@ -57,7 +60,69 @@ def clean_adjacency(graph: Adjacency) -> tuple[sp.csr_array, Cleaning]:
         one_way_edges=len(both) - len(stored),
     )
     indptr = np.searchsorted(both, np.arange(nodes + 1, dtype=np.int64) * nodes)
-    return compressed_rows(indptr, both % nodes, largest, columns=nodes), cleaning
+    cleaned = compressed_rows(indptr, both % nodes, largest, columns=nodes)
+    if weighted and cleaning.self_loops:
+        diagonal = np.zeros(nodes)
+        np.maximum.at(diagonal, entries.row[loops], weights[loops])
+        cleaned = _before_normalizing(cleaned, diagonal)
+    return cleaned, cleaning
+
+
+def _before_normalizing(matrix: sp.csr_array, diagonal: np.ndarray) -> sp.csr_array:
+    """A, if the two together are its Â. Any other matrix is raw, and is returned as it is.
+
+    Â's diagonal holds 1 / degree. So A follows from it, and must have those very degrees.
+    """
+    linked = np.diff(matrix.indptr) > 0
+    if not (diagonal[linked] > 0).all() or (diagonal[linked] >= 1).all():
+        return matrix
+    root = np.where(linked, diagonal, 1) ** -0.5
+    misfit = abs(matrix @ root / root + diagonal - 1)[linked]
+    if np.median(misfit) > _RESEMBLANCE:
+        return matrix
+    if misfit.max() > _ROUNDING:
+        raise ValueError(
+            "the adjacency looks normalized, but is not quite D^-1/2 (A + I) D^-1/2: it may be "
+            "rounded, cut from a larger graph, or made with other self loops. Give the graph "
+            "from before normalizing, or remove its self loops if these are its raw weights"
+        )
+    weights = matrix.data * (np.repeat(root, np.diff(matrix.indptr)) * root[matrix.indices])
+    weights = None if abs(weights - 1).max() < _ROUNDING else weights.astype(np.float32)
+    return compressed_rows(matrix.indptr, matrix.indices, weights, columns=len(root))
+
+
+def padding_nodes(graph: Adjacency) -> int:
+    """How many nodes `jraph.pad_with_graphs` appended.
+
+    They form a last graph of zeros, whose edges all loop on its first node.
+    """
+    if not isinstance(graph, jraph.GraphsTuple):
+        return 0
+    entries, sizes = _entries_of(graph), np.trim_zeros(np.asarray(graph.n_node), "b")
+    first = int(sizes[:-1].sum())
+    own = np.maximum(entries.row, entries.col) >= first
+    values = [np.asarray(array)[first:] for array in jax.tree.leaves(graph.nodes) if first]
+    values += [entries.row[own] - first, entries.col[own] - first]
+    if graph.edges is not None:
+        values.append(entries.data[own])
+    return 0 if first == 0 or any(array.any() for array in values) else int(sizes[-1])
+
+
+def without_padding(graph: Adjacency, *by_node: Any) -> list[Any]:
+    """The graph, and those arrays that have a row for each of its nodes, less their padding."""
+    if not (padding := padding_nodes(graph)):
+        return [graph, *by_node]
+    note(f"GraphsTuple: {padding:,} nodes of padding left out")
+    entries = _entries_of(graph)
+    nodes = entries.shape[0] - padding
+
+    def real_rows(array: Any) -> Any:
+        if np.shape(array)[:1] != (nodes + padding,):
+            return array
+        return (sp.csr_array(array) if sp.issparse(array) else array)[:nodes]
+
+    entries.resize((nodes, nodes))
+    return [entries, *map(real_rows, by_node)]
 
 
 def compressed_rows(
@@ -106,7 +171,7 @@ def _entries_of(graph: Adjacency) -> sp.coo_array:
     if any(isinstance(array, jax.core.Tracer) for array in arrays):
         raise ValueError(
             "the adjacency is traced, and a graph is cleaned on the host: build the propagator "
-            "outside jit, grad and vmap, and pass it in"
+            "outside jit, grad and vmap, and pass it in; for ts.gcn, do so with ts.gcn.graph"
         )
     if isinstance(graph, jraph.GraphsTuple):
         ends = [np.empty(0) if ids is None else ids for ids in (graph.senders, graph.receivers)]

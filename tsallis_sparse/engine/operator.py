@@ -36,7 +36,10 @@ class Operator:
     def __matmul__(self, x: ArrayLike) -> jax.Array:
         x = jnp.asarray(x)
         if x.ndim not in (1, 2) or x.shape[0] != self.shape[1]:
-            raise ValueError(f"cannot multiply a matrix of shape {self.shape} by {x.shape}")
+            raise ValueError(
+                f"cannot multiply a matrix of shape {self.shape} by {x.shape}: "
+                "give a row for each node, and for each node of padding"
+            )
         columns = x[:, None] if x.ndim == 1 else x
         y = product(self.matrix, self.transpose, columns)
         return y[:, 0] if x.ndim == 1 else y
@@ -81,7 +84,8 @@ def propagator(adjacency: Adjacency, backend: str = "auto") -> Operator:
     Args:
         adjacency: [nodes, nodes]: a SciPy sparse array, a dense array, JAX's BCOO or BCSR, or a
             `jraph.GraphsTuple` whose `edges` are None or one weight an edge. It is cleaned as in
-            `Dataset`.
+            `Dataset`, and an Â is not normalized again. Nodes of padding keep their rows, which
+            reach no other node.
         backend: "auto", "segment", "gather" or "native", on JAX's default device.
 
     Returns:
