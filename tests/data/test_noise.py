@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import tsallis_sparse as ts
-from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data.noise import NOISE_KINDS, changed_share
 
 DATA = ts.hold_out(ts.sbm(60_000, degree=0, train_count=50_000), 0.5)
@@ -80,37 +79,31 @@ STALE = "noise was planted for another split"
         lambda data: data.replace(train_mask=FIRST, val_mask=None, test_mask=~FIRST),
     ],
 )
-def test_a_new_split_of_planted_noise_warns_with_the_true_share(resplit):
-    with pytest.warns(DoubtWarning, match=f"{STALE}.*Split first") as caught:
-        data = resplit(NOISY)
-    share = np.mean((data.labels != CLEAN.labels)[data.train_mask])
-    assert share < 0.2
-    assert f"{share:.1%} of the training labels are wrong" in str(caught[0].message)
+def test_a_new_split_of_planted_noise_is_refused(resplit):
+    with pytest.raises(ValueError, match=f"{STALE}.*Split first"):
+        resplit(NOISY)
 
 
 @pytest.mark.parametrize("more", [{"split": "25%/0"}, {"train_count": 300}])
-def test_a_sweep_that_draws_over_planted_noise_warns(tmp_path, more):
-    with pytest.warns(DoubtWarning, match=STALE):
+def test_a_sweep_that_draws_over_planted_noise_is_refused(tmp_path, more):
+    with pytest.raises(ValueError, match=STALE):
         ts.sweep(tmp_path, graph=NOISY, **SWEEP | more)
 
 
 def test_a_mask_that_was_written_to_is_noticed_by_the_fit():
     data = ts.corrupt(ts.sbm(100), 0.4)
     data.train_mask[:50], data.test_mask[:50] = True, False
-    with pytest.warns(DoubtWarning, match=STALE):
+    with pytest.raises(ValueError, match=STALE):
         ts.prepare(data)
 
 
-def test_planted_noise_among_test_nodes_warns():
-    wrong = np.sum((NOISY.labels != CLEAN.labels) & NOISY.val_mask)
-    with pytest.warns(DoubtWarning, match=f"{wrong} test nodes hold wrong labels"):
-        NOISY.replace(val_mask=None, test_mask=None)
-    with pytest.warns(DoubtWarning, match="100 test nodes are scored against"):
+def test_planted_noise_among_test_nodes_needs_clean_labels():
+    assert NOISY.replace(val_mask=None, test_mask=None).test_mask.sum() == 800
+    with pytest.raises(ValueError, match="100 test nodes would be scored against"):
         NOISY.replace(val_mask=None, test_mask=None, clean_labels=None)
 
 
-@pytest.mark.filterwarnings(f"error:the {STALE}")
-def test_no_warning_where_the_noise_still_is_what_it_says(tmp_path):
+def test_no_refusal_where_the_noise_still_is_what_it_says(tmp_path):
     real = CLEAN.replace(labels=NOISY.labels, clean_labels=CLEAN.labels)
     for data in (
         ts.hold_out(NOISY, 0.3),

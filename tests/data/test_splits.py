@@ -47,11 +47,12 @@ def test_sizes_and_a_new_draw_for_each_seed(rule, expected):
     assert (first.train_mask != other.train_mask).any()
 
 
-def test_a_count_for_each_class_takes_all_of_a_small_one_and_says_so():
+def test_a_count_for_each_class_is_refused_for_a_small_class_but_not_for_an_empty_one():
     labels = np.where(np.arange(1000) < 3, 3, DATA.labels % 3)
-    with pytest.warns(DoubtWarning, match="class 3 has only 3"):
-        data = ts.split(DATA.replace(labels=labels), "20-per-class/0")
-    assert np.bincount(labels[data.train_mask]).tolist() == [20, 20, 20, 3]
+    with pytest.raises(ValueError, match=r"class '3' has only 3 .*ask for fewer"):
+        ts.split(DATA.replace(labels=labels), "20-per-class/0")
+    data = ts.split(DATA.replace(labels=DATA.labels % 3, clean_labels=None), "20-per-class/0")
+    assert np.bincount(data.labels[data.train_mask]).tolist() == [20, 20, 20]
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,9 @@ def test_a_sweep_keeps_a_split_that_the_caller_chose_and_draws_one_that_nobody_d
 
 
 def test_a_corrupted_dataset_that_is_split_again_is_scored_against_clean_labels():
-    with pytest.warns(DoubtWarning, match="planted for another split"):
-        noisy = ts.split(ts.corrupt(ts.split(DATA, "90%/0"), 1, "pair"), "10%/0")
-        result = ts.fit(noisy, steps=2)
+    noisy = ts.split(ts.corrupt(ts.split(DATA, "100%/0"), 1, "pair"), "10%/0")
+    result = ts.fit(noisy, steps=2)
+    assert changed_share(noisy) == 1
     assert result.test_accuracy == np.mean((result.predictions == DATA.labels)[noisy.test_mask])
 
 

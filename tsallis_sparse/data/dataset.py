@@ -12,8 +12,13 @@ from numpy.typing import ArrayLike
 
 from tsallis_sparse._util.arrays import Bool, Float, Int
 from tsallis_sparse._util.checks import check_count
-from tsallis_sparse._util.messages import warn
-from tsallis_sparse.data.adjacency import Adjacency, Cleaning, clean_adjacency, ends_of
+from tsallis_sparse.data.adjacency import (
+    Adjacency,
+    Cleaning,
+    clean_adjacency,
+    ends_of,
+    without_padding,
+)
 from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.reading import Reading
 
@@ -33,6 +38,7 @@ class Dataset:
     Args:
         adjacency: [nodes, nodes], sparse or dense, or a `jraph.GraphsTuple`. Repeated or opposed
             entries keep their largest weight, every edge goes both ways, and self loops go.
+            An Â gives the graph that it was made from. Padding is left out, with its rows below.
         features: [nodes, F], dense or sparse. None gives every node a one-hot vector of its own.
         labels: [nodes] integer classes, with -1 for unlabelled.
         train_mask, val_mask, test_mask: [nodes] booleans, disjoint. Unlabelled nodes leave them.
@@ -95,6 +101,10 @@ class Dataset:
         name: str | None = None,
         preset: str = "sbm",
     ) -> None:
+        given = adjacency, features, labels, train_mask, val_mask, test_mask, clean_labels, node_ids
+        adjacency, features, labels, train_mask, val_mask, test_mask, clean_labels, node_ids = (
+            without_padding(*given)
+        )
         self.adjacency, self.cleaning = clean_adjacency(adjacency)
         self.name, self.preset, nodes = name, preset, self.num_nodes
         self.features = checked_features(features, nodes)
@@ -132,7 +142,7 @@ class Dataset:
         if np.array_equal(data.labels, self.labels):
             data.exposed_mask = self.exposed_mask
         if has_new_split:
-            warn_of_stale_noise(data)
+            refuse_stale_noise(data)
         data.cleaning = data.cleaning if "adjacency" in changes else self.cleaning
         encodings = () if "features" in changes else self.reading.encodings
         data.reading = dataclasses.replace(self.reading, encodings=encodings)
@@ -191,25 +201,18 @@ def scorable_mask(data: Dataset) -> Mask:
     return (data.labels != UNLABELLED) | (data.clean_labels != UNLABELLED)
 
 
-def warn_of_stale_noise(data: Dataset) -> None:
+def refuse_stale_noise(data: Dataset) -> None:
     """Where the split is not the one that `corrupt` saw, nor a part of it."""
     if data.exposed_mask is None or data.partition is not None:
         return
-    faults = []
     if spared := np.count_nonzero(observed_mask(data) & ~data.exposed_mask):
-        faults.append(f"it never reached {spared:,} of the training and validation nodes")
-    tested = data.test_mask & data.exposed_mask
-    if tested.any() and not data.has_clean_labels:
-        faults.append(f"{tested.sum():,} test nodes are scored against labels that it reached")
-    wrong, known = data.labels != data.clean_labels, data.clean_labels != UNLABELLED
-    if landed := np.count_nonzero(tested & wrong & known):
-        faults.append(f"{landed:,} test nodes hold wrong labels, though scores use clean_labels")
-    if not faults:
+        fault = f"it never reached {spared:,} of the training and validation nodes"
+    elif not data.has_clean_labels and (tested := data.test_mask & data.exposed_mask).any():
+        fault = f"{tested.sum():,} test nodes would be scored against labels that it reached"
+    else:
         return
-    if data.has_clean_labels and (checked := data.train_mask & known).any():
-        faults.append(f"{wrong[checked].mean():.1%} of the training labels are wrong")
-    warn(
-        f"the noise was planted for another split: {'; '.join(faults)}. Split first and corrupt "
+    raise ValueError(
+        f"the noise was planted for another split: {fault}. Split first and corrupt "
         "afterwards, or give a sweep the clean graph and eta"
     )
 

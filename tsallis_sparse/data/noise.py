@@ -16,7 +16,7 @@ def corrupt(
     """A copy with noisy training and validation labels, which keeps the truth as `clean_labels`.
 
     For one seed, the labels corrupted at a smaller `eta` are corrupted alike at a larger one.
-    Split first: the noise does not follow a new split, which gets a warning.
+    Split first: the noise does not follow a new split, which is refused.
 
     Args:
         data: The graph, with its final split.

@@ -14,9 +14,9 @@ from tsallis_sparse.data.dataset import (
     Mask,
     detached,
     observed_mask,
+    refuse_stale_noise,
     scorable_mask,
     trusted,
-    warn_of_stale_noise,
 )
 
 GENERATED_TRAIN_SHARE = 0.25
@@ -51,7 +51,7 @@ def split(data: Dataset, rule: str, seed: int = 0) -> Dataset:
     """A copy with a new split. Every class gets a training label, if there are enough of these.
 
     Args:
-        data: The graph, before any `corrupt`.
+        data: The graph, before any `corrupt`. A split that its noise did not reach is refused.
         rule: TRAIN/VAL/TEST, or TRAIN/VAL to test on the rest. Each part is a count (`500`), a
             share of the labelled nodes (`15%` or `0.15`), or a count a class (`20-per-class`).
         seed: For the split alone.
@@ -74,9 +74,13 @@ def split_by_rule(data: Dataset, rule: str, seed: int) -> Dataset:
         if part.per_class:
             chosen = _choose_by_class(candidates, labels, part.number, random)
             have = np.bincount(labels[chosen], minlength=data.num_classes)
+            have[~np.isin(np.arange(data.num_classes), labels)] = part.number  # Empty classes.
             if have.min() < part.number:
-                short = data.class_names[int(have.argmin())]
-                warn(f"split {rule}: class {short} has only {have.min()} labels left for {name}")
+                raise ValueError(
+                    f"split {rule}: class {data.class_names[int(have.argmin())]!r} has only "
+                    f"{have.min()} labels left for {name}; ask for fewer a class, or for a count "
+                    "or a share of all classes, such as 500 or 15%"
+                )
         else:
             size = part.size(int(labelled.sum()))
             _check_part(rule, name, size, int(candidates.sum()))
@@ -86,7 +90,9 @@ def split_by_rule(data: Dataset, rule: str, seed: int) -> Dataset:
     train, val, test = masks if len(masks) == 3 else (*masks, free)
     val_mask = val if val.any() else None
     drawn = trusted(data, train_mask=train, val_mask=val_mask, test_mask=test, fixed_split=True)
-    return with_every_class(drawn, seed)
+    drawn = with_every_class(drawn, seed)
+    refuse_stale_noise(drawn)
+    return drawn
 
 
 def with_every_class(
@@ -120,10 +126,10 @@ def with_every_class(
 
 
 def warn_of_split(data: Dataset) -> None:
-    """Of noise that was planted for another, and of classes that have nodes but do not train."""
+    """Of classes that have nodes but do not train. It refuses noise planted for another split."""
     if data.partition is not None:  # It was warned of while it was whole.
         return
-    warn_of_stale_noise(data)
+    refuse_stale_noise(data)
     untrained = np.flatnonzero(_untrained_classes(data))
     if len(untrained):  # Searching all labels is slow.
         untrained = untrained[np.isin(untrained, [data.labels, data.clean_labels])]
@@ -154,7 +160,7 @@ def expected_sizes(rule: str, nodes: int, classes: int) -> list[int]:
     sizes: list[int] = []
     for name, part in zip(_PART_NAMES, _parts(rule), strict=False):
         left = nodes - sum(sizes)
-        sizes.append(min(part.number * classes, left) if part.per_class else part.size(nodes))
+        sizes.append(part.number * classes if part.per_class else part.size(nodes))
         _check_part(rule, name, sizes[-1], left)
     return sizes
 
@@ -213,7 +219,9 @@ def loaded_split(data: Dataset, train_count: int | None, seed: int) -> Dataset:
         candidates, train = data.train_mask, _choose(data.train_mask, train_count, random)
     else:
         candidates, train = unused, data.train_mask | _choose(unused, train_count - have, random)
-    return with_every_class(trusted(data, train_mask=train), seed, candidates)
+    drawn = with_every_class(trusted(data, train_mask=train), seed, candidates)
+    refuse_stale_noise(drawn)
+    return drawn
 
 
 def hold_out(data: Dataset, share: float, seed: int = 0) -> Dataset:
