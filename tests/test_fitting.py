@@ -72,7 +72,9 @@ def test_the_best_step_is_the_first_with_the_best_noisy_validation_accuracy():
         state, _ = step(state, operands)
         logits = a_hat @ np.maximum(a_hat @ data.features @ np.asarray(state.params.w1), 0)
         scores.append(
-            ((logits @ np.asarray(state.params.w2)).argmax(1) == data.labels)[data.val_mask].sum()
+            ((logits @ np.asarray(state.params.weights.matrices[1])).argmax(1) == data.labels)[
+                data.val_mask
+            ].sum()
         )
     result = ts.fit(data, "shannon", steps=60)
     assert 1 < result.best_step == np.argmax(scores) + 1 < 60

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,13 @@ from tsallis_sparse.data.features import standardized
 from tsallis_sparse.data.readers.trusting import trusting
 from tsallis_sparse.data.splits import warn_of_split
 from tsallis_sparse.data.verified import Verified
+from tsallis_sparse.engine.architecture import Architecture
+from tsallis_sparse.engine.backends.interface import Backend
+from tsallis_sparse.engine.build import BuiltStep, Setup, Stage, build_step
 from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.engine.loop import Progress
-from tsallis_sparse.engine.step import Operands, State, Step, StepInfo
+from tsallis_sparse.engine.step import Operands, State, StepInfo
 from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import MethodLike
 from tsallis_sparse.saved.known import with_verified_answers
@@ -134,14 +138,15 @@ def prepare(data: Dataset, method: MethodLike = "learned-q", **settings: object)
 
     Args:
         data, method: As for `fit`. Of a method with several stages, it sets up the first.
+            A method of your own is run once, to find that stage.
 
     >>> ts.prepare(ts.sbm(100), hidden=8).state.params.w1.shape  # [features, hidden]
     (4, 8)
     """
     refuse_others(settings, FIT_NAMES, "prepare")
     chosen = resolve(settings | {"method": method}, data.preset)
-    _, step, state, operands = first_stage(data, chosen)
-    return Training(state, operands, step.jitted(), chosen.backend)
+    built = prepare_with(data, chosen)
+    return Training(built.state, built.operands, built.step.jitted(), chosen.backend)
 
 
 def fit_with(
@@ -152,7 +157,7 @@ def fit_with(
 ) -> Result:
     start = time.perf_counter()
     observed, units = _observed(data, settings)
-    trainer, name = Trainer(observed, settings, progress, checkpoint), settings.method.name
+    trainer, name = Trainer(Setup(observed, settings), progress, checkpoint), settings.method.name
     answer = _checked_answer(_run_method(trainer, observed), name, data)
     if not settings.method.is_built_in:  # It may write to the array again, in its next run.
         answer = answer._replace(probabilities=answer.probabilities.copy())
@@ -183,29 +188,34 @@ def fit_with(
     )
 
 
-class _Stopped(BaseException):
-    """Not an Exception, which the method might catch."""
-
-
-class StoppingTrainer(Trainer):
-    def _run(self, steps: int, step: Step, state: State, operands: Operands) -> NoReturn:
-        raise _Stopped(step, state, operands)
-
-
-def first_stage(
+def prepare_with(
     data: Dataset,
     settings: Settings,
-    make_trainer: Callable[[Dataset, Settings], StoppingTrainer] = StoppingTrainer,
-) -> tuple[Trainer, Step, State, Operands]:
-    """Runs the method until it would take its first step."""
+    backend: Backend | None = None,
+    architecture: Architecture | None = None,
+) -> BuiltStep:
+    """`build_step`, for the method's first stage."""
     observed, _ = _observed(data, settings)
-    trainer = make_trainer(observed, settings)
-    try:
-        _run_method(trainer, observed)
-    except _Stopped as stopped:
-        step, state, operands = stopped.args
-        return trainer, step, state, operands
-    raise ValueError(f"method {settings.method.name} trains no GCN here, so it has no step")
+    setup, declared = Setup(observed, settings), settings.method.first_stage
+    stage = declared(Trainer(setup), observed) if declared else _StageRecorder(setup).first()
+    return build_step(setup, stage, backend, architecture)
+
+
+class _StageRecorder(Trainer):
+    """Finds the first stage of a method that declares none, by running the method."""
+
+    _first: Stage | None = None
+
+    def run(self, stage: Stage) -> Fit:
+        if self._first is None:  # The method may write to its arrays afterwards.
+            self._first = deepcopy(stage._replace(settings={}))._replace(settings=stage.settings)
+        return super().run(stage)
+
+    def first(self) -> Stage:
+        _run_method(self, self.setup.data)
+        if self._first is None:
+            raise ValueError(f"method {self.settings.method.name} trains no GCN, so it has no step")
+        return self._first
 
 
 def _run_method(trainer: Trainer, observed: Dataset) -> object:

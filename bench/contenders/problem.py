@@ -14,7 +14,7 @@ from bench.worker import Record
 
 if TYPE_CHECKING:
     from tsallis_sparse._util.arrays import Array
-    from tsallis_sparse.engine.layers import Params
+    from tsallis_sparse.engine.step import Params
 
 FirstStep = dict[str, np.ndarray | float]  # The loss, and each weight's gradient.
 
@@ -128,9 +128,10 @@ def dropout_bits(
 
 def named_weights(params: "Params") -> dict[str, np.ndarray]:
     """Ours, under the names that the peers use: w1, w2 and so on, b1 and so on, and q_raw."""
-    weights, biases = [params.w1, *jax.tree.leaves(params.w2)], []
-    if params.b2 is not None:
-        weights[0], biases = params.w1[:-1], [params.w1[-1], *jax.tree.leaves(params.b2)]
+    leaves = jax.tree.leaves(params)  # Their order is the same in every release.
+    weights, biases = ([leaf for leaf in leaves if leaf.ndim == rank] for rank in (2, 1))
+    if biases:
+        weights[0], biases = params.w1[:-1], [params.w1[-1], *biases]
     named = {f"w{n}": w for n, w in enumerate(weights, 1)}
     named |= {f"b{n}": b for n, b in enumerate(biases, 1)} | {"q_raw": params.q_raw}
     return {name: np.asarray(value) for name, value in named.items()}

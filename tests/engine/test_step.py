@@ -1,4 +1,4 @@
-"""The test matrix: every back end, preset, depth and sharding against the page, `ts.gcn`."""
+"""The test matrix: every back end, preset, depth and sharding against the reference, `ts.gcn`."""
 
 import re
 
@@ -13,7 +13,7 @@ from jax.flatten_util import ravel_pytree
 import tsallis_sparse as ts
 from bench import workloads
 from bench.contenders import registry
-from bench.contenders.problem import Problem
+from bench.contenders.problem import Problem, named_weights
 from bench.contenders.reference import reference_step
 from tests.graphs import KINDS, assert_close, make_graph
 from tsallis_sparse.engine import backends
@@ -44,14 +44,7 @@ def dropout_masks(features, training, settings, step=0):
     return masks
 
 
-def page_weights(params):
-    first, later = params.w1, jax.tree.leaves(params.w2)
-    if params.b2 is None:
-        return [(matrix, None) for matrix in (first, *later)]
-    return [(first[:-1], first[-1]), *zip(later, jax.tree.leaves(params.b2), strict=True)]
-
-
-def page_step(data, training, settings):
+def reference_gradients(data, training, settings):
     """The gradients, weight decay included, and the loss, in float64."""
     x = data.features.astype(np.float64)
     if settings.preset == "kipf":
@@ -60,11 +53,11 @@ def page_step(data, training, settings):
 
     def loss(params, graph):
         q = settings.q if params.q_raw is None else 0.3 + jax.nn.sigmoid(params.q_raw)
-        logits = ts.gcn.logits(page_weights(params), graph, x, masks)
+        logits = ts.gcn.logits(params.weights.layers(), graph, x, masks)
         value = ts.masked_tsallis_loss(
             logits, data.labels, data.train_mask, q, balanced=settings.balanced
         )
-        decayed = jax.tree.leaves(params[:1] if settings.preset == "kipf" else params[:3])
+        decayed = jax.tree.leaves(params.w1 if settings.preset == "kipf" else params.weights)
         return value + sum(settings.weight_decay / 2 * jnp.sum(w**2) for w in decayed), value
 
     params = jax.tree.map(lambda w: np.asarray(w, np.float64), training.state.params)
@@ -73,11 +66,11 @@ def page_step(data, training, settings):
         return jax.device_get(jax.jit(jax.grad(loss, has_aux=True))(params, graph))
 
 
-def assert_matches_the_page(data, preset="sbm", **settings):
+def assert_matches_the_reference(data, preset="sbm", **settings):
     training = ts.prepare(data, preset=preset, warmup=0, **settings)
     training = training._replace(state=training.state._replace(params=biased(training)))
     state, info = training.step(training.state, training.operands)
-    gradients, loss = page_step(data, training, resolve(settings, preset))
+    gradients, loss = reference_gradients(data, training, resolve(settings, preset))
     assert_close(info.loss, loss)
     moments = optax.tree_utils.tree_get(state.optimizer, "mu")  # A tenth of the first gradient.
     jax.tree.map(lambda ours, theirs: assert_close(10 * ours, theirs, 2e-5), moments, gradients)
@@ -90,7 +83,7 @@ def biased(training):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_graphs(backend, kind):
-    assert_matches_the_page(make_data(make_graph(kind), 4, 4), backend=backend)
+    assert_matches_the_reference(make_data(make_graph(kind), 4, 4), backend=backend)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +93,7 @@ def test_graphs(backend, kind):
 @pytest.mark.parametrize("preset", ["sbm", "noisygl"])
 def test_odd_widths_in_the_kernels(native, preset, features, hidden, classes):
     data = make_data(make_graph("hub"), features, classes)
-    assert_matches_the_page(data, preset, hidden=hidden, backend="native")
+    assert_matches_the_reference(data, preset, hidden=hidden, backend="native")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +101,7 @@ def test_odd_widths_in_the_kernels(native, preset, features, hidden, classes):
 )
 def test_presets_on_dense_and_sparse_features(backend, preset, features, density):
     ring = sp.csr_array(np.eye(70, k=1) * np.linspace(1, 3, 70))
-    assert_matches_the_page(
+    assert_matches_the_reference(
         make_data(ring, features, 3, density), preset, hidden=37, backend=backend
     )
 
@@ -124,7 +117,7 @@ def test_presets_on_dense_and_sparse_features(backend, preset, features, density
 def test_other_depths(backend, layers, preset, features, density, more):
     ring = sp.csr_array(np.eye(70, k=1) * np.linspace(1, 3, 70))
     data = make_data(ring, features, 3, density)
-    assert_matches_the_page(data, preset, layers=layers, hidden=37, backend=backend, **more)
+    assert_matches_the_reference(data, preset, layers=layers, hidden=37, backend=backend, **more)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +125,9 @@ def test_other_depths(backend, layers, preset, features, density, more):
 )
 def test_other_depths_on_shards(layers, preset, shards):
     data = make_data(make_graph("isolated"), 5, 3, 0.7)
-    assert_matches_the_page(data, preset, layers=layers, dropout=0.625, device="cpu", shards=shards)
+    assert_matches_the_reference(
+        data, preset, layers=layers, dropout=0.625, device="cpu", shards=shards
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,7 +141,7 @@ def test_a_new_back_end_is_one_file_and_one_line(monkeypatch, tmp_path, preset, 
     monkeypatch.setattr(backends, "__path__", [*backends.__path__, str(tmp_path)])
     monkeypatch.setattr(backends, "CHOICES", (*backends.CHOICES, "bcsr"))
     data = make_data(make_graph("isolated"), 5, 3, 0.7)
-    assert_matches_the_page(
+    assert_matches_the_reference(
         data, preset, backend="bcsr", layers=layers, shards=shards, device="cpu"
     )
 
@@ -154,11 +149,11 @@ def test_a_new_back_end_is_one_file_and_one_line(monkeypatch, tmp_path, preset, 
 @pytest.mark.parametrize(("method", "q"), [("fixed-q", -5), ("learned-q", None)])
 def test_the_balanced_loss(backend, method, q):
     data = make_data(make_graph("hub"), 4, 4)
-    assert_matches_the_page(data, method=method, q=q, balanced=True, backend=backend)
+    assert_matches_the_reference(data, method=method, q=q, balanced=True, backend=backend)
 
 
 @pytest.mark.parametrize(("preset", "layers", "shards"), [("sbm", 2, 1), ("noisygl", 3, 3)])
-def test_q_moves_by_the_page_s_gradients(backend, preset, layers, shards):
+def test_q_moves_by_the_reference_s_gradients(backend, preset, layers, shards):
     """Here h is the exact derivative, of which the step takes a difference quotient."""
     data = make_data(make_graph("weighted"), 4, 4)
     given = {"method": "adaptive-q", "layers": layers, "q": -2.0, "backend": backend}
@@ -170,7 +165,7 @@ def test_q_moves_by_the_page_s_gradients(backend, preset, layers, shards):
 
     @jax.grad
     def gradient(params, q, mask, masks, balanced):
-        logits = ts.gcn.logits(page_weights(params), graph, data.features, masks)
+        logits = ts.gcn.logits(params.weights.layers(), graph, data.features, masks)
         return ts.masked_tsallis_loss(logits, data.labels, mask, q, balanced=balanced)
 
     def h_and_v():
@@ -213,7 +208,7 @@ def test_a_first_layer_shared_with_validation_changes_no_choice(
 def test_with_a_shared_first_layer_the_last_step_can_be_the_best():
     data = make_data(make_graph("hub"), 130, 3)
     assert ts.fit(data, preset="noisygl", steps=1).best_step == 1
-    assert_matches_the_page(data, "noisygl")
+    assert_matches_the_reference(data, "noisygl")
 
 
 def test_three_layers_touch_only_what_the_labels_reach():
@@ -232,8 +227,8 @@ def test_a_graph_large_enough_for_threads(backend):
     problem = Problem(workloads.noisy_graph(90_000, degree_exponent=2.5))
     training = ts.prepare(problem.data, backend=backend)
     state, info = training.step(training.state, training.operands)
-    moments = optax.tree_utils.tree_get(state.optimizer, "mu")._asdict()
-    outcome = {name: 10 * moments[name] for name in ("w1", "w2", "q_raw")} | {"loss": info.loss}
+    moments = optax.tree_utils.tree_get(state.optimizer, "mu")
+    outcome = {name: 10 * m for name, m in named_weights(moments).items()} | {"loss": info.loss}
     assert registry.disagreement(outcome, reference_step(problem)) < 2e-5
 
 
@@ -249,7 +244,7 @@ def test_vmap_over_weights(backend):
 def test_four_shards_of_a_size_that_they_do_not_divide(backend, preset, features, density):
     graph = make_graph("weighted") if preset == "sbm" else sp.csr_array(np.eye(70, k=1))
     data = make_data(graph, features, 3, density)
-    assert_matches_the_page(data, preset, backend=backend, device="cpu", shards=4)
+    assert_matches_the_reference(data, preset, backend=backend, device="cpu", shards=4)
 
 
 def test_only_touched_logits_and_the_weights_gradients_travel_between_shards():

@@ -26,7 +26,7 @@ def test_q_starts_the_higher_the_surer_the_untrained_model_is(unit):
     data = ts.hold_out(ts.sbm(600), 0.2)
     data = data.replace(features=unit * data.features)
     state, operands, step, _ = ts.prepare(data, "adaptive-q")
-    weights = [(state.params.w1, None), (state.params.w2, None)]
+    weights = state.params.weights.layers()
     logits = ts.gcn.logits(weights, ts.gcn.graph(data.adjacency), data.features)[data.train_mask]
     expected = max(-3, 1 - 0.5 / np.sqrt(np.var(logits, axis=1).mean()))
     assert step(state, operands)[1].q == pytest.approx(expected, abs=1e-4)

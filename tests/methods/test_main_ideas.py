@@ -14,15 +14,15 @@ NOISY = ts.corrupt(ts.sbm(300, features=40), 0.3, "uniform")
 
 @pytest.fixture
 def stages(monkeypatch):
-    """The arguments and the answer of each call of `trainer.train`."""
-    calls, train = [], Trainer.train
+    """The arguments and the answer of each call of `trainer.run`."""
+    calls, run = [], Trainer.run
 
-    def recording(trainer, mask, labels, **options):
-        fit = train(trainer, mask, labels, **options)
-        calls.append(options | {"mask": mask, "labels": labels, "fit": fit})
+    def recording(trainer, stage):
+        fit = run(trainer, stage)
+        calls.append(stage._asdict() | stage.settings | {"fit": fit})
         return fit
 
-    monkeypatch.setattr(Trainer, "train", recording)
+    monkeypatch.setattr(Trainer, "run", recording)
     return calls
 
 
@@ -37,7 +37,7 @@ def smoothed(scores, rounds, weight):
 def test_the_first_loss_is_the_tsallis_loss_at_the_method_s_q(method, q):
     params = ts.prepare(NOISY, method).state.params
     a_hat = dense_a_hat(NOISY.adjacency)
-    logits = a_hat @ np.maximum(a_hat @ NOISY.features @ params.w1, 0) @ params.w2
+    logits = a_hat @ np.maximum(a_hat @ NOISY.features @ params.w1, 0) @ params.weights.matrices[1]
     p = softmax(logits, axis=1)[np.arange(300), NOISY.labels][NOISY.train_mask]
     result = ts.fit(NOISY, method, steps=5)
     assert_close(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tsallis_sparse._util.arrays import Array, Float, Scalar
+from tsallis_sparse._util.arrays import Array, Float
 from tsallis_sparse.engine.backends.dense import known
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import keep_bits, kept_share, random_bits, unit_bits
@@ -16,18 +16,23 @@ from tsallis_sparse.engine.plan import FirstLayer, Plan, SparseInputs
 from tsallis_sparse.settings import Settings
 
 
-class Params(NamedTuple):
-    """With other than two layers, `w2` and `b2` are tuples: one array for each later layer."""
+class Weights(NamedTuple):
+    """Where there are biases, the first layer's is one more row of its matrix."""
 
-    w1: Float[Array, "features hidden"]  # Where the preset has biases, the first is one more row.
-    w2: Float[Array, "hidden classes"] | tuple[Array, ...]
-    b2: Float[Array, " classes"] | tuple[Array, ...] | None = None
-    q_raw: Scalar | None = None  # Where q is learned.
+    matrices: tuple[Float[Array, "inputs outputs"], ...]
+    later_biases: tuple[Float[Array, " outputs"], ...] | None = None
+
+    def layers(self) -> list[tuple[Array, Array | None]]:
+        """Each layer's matrix and bias, as `gcn.logits` takes them."""
+        if self.later_biases is None:
+            return [(matrix, None) for matrix in self.matrices]
+        first, *later = self.matrices
+        return [(first[:-1], first[-1]), *zip(later, self.later_biases, strict=True)]
 
 
-def initial_params(
+def initial_weights(
     features: int, classes: int, settings: Settings, random: np.random.RandomState
-) -> Params:
+) -> Weights:
     def draw(fan_in: int, fan_out: int) -> np.ndarray:
         if settings.glorot:
             values = random.uniform(-1, 1, (fan_in, fan_out)) * np.sqrt(6 / (fan_in + fan_out))
@@ -35,15 +40,12 @@ def initial_params(
             values = random.normal(0, np.sqrt(2 / fan_in), (fan_in, fan_out))
         return values.astype(np.float32)
 
-    def as_field(arrays: list[np.ndarray]) -> np.ndarray | tuple[np.ndarray, ...]:
-        return arrays[0] if len(arrays) == 1 else tuple(arrays)
-
     widths = [features, *[settings.hidden] * (settings.layers - 1), classes]
     w1, *later = (draw(*shape) for shape in pairwise(widths))
     if not settings.bias:
-        return Params(w1=w1, w2=as_field(later))
-    biases = [np.zeros(width, np.float32) for width in widths[2:]]
-    return Params(w1=np.pad(w1, ((0, 1), (0, 0))), w2=as_field(later), b2=as_field(biases))
+        return Weights((w1, *later))
+    biases = tuple(np.zeros(width, np.float32) for width in widths[2:])
+    return Weights((np.pad(w1, ((0, 1), (0, 0))), *later), biases)
 
 
 def first_layer(
@@ -59,7 +61,7 @@ def first_layer(
 
 
 def target_logits(
-    params: Params,
+    weights: Weights,
     plan: Plan,
     key: Array,
     rate: float,
@@ -72,9 +74,9 @@ def target_logits(
     first layer's value, where that is known already.
     """
     inputs, hops = plan.sources.inputs, plan.sources.hops
-    w1, later, biases = params.w1, jax.tree.leaves(params.w2), jax.tree.leaves(params.b2)
+    (w1, *later), biases = weights
 
-    def dropout(layer: int) -> tuple[jax.Array, jax.Array | None]:
+    def dropout(layer: int) -> tuple[Array, Array | None]:
         """The weights that read a hidden layer, scaled to make up for dropout, and its bits."""
         w, nodes = later[layer], hops[layer].node_ids
         if nodes is None:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import jax
 import numpy as np
 
+from tsallis_sparse._util.arrays import PyTree
 from tsallis_sparse._util.messages import DivergedError
+from tsallis_sparse.engine.build import BuiltStep, Setup
 from tsallis_sparse.engine.checkpoint import Checkpoint, StageState
-from tsallis_sparse.engine.layers import Params
-from tsallis_sparse.engine.shards import Shards
-from tsallis_sparse.engine.step import Operands, State, StepInfo
+from tsallis_sparse.engine.step import LONGEST_SCAN, StepInfo
 
 Progress = Callable[[int, int], None]
 _NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, a checkpoint and Ctrl-C.
@@ -30,39 +30,38 @@ class TrainingLog:
     step_bytes: int = 0
     step_seconds: float = 0.0
     compile_seconds: float = 0.0
-    transfer_seconds: float = 0.0
 
 
 @dataclass
 class Loop:
-    shards: Shards
-    planned_steps: int  # Over all stages.
+    setup: Setup
     progress: Progress | None
     checkpoint: Checkpoint | None
     log: TrainingLog = field(default_factory=TrainingLog)
 
-    def run(
-        self, steps: int, scan: jax.stages.Compiled, first: State, operands: Operands
-    ) -> Params:
+    def run(self, built: BuiltStep) -> PyTree:
         """Returns the weights to predict from."""
-        log, checkpoint, now = self.log, self.checkpoint, StageState(first, [])
-        if checkpoint is not None and (saved := checkpoint.restored(log.stages, first)):
-            now = saved._replace(state=self.shards.replicate(saved.state))
+        log, checkpoint, shards = self.log, self.checkpoint, self.setup.shards
+        scan, now, steps = self._compiled(built), StageState(built.state, []), built.settings.steps
+        if checkpoint is not None and (saved := checkpoint.restored(log.stages, built.state)):
+            now = saved._replace(state=shards.replicate(saved.state))
+        planned = self.setup.settings.steps * self.setup.settings.method.stages
         done = int(now.state.step)
         while done < steps:
+            count = scan_length(steps - done, self.setup.partition.nodes / shards.count)
             start = time.perf_counter()
-            state, info = scan(now.state, operands)
-            info = jax.device_get(info)
+            state, info = scan(now.state, built.operands, np.int32(count))
+            info = StepInfo(*(history[:count].copy() for history in jax.device_get(info)))
             now.history.append(info)
             now = StageState(state, now.history, now.seconds + time.perf_counter() - start)
             if not (finite := np.isfinite(info.loss)).all():
                 at = log.steps + done + finite.argmin() + 1
                 raise DivergedError(f"training diverged: the loss is not finite at step {at}")
-            done += len(info.loss)
+            done += count
             if checkpoint is not None:
                 checkpoint.keep(log.stages, now, is_last=done == steps)
             if self.progress is not None:
-                self.progress(log.steps + done, max(self.planned_steps, log.steps + steps))
+                self.progress(log.steps + done, max(planned, log.steps + steps))
         best = now.state.best
         log.history += now.history
         log.stages, log.steps = log.stages + 1, log.steps + steps
@@ -70,10 +69,19 @@ class Loop:
         log.best_step = None if best is None else int(best.step)
         kept_q = np.concatenate([info.q for info in now.history])[(log.best_step or steps) - 1]
         log.kept_q = float(str(kept_q))  # 0.3, and not 0.30000001.
-        return jax.device_get(now.state.params if best is None else best.params)
+        return jax.device_get((now.state if best is None else best).params.weights)
+
+    def _compiled(self, built: BuiltStep) -> jax.stages.Compiled:
+        self.setup.release_memory()  # What planning dropped would add to the compiler's peak.
+        start = time.perf_counter()
+        scan = built.step.compiled(built.state, built.operands)
+        self.log.compile_seconds += time.perf_counter() - start
+        self.setup.release_memory()
+        if usage := scan.memory_analysis():
+            self.log.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
+        return scan
 
 
 def scan_length(steps: int, nodes: float) -> int:
-    """For a shard of so many nodes. It divides the steps, so one program serves them all."""
-    longest = min(steps, max(SHORT_SCAN, int(_NODE_STEPS_A_SCAN / nodes)))
-    return next(length for length in range(longest, 0, -1) if steps % length == 0)
+    """How many of these steps one call takes, on a shard of so many nodes."""
+    return min(steps, LONGEST_SCAN, max(SHORT_SCAN, int(_NODE_STEPS_A_SCAN / nodes)))

@@ -10,7 +10,7 @@ Each further layer is one more hop, whose targets are the sources of the hop aft
 """
 
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,7 +66,3 @@ class Plan(NamedTuple):
     labels: Int[Array, " targets"]
     nodes: Int[Array, " targets"] | None = None  # For a loss that may ask for them.
     joint: Joint | None = None  # Among several shards.
-
-
-class Plans(Protocol):
-    def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]: ...

@@ -1,5 +1,6 @@
 """The one training step, which `fit`, the profiler and every benchmark run."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -7,25 +8,39 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.sharding import Mesh
 from jax.tree_util import GetAttrKey
 
-from tsallis_sparse._util.arrays import Array, Int, PyTree, Scalar, UInt32
+from tsallis_sparse._util.arrays import Array, Float, Int, PyTree, Scalar, UInt32
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.engine import adaptation
+from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import random_bits
-from tsallis_sparse.engine.layers import Params, first_layer, target_logits
+from tsallis_sparse.engine.layers import first_layer, target_logits
 from tsallis_sparse.engine.own_loss import OwnLoss
 from tsallis_sparse.engine.plan import FirstLayer, Plan
 from tsallis_sparse.engine.shards import AXIS, BY_SHARD, REPLICATED
-from tsallis_sparse.engine.timing import scanned
 from tsallis_sparse.settings import Settings
 
 # Each compiled program holds up to some hundred memory mappings, of Linux's 65,530.
 _KEPT_PROGRAMS = 64
+LONGEST_SCAN = 1000  # Steps. A call's history has this length, however many it takes.
 Output = TypeVar("Output")
+
+
+class Params(NamedTuple):
+    """What the optimizer moves."""
+
+    weights: PyTree  # The model's.
+    q_raw: Scalar | None = None  # Where q is learned.
+
+    @property
+    def w1(self) -> Float[Array, "features hidden"]:
+        """The first of the weights. In a GCN with biases, its last row is the first bias."""
+        return jax.tree.leaves(self.weights)[0]
 
 
 class Best(NamedTuple):
@@ -69,6 +84,7 @@ class Step:
     settings: Settings
     warmup_steps: float
     backend: Backend
+    architecture: Architecture | None  # None is the fused GCN.
     loss: OwnLoss | None
     mesh: Mesh | None
     balanced: bool
@@ -76,6 +92,19 @@ class Step:
 
     def __call__(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
         return self._on_each_shard(self._advance, state, operands)
+
+    def first_state(
+        self, weights: PyTree, settings: Settings, validates: bool, adapts_q: bool
+    ) -> State:
+        """On the host. `settings` are the stage's."""
+        q, zero = settings.q, np.zeros((), np.int32)
+        assert q is not None
+        params = Params(weights, _raw_q(q) if settings.method.learns_q else None)
+        # Adam starts from zeros, and making them here saves compiling a program for each.
+        shapes = _jitted_init(replace(self, loss=None)).eval_shape(params)
+        moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        best = Best(params, correct=zero - 1, step=zero) if validates else None
+        return State(params, moments, zero, best, np.array(q, np.float32) if adapts_q else None)
 
     def validated(self, state: State, operands: Operands) -> State:
         """With the last weights among those that `best` is chosen from."""
@@ -92,22 +121,22 @@ class Step:
         # jit traces when it is called, by when a kept loss might have captured other values.
         return (_jitted if self.loss is None else _jitted.__wrapped__)(self)
 
-    def compiled(self, count: int, state: State, operands: Operands) -> jax.stages.Compiled:
-        """`count` steps under a scan, for arguments of these shapes."""
+    def compiled(self, state: State, operands: Operands) -> jax.stages.Compiled:
+        """`(state, operands, count) -> (state, history)`, for any count up to `LONGEST_SCAN`."""
         leaves, tree = jax.tree.flatten((state, operands))
         shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in leaves)
-        return _compiled(self, count, tree, shapes, jax.config.values["jax_enable_x64"])
+        return _compiled(self, tree, shapes, jax.config.values["jax_enable_x64"])
 
     def optimizer(self, weight_decay: PyTree = 0.0) -> optax.GradientTransformation:
         adam = optax.adam(self.settings.learning_rate)
         if not self.decays:
             return optax.chain(adam)
-        decayed = ("w1",) if self.settings.decay_first_only else ("w1", "w2", "b2")
-        mask = Params._make(name in decayed for name in Params._fields)
-        return optax.chain(optax.add_decayed_weights(weight_decay, mask), adam)
+        return optax.chain(optax.add_decayed_weights(weight_decay, self._decayed), adam)
 
-    def optimizer_shapes(self, params: Params) -> optax.OptState:
-        return _jitted_init(replace(self, loss=None)).eval_shape(params)
+    def _decayed(self, params: PyTree) -> PyTree:
+        weights, tree = jax.tree.flatten(params.weights)
+        mask = [i == 0 or not self.settings.decay_first_only for i in range(len(weights))]
+        return params._replace(weights=jax.tree.unflatten(tree, mask), q_raw=False)
 
     def _on_each_shard(
         self, function: Callable[[State, Operands], Output], state: State, operands: Operands
@@ -135,7 +164,7 @@ class Step:
         if first is not None:
             state = state._replace(best=self._best(state, operands, validated_first))
         forward = partial(self._logits, plan=plan, key=key, first=first)
-        z, backward, scale = jax.vjp(forward, state.params, has_aux=True)
+        z, backward, scale = jax.vjp(forward, state.params.weights, has_aux=True)
 
         def objective(z: Array, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:
             with jax.named_scope("loss"):
@@ -150,7 +179,7 @@ class Step:
             first_q = adaptation.first_q(state.q, _sampled_logits(z, scale, plan))
             given_q = jnp.where(state.step == 0, first_q, state.q)
         (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
-        loss, gradients = self._total((loss, backward(z_gradient)[0]._replace(q_raw=q_gradient)))
+        loss, gradients = self._total((loss, Params(backward(z_gradient)[0], q_gradient)))
         with jax.named_scope("optimizer"):
             optimizer = self.optimizer(operands.weight_decay)
             updates, moments = optimizer.update(gradients, state.optimizer, state.params)
@@ -160,7 +189,7 @@ class Step:
             _, (at_lower_q, _) = differentiate(z, None, q - adaptation.DIFFERENCE)
             (h,) = backward(at_lower_q - z_gradient)
             own_q = adaptation.held_out_q(keeps_best=state.best is not None)
-            v = jax.grad(self._held_out_loss)(state.params, held_out, key, own_q)
+            v = jax.grad(self._held_out_loss)(state.params.weights, held_out, key, own_q)
             h, v = self._total((h, v))
             with jax.named_scope("optimizer"):
                 return adaptation.adapted(q, h, v, optax.tree_utils.tree_get(moments, "nu"))
@@ -188,8 +217,8 @@ class Step:
         done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
         return q + (1 - q) * (1 - done**8)
 
-    def _held_out_loss(self, params: Params, plan: Plan, key: Array, q: float) -> Scalar:
-        z, scale = self._logits(params, plan, key)
+    def _held_out_loss(self, weights: PyTree, plan: Plan, key: Array, q: float) -> Scalar:
+        z, scale = self._logits(weights, plan, key)
         with jax.named_scope("validation"):
             return self._tsallis_loss(z, scale, plan, jnp.float32(q), balanced=False)
 
@@ -217,7 +246,7 @@ class Step:
     def _best(self, state: State, operands: Operands, first: Array | None) -> Best | None:
         if state.best is None or operands.val is None:
             return None
-        z, scale = self._logits(state.params, operands.val, operands.dropout_key, first)
+        z, scale = self._logits(state.params.weights, operands.val, operands.dropout_key, first)
         with jax.named_scope("validation"):
             scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
             correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
@@ -226,12 +255,15 @@ class Step:
             return jax.tree.map(choose, Best(state.params, correct, state.step), state.best)
 
     def _logits(
-        self, params: Params, plan: Plan, key: Array, first: Array | None = None
+        self, weights: PyTree, plan: Plan, key: Array, first: Array | None = None
     ) -> tuple[Array, Array]:
-        def of_one(params: Params, key: Array) -> tuple[Array, Array]:
-            return target_logits(params, plan, key, self.settings.dropout, self.backend, first)
+        def of_one(weights: PyTree, key: Array) -> tuple[Array, Array]:
+            if self.architecture is not None:
+                logits = self.architecture.logits(weights, plan.sources.inputs)
+                return logits[plan.nodes], plan.scale
+            return target_logits(weights, plan, key, self.settings.dropout, self.backend, first)
 
-        return (jax.vmap(of_one) if key.ndim else of_one)(params._replace(q_raw=None), key)
+        return (jax.vmap(of_one) if key.ndim else of_one)(weights, key)
 
 
 def _sampled_logits(z: Array, scale: Array, plan: Plan) -> Array:
@@ -243,6 +275,11 @@ def _sampled_logits(z: Array, scale: Array, plan: Plan) -> Array:
 
 def learned_q(q_raw: Scalar) -> Scalar:
     return LOWEST_LEARNED_Q + jax.nn.sigmoid(q_raw)
+
+
+def _raw_q(q: float) -> np.ndarray:
+    share = q - LOWEST_LEARNED_Q
+    return np.array(math.log(share / (1 - share)), np.float32)
 
 
 @lru_cache(maxsize=8)
@@ -258,13 +295,18 @@ def _jitted(step: Step) -> jax.stages.Wrapped:
 @lru_cache(maxsize=_KEPT_PROGRAMS)
 def _compiled(
     step: Step,
-    count: int,
     tree: jax.tree_util.PyTreeDef,
     shapes: tuple[jax.ShapeDtypeStruct, ...],
     x64: bool,
 ) -> jax.stages.Compiled:
-    def steps(state: State, operands: Operands) -> tuple[State, StepInfo]:
-        state, infos = scanned(step, count)(state, operands)
-        return step.validated(state, operands), infos
+    def steps(state: State, operands: Operands, count: Array) -> tuple[State, StepInfo]:
+        def advance(i: Array, carried: tuple[State, StepInfo]) -> tuple[State, StepInfo]:
+            state, info = step(carried[0], operands)
+            return state, jax.tree.map(lambda past, new: past.at[i].set(new), carried[1], info)
 
-    return jax.jit(steps).lower(*jax.tree.unflatten(tree, shapes)).compile()
+        unset = jnp.zeros(LONGEST_SCAN, jnp.float32)
+        state, history = jax.lax.fori_loop(0, count, advance, (state, StepInfo(unset, unset)))
+        return step.validated(state, operands), history
+
+    with jax.disable_jit(False):  # Without jit, a loop could not take its count as an operand.
+        return jax.jit(steps).lower(*jax.tree.unflatten(tree, shapes), np.int32(0)).compile()

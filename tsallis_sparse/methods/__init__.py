@@ -6,6 +6,7 @@ Nothing lists them. `fixed_q.py` is the smallest. The folders hold the parts of 
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +24,8 @@ class Method:
 
     run: Callable[..., object]
     name: str
+    # From the same arguments, the `Stage` that it trains first. Without it, `prepare` must run it.
+    first_stage: Callable[..., Any] | None = None
     q: float | None = None  # The default.
     takes_q: bool = True
     learns_q: bool = False  # By the training loss.
@@ -68,6 +71,16 @@ def method(**traits: Any) -> Callable[[Callable[..., object]], Method]:
     """Marks a file's method. It takes `--q` if it has a default q, unless `takes_q` says not."""
     traits.setdefault("takes_q", "q" in traits)
     return lambda run: Method(run, run.__name__.replace("_", "-"), **traits)
+
+
+def one_stage(**traits: Any) -> Callable[[Callable[..., object]], Method]:
+    """As `method`, for a function that returns the only `Stage` to train."""
+
+    def mark(stage: Callable[..., object]) -> Method:
+        run = wraps(stage)(lambda trainer, data: trainer.run(stage(trainer, data)))
+        return method(first_stage=stage, **traits)(run)
+
+    return mark
 
 
 def find_method(given: MethodLike) -> Method:

@@ -5,16 +5,17 @@ import numpy as np
 from tsallis_sparse.data.dataset import Dataset, has_validation, partition_of
 from tsallis_sparse.data.parts import all_labels, own_part
 from tsallis_sparse.data.splits import hold_out
-from tsallis_sparse.engine.trainer import Fit, Trainer
-from tsallis_sparse.methods import method
+from tsallis_sparse.engine.build import Stage
+from tsallis_sparse.engine.trainer import Trainer
+from tsallis_sparse.methods import one_stage
 
 SHARE, MOST_HELD_OUT, FEWEST_LABELS = 0.2, 5_000, 3
 
 
-@method(q=-3.0, adapts_q=True, own_loss=True)
-def adaptive_q(trainer: Trainer, data: Dataset) -> Fit:
+@one_stage(q=-3.0, adapts_q=True, own_loss=True)
+def adaptive_q(trainer: Trainer, data: Dataset) -> Stage:
     train, held_out = split_for_q(data, trainer.settings.seed)
-    return trainer.train(train, data.labels, adapt_q_on=held_out)
+    return Stage(train, data.labels, adapt_q_on=held_out)
 
 
 def split_for_q(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray | None]:

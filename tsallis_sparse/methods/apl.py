@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 
 from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.engine.build import Stage
 from tsallis_sparse.engine.own_loss import row_wise
-from tsallis_sparse.engine.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.losses import label_log_probability
-from tsallis_sparse.methods import method
+from tsallis_sparse.methods import one_stage
 from tsallis_sparse.methods.sce import LOG_ZERO, NOISYGL_STEPS, matched_decay
 
 ALPHA, BETA = 1.0, 1.0
@@ -26,8 +27,9 @@ def active_passive(logits: jax.Array, labels: jax.Array) -> jax.Array:
     return ALPHA * log_p / total + BETA * LOG_ZERO * jnp.expm1(log_p)
 
 
-@method(q=1.0, takes_q=False, own_loss=True, noisygl_steps=NOISYGL_STEPS, revision=1)
-def apl(trainer: Trainer, data: Dataset) -> Fit:
+@one_stage(q=1.0, takes_q=False, own_loss=True, noisygl_steps=NOISYGL_STEPS, revision=1)
+def apl(trainer: Trainer, data: Dataset) -> Stage:
     classes = max(data.num_classes, 2)
     decay = matched_decay(trainer, (ALPHA / math.log(classes) - BETA * LOG_ZERO) / classes)
-    return trainer.train(data.train_mask, data.labels, loss=active_passive, weight_decay=decay)
+    settings = {"loss": active_passive, "weight_decay": decay}
+    return Stage(data.train_mask, data.labels, settings=settings)

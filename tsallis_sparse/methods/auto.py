@@ -9,12 +9,14 @@ import numpy as np
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
 from tsallis_sparse.data.verified import Checks
-from tsallis_sparse.engine.trainer import Fit, Trainer
+from tsallis_sparse.engine.build import Stage
+from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import method
 from tsallis_sparse.methods.belief_propagation.attempt import attempt_beliefs
 from tsallis_sparse.methods.belief_propagation.misfit import is_too_clustered
 from tsallis_sparse.methods.ensemble.ensemble import Ensemble
-from tsallis_sparse.methods.ensemble.folds import clearly_beats, describe_folds, draw_folds
+from tsallis_sparse.methods.ensemble.folds import Fold, clearly_beats, describe_folds, draw_folds
 from tsallis_sparse.methods.ensemble.opinion import first_opinion
 from tsallis_sparse.methods.ensemble.predictors import Product
 from tsallis_sparse.methods.ensemble.trust import (
@@ -30,7 +32,26 @@ from tsallis_sparse.saved.predictors import Predictor
 _MOSTLY = 0.75
 
 
-@method(whole_graph=True)
+def _first_fold(trainer: Trainer, data: Dataset) -> Stage:
+    if data.checks is not None and len(data.checks.nodes) >= FEWEST_CHECKS:
+        data = _unchecked(data, data.checks)
+    if not data.train_mask.any():
+        raise ValueError("method auto trains no GCN on verified labels alone, so it has no step")
+    random = random_stream(trainer.settings.seed, Stream.VALIDATION, 1)
+    return _stage(draw_folds(data, random)[0], data)
+
+
+def _stage(fold: Fold, data: Dataset) -> Stage:
+    return Stage(np.bincount(fold.train, minlength=data.num_nodes) > 0, data.labels)
+
+
+def _unchecked(data: Dataset, checks: Checks) -> Dataset:
+    labels = data.labels.copy()
+    labels[checks.nodes] = UNLABELLED
+    return trusted(data, labels=labels, train_mask=data.train_mask & (labels != UNLABELLED))
+
+
+@method(first_stage=_first_fold, whole_graph=True)
 def auto(
     trainer: Trainer, data: Dataset, relabelling: tuple[int, ...] = (3, 10), self_training: int = 2
 ) -> Fit:
@@ -47,10 +68,8 @@ def _with_checks(
     """The checks teach a model of their own, and weigh it against the other labels and theirs."""
     random = random_stream(trainer.settings.seed, Stream.CHECKS, 1)
     taught = learn_from_checks(trainer.graph, data, checks, random)
-    labels = data.labels.copy()
-    labels[checks.nodes] = UNLABELLED
-    unchecked = data.train_mask & (labels != UNLABELLED)
-    others = [usual(trusted(data, labels=labels, train_mask=unchecked))] if unchecked.any() else []
+    unchecked = _unchecked(data, checks)
+    others = [usual(unchecked)] if unchecked.train_mask.any() else []
     powers, bias = weigh_models(taught, [fit.probabilities for fit in others])
     members = (fit.predictor for fit in others if fit.predictor is not None)
     predictor: Predictor = Product(powers, bias, (taught.predictor, *members))
@@ -61,7 +80,7 @@ def _with_checks(
     first, _, _ = first_opinion(trusted(data, labels=checks.labels_before(data.labels)))
     _, answers = weigh_labels(taught, first)
     rows = first.suspects.argsort()
-    rows = rows[unchecked[first.suspects[rows]]]
+    rows = rows[unchecked.train_mask[first.suspects[rows]]]
     chose += f", weighed by them against each training label and {others[0].details['chose']}"
     return trainer.apply(Known(first.suspects[rows], answers[rows], predictor), chose=chose)
 
@@ -72,8 +91,7 @@ def _mix(trainer: Trainer, data: Dataset, relabelling: tuple[int, ...], self_tra
     embedding, z = learn_embedding(trainer.graph, data.features, data.has_features)
     ensemble = Ensemble(trainer.graph, z, data.labels, data.num_classes, folds, random)
     del z
-    masks = (np.bincount(fold.train, minlength=data.num_nodes) > 0 for fold in folds)
-    ensemble.add_gcn(trainer.train(mask, data.labels) for mask in masks)
+    ensemble.add_gcn(trainer.run(_stage(fold, data)) for fold in folds)
     ensemble.learn_given()
     ensemble.learn_relabelled(relabelling)
     for _ in range(self_training):
@@ -85,7 +103,7 @@ def _mix(trainer: Trainer, data: Dataset, relabelling: tuple[int, ...], self_tra
     )
     if is_too_clustered(data.adjacency, data.num_classes):
         return mixture
-    with jax.default_device(trainer.shards.devices[0]):
+    with jax.default_device(trainer.setup.shards.devices[0]):
         attempt = partial(attempt_beliefs, trainer.graph, data, mixture.probabilities)
         found = trainer.if_it_fits("belief propagation", attempt)
         if found is None:

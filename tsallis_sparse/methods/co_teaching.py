@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.engine.trainer import Fit, Trainer
+from tsallis_sparse.engine.build import Stage
+from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.losses import label_log_probability
-from tsallis_sparse.methods import method
+from tsallis_sparse.methods import one_stage
 
 FORGET_RATE = 0.3
 RAMP = 10 / 200  # Of the steps, as the paper's 10 epochs of 200.
@@ -25,7 +26,7 @@ def exchanged(ramp: float, logits: jax.Array, labels: jax.Array, step: jax.Array
     return jnp.where(easiest[::-1], losses, 0) / easiest[::-1].mean(axis=1, keepdims=True)
 
 
-@method(q=1.0, takes_q=False, own_loss=True)
-def co_teaching(trainer: Trainer, data: Dataset) -> Fit:
+@one_stage(q=1.0, takes_q=False, own_loss=True)
+def co_teaching(trainer: Trainer, data: Dataset) -> Stage:
     loss = partial(exchanged, max(1, RAMP * trainer.settings.steps))
-    return trainer.train(data.train_mask, data.labels, loss=loss, models=2)
+    return Stage(data.train_mask, data.labels, models=2, settings={"loss": loss})

@@ -10,10 +10,12 @@ import jax
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.engine.own_loss import row_wise
-from tsallis_sparse.engine.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method
+from tsallis_sparse.methods.fixed_q import fixed_q
 
 
 def anchored_transitions(probabilities: np.ndarray) -> np.ndarray:
@@ -26,7 +28,7 @@ def corrected(transitions: np.ndarray, logits: jax.Array, labels: jax.Array) -> 
     return -label_log_probability(jax.numpy.log(noisy + 1e-12), labels)
 
 
-@method(q=1.0, takes_q=False, own_loss=True, stages=2, revision=1)
+@method(first_stage=fixed_q.first_stage, q=1.0, takes_q=False, own_loss=True, stages=2, revision=1)
 def forward(trainer: Trainer, data: Dataset) -> Fit:
     first = trainer.train(data.train_mask, data.labels)
     surest = anchored_transitions(first.probabilities)  # Of this process's nodes.

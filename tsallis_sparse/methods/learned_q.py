@@ -4,10 +4,11 @@ import math
 
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.engine.trainer import Fit, Trainer
-from tsallis_sparse.methods import method
+from tsallis_sparse.engine.build import Stage
+from tsallis_sparse.engine.trainer import Trainer
+from tsallis_sparse.methods import one_stage
 
 
-@method(q=LOWEST_LEARNED_Q + 1 / (1 + math.exp(1.4)), learns_q=True)
-def learned_q(trainer: Trainer, data: Dataset) -> Fit:
-    return trainer.train(data.train_mask, data.labels)
+@one_stage(q=LOWEST_LEARNED_Q + 1 / (1 + math.exp(1.4)), learns_q=True)
+def learned_q(trainer: Trainer, data: Dataset) -> Stage:
+    return Stage(data.train_mask, data.labels)

@@ -3,11 +3,13 @@
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.engine.trainer import Fit, Trainer
+from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import method
+from tsallis_sparse.methods.fixed_q import fixed_q
 
 
-@method(q=0.3, stages=2, every_node=True)
+@method(first_stage=fixed_q.first_stage, q=0.3, stages=2, every_node=True)
 def refined(trainer: Trainer, data: Dataset, rounds: int = 5, weight: float = 0.95) -> Fit:
     """Its defaults were chosen on seeds that no result uses; see docs/reference/methods.md."""
     first = trainer.train(data.train_mask, data.labels)

@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 
 from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.engine.build import Stage
 from tsallis_sparse.engine.own_loss import row_wise
-from tsallis_sparse.engine.trainer import Fit, Trainer
+from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.losses import label_log_probability
-from tsallis_sparse.methods import method
+from tsallis_sparse.methods import one_stage
 
 ALPHA, BETA, LOG_ZERO = 0.1, 1.0, math.log(1e-4)
 NOISYGL_STEPS = 500
@@ -35,9 +36,8 @@ def symmetric_cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
     return -ALPHA * log_p + BETA * LOG_ZERO * jnp.expm1(log_p)
 
 
-@method(q=1.0, takes_q=False, own_loss=True, noisygl_steps=NOISYGL_STEPS, revision=1)
-def sce(trainer: Trainer, data: Dataset) -> Fit:
+@one_stage(q=1.0, takes_q=False, own_loss=True, noisygl_steps=NOISYGL_STEPS, revision=1)
+def sce(trainer: Trainer, data: Dataset) -> Stage:
     decay = matched_decay(trainer, ALPHA - BETA * LOG_ZERO / data.num_classes)
-    return trainer.train(
-        data.train_mask, data.labels, loss=symmetric_cross_entropy, weight_decay=decay
-    )
+    settings = {"loss": symmetric_cross_entropy, "weight_decay": decay}
+    return Stage(data.train_mask, data.labels, settings=settings)

@@ -9,7 +9,7 @@ from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.saved.predictors import Inputs, Predictor, Sizes, expect, saved_as
 
 if TYPE_CHECKING:
-    from tsallis_sparse.engine.trainer import Fit
+    from tsallis_sparse.engine.fit import Fit
 
 
 @saved_as("known")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-import jax
 import numpy as np
 import scipy.sparse as sp
 
@@ -12,7 +11,7 @@ from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.data.normalized import Normalized
-from tsallis_sparse.engine.layers import Params
+from tsallis_sparse.engine.layers import Weights
 from tsallis_sparse.saved.predictors import Inputs, Sizes, expect, saved_as
 from tsallis_sparse.settings import Settings
 
@@ -25,14 +24,11 @@ class Network:
     normalize_features: bool
 
     @staticmethod
-    def of(params: Params, settings: Settings) -> "Network":
-        w1, later = np.asarray(params.w1), jax.tree.leaves(params.w2)
-        if settings.bias:
-            weights, biases = (w1[:-1], *later), (w1[-1], *jax.tree.leaves(params.b2))
-        else:
-            weights = (w1, *later)
-            biases = tuple(np.zeros(w.shape[1], np.float32) for w in weights)
-        return Network(weights, biases, settings.normalize_features)
+    def of(weights: Weights, settings: Settings) -> "Network":
+        matrices, biases = zip(*weights.layers(), strict=True)
+        if not settings.bias:
+            biases = tuple(np.zeros(matrix.shape[1], np.float32) for matrix in matrices)
+        return Network(matrices, biases, settings.normalize_features)
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):

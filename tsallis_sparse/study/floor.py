@@ -25,7 +25,7 @@ class Work(NamedTuple):
 def least_work(state: State, operands: Operands, shards: int = 1) -> Work:
     """On one device."""
     inputs, hops = operands.train.sources.inputs, operands.train.sources.hops
-    first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
+    first, *later = state.params.weights.matrices
     sources = hops[0].to_next.shape[1]
     # A product takes three passes: forward, and the gradients of its weights and of its input.
     # The first needs no gradient of its input, and need not be computed again.
@@ -45,7 +45,7 @@ def least_work(state: State, operands: Operands, shards: int = 1) -> Work:
 def sent_bytes(state: State, operands: Operands, shards: int) -> int:
     """By one shard in a plain step: its messages, their gradients, and a ring's sum of the rest."""
     inputs, hops = operands.train.sources.inputs, operands.train.sources.hops
-    first, *later = jax.tree.leaves((state.params.w1, state.params.w2))
+    first, *later = state.params.weights.matrices
     products = [(hop.to_next, w) for hop, w in zip(hops, later, strict=False)]
     if isinstance(inputs, SparseInputs):
         products.append((inputs.spread, first))

@@ -13,7 +13,7 @@ from jax.experimental.multihost_utils import broadcast_one_to_all
 from tsallis_sparse._util import memory
 from tsallis_sparse.engine.loop import scan_length
 from tsallis_sparse.engine.timing import seconds_a_call
-from tsallis_sparse.fitting import first_stage
+from tsallis_sparse.fitting import prepare_with
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.floor import device_rates, least_work
 from tsallis_sparse.study.runs import Run
@@ -29,8 +29,9 @@ def profile(run: Run, out: Path) -> Record:
     with _timed(seconds, "generate"):
         data, run = run.own_task()
     with _timed(seconds, "prepare"):
-        trainer, step, state, operands = first_stage(data, run.settings)
-    seconds["transfer"] = trainer.log.transfer_seconds
+        built = prepare_with(data, run.settings)
+    step, state, operands, devices = built.step, built.state, built.operands, built.devices
+    seconds["transfer"] = built.transfer_seconds
     seconds["prepare"] -= seconds["transfer"]
     # A CUDA graph would hide from the trace which operation a kernel belongs to.
     single = step.jitted().lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
@@ -38,18 +39,19 @@ def profile(run: Run, out: Path) -> Record:
     affordable = max(1, int(_SECONDS / first))  # Steps, for the timing and again for the trace.
     length = scan_length(int(np.clip(affordable // _SCANS, 1, 100)), run.described["nodes"])
     with _timed(seconds, "compile"):
-        scan = step.compiled(length, state, operands)
+        scan = step.compiled(state, operands)
     scans = int(np.clip(affordable // length, 1, _SCANS))
-    times = [seconds_a_call(lambda: scan(state, operands)) / length for _ in range(scans)]
-    device = trainer.shards.devices[0]
+    times = [
+        seconds_a_call(lambda: scan(state, operands, np.int32(length))) / length
+        for _ in range(scans)
+    ]
+    device = devices[0]
     usage = {
         "peak_host": memory.peak_host_bytes(),
         "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
         "temporary": getattr(scan.memory_analysis(), "temp_size_in_bytes", None),
     }
-    stages = trace_stages(
-        single, state, operands, min(affordable, _TRACED_STEPS), out, trainer.shards.devices
-    )
+    stages = trace_stages(single, state, operands, min(affordable, _TRACED_STEPS), out, devices)
     work, rates = least_work(state, operands, run.settings.shards), device_rates(device)
     floor = work._asdict() | {"flops_a_second": rates.flops, "bytes_a_second": rates.bytes}
     return {

@@ -9,7 +9,7 @@ import numpy as np
 
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.normalized import Normalized
-from tsallis_sparse.engine.trainer import Fit
+from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.methods.ensemble import calibration
 from tsallis_sparse.methods.ensemble.folds import Fold, clearly_beats
 from tsallis_sparse.methods.ensemble.linear import Linear, as_targets, fit_discriminant, fit_ridge

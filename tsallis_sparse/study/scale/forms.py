@@ -3,27 +3,22 @@
 import runpy
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
-import jax
-import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse import gcn
 from tsallis_sparse._util.arrays import Array, PyTree
-from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.dataset import Features
+from tsallis_sparse.data.features import dense as as_dense
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine import backends
+from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.engine.backends import dense
-from tsallis_sparse.engine.backends.interface import Backend, PlainFormat
+from tsallis_sparse.engine.backends.interface import Backend, Format, PlainFormat
 from tsallis_sparse.engine.operator import Operator
-from tsallis_sparse.engine.plan import Plan, Plans, Sources, Use
-from tsallis_sparse.engine.planner import ordered_targets
-from tsallis_sparse.engine.step import Step
-from tsallis_sparse.fitting import StoppingTrainer
-from tsallis_sparse.settings import Settings
 
 REFERENCE, DENSE = "jraph", "dense"
 
@@ -63,51 +58,30 @@ def _function(name: str) -> Callable[[sp.csr_array], PyTree]:
     return names[function]
 
 
-class ContenderTrainer(StoppingTrainer):
-    def __init__(self, backend: Backend, form: Form, data: Dataset, settings: Settings) -> None:
-        super().__init__(data, settings)
-        self._backend, self._form = backend, form
-        self._step_type = {Form.PAGE: _PageStep, Form.WHOLE: _WholeStep}.get(form, Step)
-
-    def _planner(self, features: Features, stage: Settings, spare_bytes: float) -> Plans:
-        if self._form is Form.PLANNED:
-            return super()._planner(features, stage, spare_bytes)
-        x = features if isinstance(features, np.ndarray) else features.toarray()
-        if self._form is Form.PAGE:
-            return _Unplanned(self.graph, (gcn.graph(self._data.adjacency), x))
-        a_hat, sparse_format = self.graph.explicit(self.graph.rows), self._backend.format
-        a_hat.sort_indices()
-        matrix = sparse_format.build(a_hat, a_hat.data, sparse_format.sizes(a_hat))
-        return _Unplanned(self.graph, (Operator(matrix, transpose=None), self.graph.propagate(x)))
+def architecture_of(form: Form, backend: Backend) -> Architecture | None:
+    """None is the fused GCN."""
+    if form is Form.PAGE:
+        return Architecture(_reference_inputs, _reference_logits)
+    if form is Form.WHOLE:
+        return Architecture(partial(_propagated_inputs, backend.format), _propagated_logits)
+    return None
 
 
-class _Unplanned:
-    """Every plan reads the whole graph, and picks its targets' logits."""
-
-    def __init__(self, graph: Normalized, graph_and_features: PyTree) -> None:
-        self._graph = graph
-        self._sources = Sources(jax.device_put(graph_and_features, may_alias=True), hops=())
-
-    def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
-        targets = ordered_targets(self._graph, mask, self._graph.rows)  # A loss may mind the order.
-        scale = np.ones((len(targets), 1), np.float32)
-        return [Plan(self._sources, scale, labels[targets].astype(np.int32), targets)]
+def _reference_inputs(graph: Normalized, features: Features) -> PyTree:
+    return gcn.graph(graph.adjacency), as_dense(features)
 
 
-@dataclass(frozen=True)
-class _PageStep(Step):
-    def _logits(
-        self, params: PyTree, plan: PyTree, key: Array, first: Array | None = None
-    ) -> tuple[Array, Array]:
-        weights = [gcn.Layer(params.w1), gcn.Layer(params.w2)]
-        return gcn.logits(weights, *plan.sources.inputs)[plan.nodes], plan.scale
+def _reference_logits(weights: PyTree, inputs: PyTree) -> Array:
+    return gcn.logits(weights.layers(), *inputs)
 
 
-@dataclass(frozen=True)
-class _WholeStep(Step):
-    def _logits(
-        self, params: PyTree, plan: PyTree, key: Array, first: Array | None = None
-    ) -> tuple[Array, Array]:
-        a_hat, propagated = plan.sources.inputs
-        z = a_hat @ dense.mlp(propagated, params.w1, params.w2, keep=None)
-        return z[plan.nodes], plan.scale
+def _propagated_inputs(sparse_format: Format, graph: Normalized, features: Features) -> PyTree:
+    a_hat = graph.explicit(graph.rows)
+    a_hat.sort_indices()
+    matrix = sparse_format.build(a_hat, a_hat.data, sparse_format.sizes(a_hat))
+    return Operator(matrix, transpose=None), graph.propagate(as_dense(features))
+
+
+def _propagated_logits(weights: PyTree, inputs: PyTree) -> Array:
+    (w1, w2), (a_hat, propagated) = weights.matrices, inputs
+    return a_hat @ dense.mlp(propagated, w1, w2, keep=None)

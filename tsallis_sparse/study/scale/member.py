@@ -6,7 +6,7 @@ from functools import partial
 from tsallis_sparse._util import memory
 from tsallis_sparse.engine.joining import join
 from tsallis_sparse.engine.timing import looped, seconds_a_call
-from tsallis_sparse.fitting import first_stage
+from tsallis_sparse.fitting import prepare_with
 from tsallis_sparse.study.floor import sent_bytes
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.scale.grid import Point
@@ -25,7 +25,7 @@ class Member:
         given = {"eta": point.eta, "method": point.method, "hidden": point.hidden, "seed": seed}
         run = Run.of(Generated(point.graph), given | {"device": "cpu", "shards": processes})
         data, run = run.own_task()
-        _, step, state, operands = first_stage(data, run.settings)
+        step, state, operands, *_ = prepare_with(data, run.settings)
         self._steps = partial(looped(step), state, operands)
         self.burst(1)
         return sent_bytes(state, operands, processes)

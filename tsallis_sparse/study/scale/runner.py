@@ -21,12 +21,12 @@ from tsallis_sparse.engine.loop import SHORT_SCAN
 from tsallis_sparse.engine.operator import Operator
 from tsallis_sparse.engine.padding import aligned_empty
 from tsallis_sparse.engine.timing import looped, seconds_a_call
-from tsallis_sparse.fitting import first_stage
+from tsallis_sparse.fitting import prepare_with
 from tsallis_sparse.settings import resolve
 from tsallis_sparse.study import workloads
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.floor import Work, device_rates, least_work
-from tsallis_sparse.study.scale.forms import ContenderTrainer, Form, backend_of, nearest_backend
+from tsallis_sparse.study.scale.forms import Form, architecture_of, backend_of, nearest_backend
 from tsallis_sparse.study.scale.grid import Point
 from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.sweep import sweep
@@ -90,8 +90,9 @@ class Runner:
             given = {"method": point.method, "hidden": point.hidden, "seed": self._seed}
             settings = resolve(given | {"device": self._device, "backend": backend})
             start = time.perf_counter()
-            trainer = partial(ContenderTrainer, self._backend, form)
-            _, step, self._state, self._operands = first_stage(data, settings, trainer)
+            architecture = architecture_of(form, self._backend)
+            built = prepare_with(data, settings, self._backend, architecture)
+            step, self._state, self._operands = built.step, built.state, built.operands
         except memory.TooLargeError as error:
             raise NotImplementedError(str(error)) from None
         prepared = time.perf_counter()
