@@ -19,9 +19,9 @@ from tsallis_sparse._util import memory
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.engine import step
-from tsallis_sparse.saved.network import Network
-from tsallis_sparse.saved.predictors import Inputs
-from tsallis_sparse.settings import resolve
+from tsallis_sparse.engine.network import Network
+from tsallis_sparse.engine.predictors import Inputs
+from tsallis_sparse.resolving import resolve
 from tsallis_sparse.study.sources import Generated
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -12,7 +12,7 @@ _PUBLIC = {
     "Audit": "study.audit",
     "Dataset": "data.dataset",
     "DivergedError": "_util.messages",
-    "Fit": "engine.fit",
+    "Fit": "engine.predictors",
     "Model": "saved.model",
     "Result": "fitting",
     "Trainer": "engine.trainer",
@@ -42,8 +42,8 @@ if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from tsallis_sparse.data.sbm import sbm as sbm
     from tsallis_sparse.data.splits import hold_out as hold_out
     from tsallis_sparse.data.splits import split as split
-    from tsallis_sparse.engine.fit import Fit as Fit
     from tsallis_sparse.engine.operator import propagator as propagator
+    from tsallis_sparse.engine.predictors import Fit as Fit
     from tsallis_sparse.engine.trainer import Trainer as Trainer
     from tsallis_sparse.fitting import Result as Result
     from tsallis_sparse.fitting import Training as Training

@@ -20,15 +20,14 @@ from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.build import BuiltStep, Setup, Stage, build_step
 from tsallis_sparse.engine.checkpoint import Checkpoint
-from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.engine.loop import Progress
+from tsallis_sparse.engine.predictors import Answers, Fit, Known, Standardized
 from tsallis_sparse.engine.step import Operands, State, StepInfo
 from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import MethodLike
-from tsallis_sparse.saved.known import with_verified_answers
+from tsallis_sparse.resolving import resolve, takes_settings
 from tsallis_sparse.saved.model import Model, model_of
-from tsallis_sparse.saved.predictors import Answers, Standardized
-from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, resolve, takes_settings
+from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +160,7 @@ def fit_with(
     answer = _checked_answer(_run_method(trainer, observed), name, data)
     if not settings.method.is_built_in:  # It may write to the array again, in its next run.
         answer = answer._replace(probabilities=answer.probabilities.copy())
-    answer = with_verified_answers(answer, data)
+    answer = _with_verified_answers(answer, data)
     predictor = answer.predictor if answer.portable else None
     predictor = predictor or Answers(answer.probabilities.copy())
     predictions, log = answer.probabilities.argmax(axis=1), trainer.log
@@ -247,3 +246,13 @@ def _checked_answer(returned: object, name: str, data: Dataset) -> Fit:
     if not np.isfinite(probabilities.sum()):
         raise DivergedError(f"method {name} diverged: its probabilities are not finite")
     return answer._replace(probabilities=probabilities)
+
+
+def _with_verified_answers(fit: Fit, data: Dataset) -> Fit:
+    """Whatever the method, a verified node is answered with its verified class."""
+    if data.checks is None:
+        return fit
+    nodes, probabilities = data.checks.nodes, fit.probabilities.copy()
+    probabilities[nodes] = data.checks.classes[:, None] == np.arange(data.num_classes)
+    predictor = fit.predictor and Known(nodes, probabilities[nodes], fit.predictor)
+    return fit._replace(probabilities=probabilities, predictor=predictor)

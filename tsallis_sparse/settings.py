@@ -4,24 +4,22 @@ The arguments of `fit`, `prepare` and `sweep`, the flags, the record, its key an
 grouping are all read from `Settings`. So is `--help`, so JAX and SciPy are imported late.
 """
 
-import inspect
 import pkgutil
-import textwrap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
-from tsallis_sparse._util.checks import Check, check_name, count, flag, function, one_of, real
-from tsallis_sparse._util.constants import DEVICE_NAMES, LOWEST_Q, MAX_SHARDS, NOISE_KINDS
-from tsallis_sparse.engine import backends
-from tsallis_sparse.methods import METHODS, Method, find_method
-
-if TYPE_CHECKING:
-    from tsallis_sparse.engine.own_loss import NodeLoss
+from tsallis_sparse._util.checks import Check, count, flag, function, one_of, real
+from tsallis_sparse._util.constants import (
+    DEVICE_NAMES,
+    LOWEST_LEARNED_Q,
+    LOWEST_Q,
+    MAX_SHARDS,
+    NOISE_KINDS,
+)
 
 Matrix = tuple[tuple[float, ...], ...]
-Function = TypeVar("Function", bound=Callable[..., object])
 
 # A preset gives the settings left at None their values, and sets the traits below them.
 _SBM = {
@@ -52,6 +50,51 @@ PRESETS: dict[str, dict[str, Any]] = {
         "validates": False,
     },
 }
+
+
+@dataclass(frozen=True)
+class Method:
+    """`run(trainer, data)` returns a `Fit`, or [nodes, K] probabilities."""
+
+    run: Callable[..., object]
+    name: str
+    # From the same arguments, the `Stage` that it trains first. Without it, `prepare` must run it.
+    first_stage: Callable[..., Any] | None = None
+    q: float | None = None  # The default.
+    takes_q: bool = True
+    learns_q: bool = False  # By the training loss.
+    adapts_q: bool = False  # By held-out labels.
+    own_loss: bool = False  # Then a user's loss has no place in it.
+    stages: int = 1  # Calls of `trainer.train`, for the progress bar.
+    every_node: bool = False  # Whether a stage trains on all nodes, for the memory check.
+    whole_graph: bool = False  # Whether it reads edges other than through `trainer.graph`.
+    noisygl_steps: int | None = None  # Under that preset, where NoisyGL gives it more than a GCN.
+    revision: int = 0  # Raised when its results change on purpose, which sets old records apart.
+    is_built_in: bool = False
+
+    def own_steps(self, preset: str) -> int | None:
+        return self.noisygl_steps if preset == "noisygl" else None
+
+    def starting_q(self, q: float | None) -> float | None:
+        if q is None or q == self.q:
+            return self.q
+        if not self.takes_q:
+            own = "no q" if self.q is None else f"q = {self.q:g}"
+            raise ValueError(f"method {self.name} has {own}; use fixed-q for q = {q}")
+        if self.adapts_q and q > 1:
+            raise ValueError(f"the q of {self.name} must start at 1 or below, not at {q}")
+        if self.learns_q and not LOWEST_LEARNED_Q < q < LOWEST_LEARNED_Q + 1:
+            raise ValueError(f"a learned q must start strictly between 0.3 and 1.3, not at {q}")
+        return q
+
+    @property
+    def takes_balanced(self) -> bool:
+        return self.adapts_q or not self.own_loss
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one GCN on the graph as it is, with the Tsallis loss."""
+        return self.stages == 1 and not (self.own_loss or self.whole_graph)
 
 
 class Role(Enum):
@@ -87,9 +130,9 @@ def _flag_or_auto(name: str, value: object) -> object:
     return value if value == "auto" else flag(name, value)
 
 
-def _backend(_: str, name: str) -> str:
-    check_name("back end", name, backends.CHOICES)
-    return name
+def _resolved_later(_: str, value: object) -> object:
+    """The methods and the back ends are above this file, so `resolve` finds and checks them."""
+    return value
 
 
 # fmt: off
@@ -108,8 +151,7 @@ class Settings:
         "probability that a training or validation label is corrupted")
     noise: str | Matrix = setting("resample", Role.TASK, str, _late("data.noise:checked_noise"),
         f"{', '.join(NOISE_KINDS)}, or a transition matrix (for the flag, a CSV file)")
-    method: Method = setting("learned-q", Role.METHOD, str, lambda _, given: find_method(given),
-        ", ".join(METHODS))
+    method: Method = setting("learned-q", Role.METHOD, str, _resolved_later, "{methods}")
     q: float | None = setting(None, Role.METHOD, float, real(LOWEST_Q, 2),
         "the constant q, from -5 to 2, or where a q that moves starts (default: the method's)")
     balanced: bool = setting(False, Role.METHOD, bool, flag,
@@ -117,7 +159,7 @@ class Settings:
         "low q starves none; it then needs no warm-up")
     warmup: float = setting(None, Role.METHOD, float, real(0, 1),
         "share of the steps over which q goes from 1 to its value, slowly at first", before=0.0)
-    loss: "NodeLoss | None" = setting(None, Role.METHOD, None, function,
+    loss: Callable[..., Any] | None = setting(None, Role.METHOD, None, function,
         "your own, in place of the Tsallis loss; see docs/loss.md")
     keep_best: bool | None = setting(None, Role.METHOD, bool, flag,
         "whether to predict from the step with the best validation accuracy (default: where there "
@@ -136,8 +178,7 @@ class Settings:
         "coupled L2, on all weights, or with kipf on the first layer's")
     dropout: float = setting(None, Role.STEP, float, real(0, below=1),
         "share of hidden units dropped, and with kipf of features too")
-    backend: str = setting("auto", Role.REPEAT, str, _backend,
-        ", ".join(backends.CHOICES))
+    backend: str = setting("auto", Role.REPEAT, str, _resolved_later, "{backends}")
     device: str = setting(None, Role.REPEAT, str, one_of(DEVICE_NAMES),
         "cpu or gpu (default: a GPU where JAX has one)")
     shards: int = setting(1, Role.REPEAT, int, count(1, MAX_SHARDS),
@@ -154,7 +195,7 @@ class Settings:
 
     def changed(self, **values: object) -> "Settings":
         """With these values, checked. None changes nothing."""
-        return replace(self, **_checked(values))
+        return replace(self, **checked(values))
 
     def for_step(self) -> "Settings":
         """Only what a step is compiled for, so that runs which differ in the rest share it."""
@@ -171,38 +212,6 @@ TUNABLE = ["q", "balanced", "warmup", "steps", "standardize", "weight_decay"]
 TUNABLE += [name for name, declared in DECLARED.items() if declared.role is Role.STEP]
 
 
-def resolve(given: Mapping[str, object], usual_preset: str = "sbm") -> Settings:
-    """Checked, and with every default filled in, so that equal runs have equal settings."""
-    from tsallis_sparse.engine.devices import find_devices
-
-    values = _checked(given)
-    preset = values.setdefault("preset", usual_preset)
-    settings = Settings(**PRESETS[preset] | values)
-    method = find_method(settings.method)
-    q = method.starting_q(settings.q)
-    if settings.loss is not None and method.own_loss:
-        raise ValueError(f"method {method.name} has a loss of its own, and takes no other")
-    if settings.balanced and (settings.loss is not None or not method.takes_balanced):
-        raise ValueError("only the Tsallis loss can be balanced, and this run has another")
-    if settings.split is not None and settings.train_count is not None:
-        raise ValueError("give either a split or a number of training labels, not both")
-    is_constant = q == 1 and not (method.learns_q or method.adapts_q)  # Cross-entropy throughout.
-    is_always_1 = is_constant and not method.takes_q
-    balanced = method.adapts_q or (settings.balanced and not is_always_1)
-    warmup = values.get("warmup", 0.0) if balanced else settings.warmup
-    device = find_devices(settings.device, settings.shards)[0].platform
-    return replace(
-        settings,
-        method=method,
-        q=q,
-        steps=values.get("steps") or method.own_steps(preset) or settings.steps,
-        balanced=balanced,
-        warmup=0.0 if is_constant or method.adapts_q else warmup,
-        device=device,
-        backend=backends.choose_backend(settings.backend, device).name,
-    )
-
-
 def usual_value(name: str, preset: str) -> object:
     return PRESETS.get(preset, {}).get(name, DEFAULTS[name])
 
@@ -213,32 +222,11 @@ def value_before(name: str, preset: str) -> object:
     return usual_value(name, preset) if before is None else before
 
 
-def help_text(name: str) -> str:
-    text = DECLARED[name].help
-    return f"{text} (default: the preset's)" if name in _SBM else text
-
-
-def takes_settings(names: Collection[str]) -> Callable[[Function], Function]:
-    """Spells out a function's `**settings` in its signature and its docstring."""
-
-    def document(target: Function) -> Function:
-        signature, keyword = inspect.signature(target), inspect.Parameter.KEYWORD_ONLY
-        *own, _ = signature.parameters.values()
-        added = [name for name in names if name not in signature.parameters]
-        parameters = own + [inspect.Parameter(n, keyword, default=DEFAULTS[n]) for n in added]
-        vars(target)["__signature__"] = signature.replace(parameters=parameters)
-        lines = "\n".join(f"{name}: {help_text(name)}" for name in names)
-        target.__doc__ = f"{inspect.getdoc(target)}\n\nSettings:\n{textwrap.indent(lines, '    ')}"
-        return target
-
-    return document
-
-
 def refuse_others(given: Collection[str], names: Collection[str], caller: str) -> None:
     if unknown := [name for name in given if name not in names]:
         raise TypeError(f"{caller} has no setting {unknown[0]!r}; it has {', '.join(names)}")
 
 
-def _checked(values: Mapping[str, object]) -> dict[str, Any]:
+def checked(values: Mapping[str, object]) -> dict[str, Any]:
     refuse_others(values, DECLARED, "a run")
     return {n: DECLARED[n].check(n, value) for n, value in values.items() if value is not None}

@@ -10,7 +10,7 @@ from tsallis_sparse.engine import loop
 from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.fitting import prepare_with
 from tsallis_sparse.methods import METHODS
-from tsallis_sparse.settings import resolve
+from tsallis_sparse.resolving import resolve
 
 DATA = ts.corrupt(ts.split(ts.sbm(120), "40%/20%"), 0.3)
 REFERENCE = Architecture(

@@ -13,7 +13,7 @@ from tsallis_sparse.data.partition import Alone
 from tsallis_sparse.engine import checkpoint, loop
 from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.fitting import fit_with
-from tsallis_sparse.settings import resolve
+from tsallis_sparse.resolving import resolve
 
 # Release 2689ec8 saved each after step 20. The JSON file is the record of its uninterrupted run.
 RELEASED = Path(__file__).with_name("checkpoints-1")

@@ -19,7 +19,7 @@ from tests.graphs import KINDS, assert_close, make_graph
 from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.dropout import keep_bits, random_bits, unit_bits
 from tsallis_sparse.engine.footprint import Workload
-from tsallis_sparse.settings import resolve
+from tsallis_sparse.resolving import resolve
 
 
 def make_data(graph, features, classes, density=1.0):

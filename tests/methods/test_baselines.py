@@ -8,7 +8,7 @@ from scipy.special import softmax
 import tsallis_sparse as ts
 from tests.graphs import assert_close
 from tsallis_sparse.methods import apl, co_teaching, forward, sce
-from tsallis_sparse.settings import resolve
+from tsallis_sparse.resolving import resolve
 
 RANDOM = np.random.default_rng(0)
 LOGITS, LABELS = RANDOM.normal(0, 2, (2, 20, 5)).astype(np.float32), RANDOM.integers(5, size=20)

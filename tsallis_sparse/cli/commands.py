@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tsallis_sparse._util.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
 from tsallis_sparse.cli import flags
-from tsallis_sparse.settings import DEFAULTS, TUNABLE, help_text
+from tsallis_sparse.resolving import help_text
+from tsallis_sparse.settings import DEFAULTS, TUNABLE
 
 
 def train(parser: ArgumentParser) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from tsallis_sparse._util.constants import SCALE_TIME_LIMIT, SbmDefaults
-from tsallis_sparse.settings import DECLARED, DEFAULTS, help_text
+from tsallis_sparse.resolving import help_text
+from tsallis_sparse.settings import DECLARED, DEFAULTS
 from tsallis_sparse.study.workloads import AXES
 
 BLOCK_MODEL = {

@@ -12,10 +12,9 @@ from tsallis_sparse._util import memory
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.engine.build import Setup, Stage, build_step
 from tsallis_sparse.engine.checkpoint import Checkpoint
-from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.engine.loop import Loop, Progress
-from tsallis_sparse.saved.network import Network
-from tsallis_sparse.saved.predictors import Average, Inputs, Predictor
+from tsallis_sparse.engine.network import Network
+from tsallis_sparse.engine.predictors import Average, Fit, Inputs, Predictor
 
 Found = TypeVar("Found")
 

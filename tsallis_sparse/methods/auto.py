@@ -10,7 +10,7 @@ from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, trusted
 from tsallis_sparse.data.verified import Checks
 from tsallis_sparse.engine.build import Stage
-from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.predictors import Fit, Known, Predictor
 from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import method
 from tsallis_sparse.methods.belief_propagation.attempt import attempt_beliefs
@@ -26,8 +26,6 @@ from tsallis_sparse.methods.ensemble.trust import (
     weigh_models,
 )
 from tsallis_sparse.methods.features.embedding import learn_embedding
-from tsallis_sparse.saved.known import Known
-from tsallis_sparse.saved.predictors import Predictor
 
 _MOSTLY = 0.75
 

@@ -4,7 +4,7 @@ import jax
 
 from tsallis_sparse._util import messages
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.predictors import Fit
 from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import method
 from tsallis_sparse.methods.belief_propagation.attempt import attempt_beliefs

@@ -6,7 +6,7 @@ import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset, has_validation
 from tsallis_sparse.engine.build import Stage
-from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.predictors import Fit
 from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import method
 from tsallis_sparse.methods.adaptive_q import adaptive_q

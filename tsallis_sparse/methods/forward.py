@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.engine.fit import Fit
 from tsallis_sparse.engine.own_loss import row_wise
+from tsallis_sparse.engine.predictors import Fit
 from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.losses import label_log_probability
 from tsallis_sparse.methods import method

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.predictors import Fit
 from tsallis_sparse.engine.trainer import Trainer
 from tsallis_sparse.methods import method
 from tsallis_sparse.methods.fixed_q import fixed_q

@@ -8,8 +8,8 @@ from dataclasses import asdict
 
 from tsallis_sparse.data.readers.load import short_name
 from tsallis_sparse.data.sbm import BlockModel
-from tsallis_sparse.methods import METHODS, Method, find_method
-from tsallis_sparse.settings import DECLARED, Role, usual_value, value_before
+from tsallis_sparse.methods import METHODS, find_method
+from tsallis_sparse.settings import DECLARED, Method, Role, usual_value, value_before
 from tsallis_sparse.study.sources import SPLIT_SETTINGS
 from tsallis_sparse.study.store import Record
 

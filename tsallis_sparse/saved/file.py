@@ -12,8 +12,8 @@ import numpy as np
 from tsallis_sparse._util import memory
 from tsallis_sparse._util.files import replacing
 from tsallis_sparse.data.readers.files import DAMAGED_ARCHIVE
+from tsallis_sparse.engine.predictors import SAVED
 from tsallis_sparse.methods import METHODS, find_method
-from tsallis_sparse.saved.predictors import SAVED
 
 FORMAT = 2  # Format 1 has no reading and no fingerprint.
 _DAMAGE = (*DAMAGED_ARCHIVE, RecursionError, AttributeError, LookupError, TypeError, ValueError)

@@ -11,7 +11,7 @@ from tsallis_sparse._util.messages import some, warn
 from tsallis_sparse.data.adjacency import ends_of, weights_of
 from tsallis_sparse.data.dataset import Dataset, Features, partition_of
 from tsallis_sparse.data.features import dense
-from tsallis_sparse.saved.predictors import Sizes, expect, saved_as
+from tsallis_sparse.engine.predictors import Sizes, expect, saved_as
 
 _KEPT_EDGES, _KEPT_NODES, _KEPT_COLUMNS = 1000, 500, 8
 _MEASURED_VALUES = 200_000  # For a typical magnitude, and the share outside a range.

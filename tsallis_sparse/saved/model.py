@@ -16,9 +16,9 @@ from tsallis_sparse.data.readers.choices import Choices, Trained
 from tsallis_sparse.data.readers.files import blaming
 from tsallis_sparse.data.readers.load import as_dataset
 from tsallis_sparse.data.reading import Encoding, Place, Reading
+from tsallis_sparse.engine.predictors import SAVED, Inputs, Predictor, Sizes, reads_ids, saved_as
 from tsallis_sparse.saved.file import read_tree, write_tree
 from tsallis_sparse.saved.fingerprint import Fingerprint
-from tsallis_sparse.saved.predictors import SAVED, Inputs, Predictor, Sizes, reads_ids, saved_as
 
 SAVED.update({"reading": Reading, "encoding": Encoding, "place": Place})
 

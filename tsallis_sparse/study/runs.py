@@ -25,7 +25,8 @@ from tsallis_sparse.engine.loop import Progress
 from tsallis_sparse.engine.own_loss import own_loss
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.fitting import Result, fit_with
-from tsallis_sparse.settings import DECLARED, Settings, resolve, value_before
+from tsallis_sparse.resolving import resolve
+from tsallis_sparse.settings import DECLARED, Settings, value_before
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import FIRST_SETTINGS, FORMAT, Record

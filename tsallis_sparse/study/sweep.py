@@ -20,7 +20,8 @@ from tsallis_sparse._util.threads import ahead_map, usable_cores
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.methods import MethodLike, find_method
-from tsallis_sparse.settings import DECLARED, refuse_others, takes_settings
+from tsallis_sparse.resolving import takes_settings
+from tsallis_sparse.settings import DECLARED, refuse_others
 from tsallis_sparse.study.runs import FAILURES, Digests, Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record, Store

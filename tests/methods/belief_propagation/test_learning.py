@@ -7,10 +7,10 @@ import tsallis_sparse as ts
 from tsallis_sparse._util import memory
 from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.predictors import Inputs
 from tsallis_sparse.methods.belief_propagation import rounds
 from tsallis_sparse.methods.belief_propagation.learning import learn_beliefs
 from tsallis_sparse.methods.belief_propagation.misfit import misfits
-from tsallis_sparse.saved.predictors import Inputs
 
 
 def noisy_sbm(kind="resample", **model):

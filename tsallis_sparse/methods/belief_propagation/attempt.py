@@ -9,11 +9,11 @@ from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.transitions import (
     without_label,
 )
+from tsallis_sparse.engine.predictors import Predictor
 from tsallis_sparse.methods.belief_propagation.learning import learn_beliefs
 from tsallis_sparse.methods.belief_propagation.misfit import misfits
 from tsallis_sparse.methods.features.embedding import RANK, Embedding, learn_embedding
 from tsallis_sparse.methods.features.propagated import Transformed
-from tsallis_sparse.saved.predictors import Predictor
 
 COMPONENTS = 32  # Of wide features. With many more, a class's Gaussian fits its own mistakes.
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from tsallis_sparse._util import messages
 from tsallis_sparse.data.dataset import UNLABELLED
+from tsallis_sparse.engine.predictors import Inputs, Sizes, expect, saved_as
 from tsallis_sparse.methods.belief_propagation import rounds
 from tsallis_sparse.methods.belief_propagation.model import Parameters
 from tsallis_sparse.methods.belief_propagation.passing import edges_of
-from tsallis_sparse.saved.predictors import Inputs, Sizes, expect, saved_as
 
 
 @saved_as("block-beliefs")

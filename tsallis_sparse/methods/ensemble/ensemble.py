@@ -9,7 +9,7 @@ import numpy as np
 
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.normalized import Normalized
-from tsallis_sparse.engine.fit import Fit
+from tsallis_sparse.engine.predictors import Fit, Predictor
 from tsallis_sparse.methods.ensemble import calibration
 from tsallis_sparse.methods.ensemble.folds import Fold, clearly_beats
 from tsallis_sparse.methods.ensemble.linear import Linear, as_targets, fit_discriminant, fit_ridge
@@ -17,7 +17,6 @@ from tsallis_sparse.methods.ensemble.predictors import Mixture, Sharpened, Softm
 from tsallis_sparse.methods.ensemble.stacking import stack
 from tsallis_sparse.methods.features.embedding import RANK, Embedding
 from tsallis_sparse.methods.features.propagated import Propagation, Transformed, learn_propagations
-from tsallis_sparse.saved.predictors import Predictor
 
 GCN = "GCN"
 _GCN_PRIOR = 1 / 3  # Until held-out labels say otherwise, the usual model has a large say.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tsallis_sparse.engine.predictors import Inputs, Predictor, Sizes, check_all, expect, saved_as
 from tsallis_sparse.methods.ensemble.calibration import log_of, softmax
-from tsallis_sparse.saved.predictors import Inputs, Predictor, Sizes, check_all, expect, saved_as
 
 
 @saved_as("softmax")

@@ -15,12 +15,12 @@ from tsallis_sparse._util.messages import warn
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.verified import Checks
+from tsallis_sparse.engine.predictors import Inputs, Predictor
 from tsallis_sparse.methods.ensemble.calibration import log_of, softmax
 from tsallis_sparse.methods.ensemble.ensemble import Ensemble
 from tsallis_sparse.methods.ensemble.folds import FOLDS, MOST_HELD_OUT, Fold, cross_validation
 from tsallis_sparse.methods.ensemble.linear import as_targets
 from tsallis_sparse.methods.features.embedding import learn_embedding
-from tsallis_sparse.saved.predictors import Inputs, Predictor
 
 FEWEST_CHECKS = 10  # Fewer are only trusted, and teach nothing about the other labels.
 _WITH_LABEL = 0.3, 0.1, 0.3, 0.9  # Prior weights: checks alone, held out, first opinion, label.

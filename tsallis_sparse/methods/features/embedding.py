@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.predictors import expect, saved_as
 from tsallis_sparse.methods.features.components import leading_directions
-from tsallis_sparse.saved.predictors import expect, saved_as
 
 RANK = 128
 

@@ -8,9 +8,9 @@ import numpy as np
 from tsallis_sparse._util import memory
 from tsallis_sparse._util.checks import check_name
 from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.predictors import Inputs, Predictor, Sizes, expect, saved_as
 from tsallis_sparse.methods.features.components import principal_axes
 from tsallis_sparse.methods.features.embedding import RANK, Embedding, unit_rows
-from tsallis_sparse.saved.predictors import Inputs, Predictor, Sizes, expect, saved_as
 
 _NEGLIGIBLE_VARIANCE = 1e-6  # Beside the first component's; float32's rounding is not far below.
 

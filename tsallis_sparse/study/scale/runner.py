@@ -22,7 +22,7 @@ from tsallis_sparse.engine.operator import Operator
 from tsallis_sparse.engine.padding import aligned_empty
 from tsallis_sparse.engine.timing import looped, seconds_a_call
 from tsallis_sparse.fitting import prepare_with
-from tsallis_sparse.settings import resolve
+from tsallis_sparse.resolving import resolve
 from tsallis_sparse.study import workloads
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.floor import Work, device_rates, least_work

@@ -4,9 +4,10 @@ A predictor is a frozen dataclass of arrays, JSON values, other saved dataclasse
 these. Its tag and its fields' names are part of the format of `model.npz`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
-from typing import ClassVar, NamedTuple, Protocol, TypeVar
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -37,6 +38,28 @@ class Predictor(Protocol):
 
     def check(self, sizes: Sizes) -> None:
         """Raises ValueError unless its arrays fit these sizes, and one another."""
+
+
+class Fit(NamedTuple):
+    """What `Trainer.train` returns, and what a method may return.
+
+    Attributes:
+        probabilities: [nodes, K], for every node.
+        predictor: What a saved model keeps. Without one it keeps only the probabilities.
+        details: More fields for the result and the record, such as `estimated_noise`.
+        portable: False if the predictor reads features that only its method can make.
+
+    >>> def neighbours(trainer, data):
+    ...     votes = (data.labels[:, None] == np.arange(data.num_classes)).astype(np.float32)
+    ...     return ts.Fit(trainer.graph.smooth(votes, 5, 0.9), details={"rounds": 5})
+    >>> ts.fit(ts.sbm(600), neighbours).details
+    {'rounds': 5}
+    """
+
+    probabilities: Float[np.ndarray, "nodes classes"]
+    predictor: Predictor | None = None
+    details: Mapping[str, Any] = MappingProxyType({})
+    portable: bool = True
 
 
 def expect(array: np.ndarray, *shape: int, above: float = -np.inf, kinds: str = "f") -> None:
@@ -117,3 +140,25 @@ class Answers:
 
     def check(self, sizes: Sizes) -> None:
         expect(self.by_node, sizes.nodes, sizes.classes)
+
+
+@saved_as("known")
+@dataclass(frozen=True)
+class Known:
+    """Answers that a model holds for some nodes of its training graph."""
+
+    nodes: np.ndarray  # Rows of the training graph, in rising order.
+    answers: np.ndarray  # [those nodes, K]
+    others: Predictor
+    by_id: ClassVar = True
+
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
+        probabilities = np.array(self.others.probabilities(inputs))
+        held = np.isin(inputs.known, self.nodes)
+        probabilities[held] = self.answers[np.searchsorted(self.nodes, inputs.known[held])]
+        return probabilities
+
+    def check(self, sizes: Sizes) -> None:
+        expect(np.diff(self.nodes, prepend=-1), len(self.answers), above=0, kinds="i")
+        expect(self.answers, len(self.nodes), sizes.classes)
+        self.others.check(sizes)

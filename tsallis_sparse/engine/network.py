@@ -12,7 +12,7 @@ from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine.layers import Weights
-from tsallis_sparse.saved.predictors import Inputs, Sizes, expect, saved_as
+from tsallis_sparse.engine.predictors import Inputs, Sizes, expect, saved_as
 from tsallis_sparse.settings import Settings
 
 
