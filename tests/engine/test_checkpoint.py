@@ -21,7 +21,8 @@ FLAGS = "--nodes 300 --eta 0.3 --steps 30 --hidden 4 --backend native --device c
 
 
 def outcomes(record):
-    names = "final_loss", "final_q", "kept_q", "best_step", "val_accuracy", "test_accuracy"
+    """Without the last q, in which adaptive-q magnifies a difference of rounding."""
+    names = "final_loss", "kept_q", "best_step", "val_accuracy", "test_accuracy"
     return {name: record[name] for name in names if record[name] is not None}
 
 
@@ -90,15 +91,25 @@ def test_a_file_that_cannot_be_resumed_is_refused_and_kept(fit, tmp_path):
     assert path.exists()
 
 
-@pytest.mark.parametrize(("method", "val_share"), [("learned-q", 0), ("adaptive-q", 0.3)])
-def test_a_released_checkpoint_resumes(
-    command, native, monkeypatch, caplog, tmp_path, method, val_share
+@pytest.mark.parametrize(
+    ("method", "val_share", "shards"),
+    [("learned-q", 0, 1), ("adaptive-q", 0.3, 1), ("adaptive-q", 0.3, 2)],
+)
+def test_a_released_checkpoint_resumes_on_any_number_of_shards(
+    command, native, caplog, tmp_path, method, val_share, shards
 ):
-    monkeypatch.setattr(loop, "_NODE_STEPS_A_SCAN", 1)
     out = shutil.copytree(RELEASED / method, tmp_path / "out")
-    flags = *FLAGS.split(), "--method", method, "--val-share", val_share, "--out", out
-    status, printed, _ = command("train", *flags)
-    assert status == 0 and "resuming after step 20" in caplog.text
+    flags = "--method", method, "--val-share", val_share, "--shards", shards, "--out", out
+    status, printed, errors = command("train", *FLAGS.split(), *flags)
+    assert status == 0 and "resuming after step 20" in caplog.text and "not resumed" not in errors
     record, whole = json.loads(printed), json.loads((RELEASED / f"{method}.json").read_text())
     assert outcomes(record) == pytest.approx(outcomes(whole), rel=1e-4)
     assert not list(out.glob("checkpoint-*"))
+
+
+def test_a_checkpoint_of_other_settings_is_named_and_kept(command, native, caplog, tmp_path):
+    (released,) = (RELEASED / "learned-q").iterdir()
+    saved = Path(shutil.copy(released, tmp_path))
+    status, _, errors = command("train", *FLAGS.split(), "--seed", 1, "--out", tmp_path)
+    assert status == 0 and f"{saved} is not resumed" in errors and "resuming" not in caplog.text
+    assert saved.read_bytes() == released.read_bytes()

@@ -3,19 +3,22 @@
 import json
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from tsallis_sparse._util.constants import MAX_SHARDS
 from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import DivergedError, duration
 from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import one_run
 from tsallis_sparse.cli.verified import verified_task
-from tsallis_sparse.engine.checkpoint import Checkpoint
+from tsallis_sparse.engine.checkpoint import Checkpoint, find_checkpoint
 from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.study.outputs import write_outputs
+from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.store import Record, kept_cross_entropy
 
 
@@ -27,7 +30,7 @@ def execute(arguments: Namespace) -> int:
     if out and speaks:
         check_writable(out)
     data, run = verified_task(run, arguments.verified) if arguments.verified else run.own_task()
-    checkpoint = Checkpoint(out / f"checkpoint-{run.key}.npz", run.processes) if out else None
+    checkpoint = _checkpoint(run, out) if out else None
     try:
         with progress_bar() as show:
 
@@ -46,6 +49,15 @@ def execute(arguments: Namespace) -> int:
     if speaks:
         print_result(arguments.json, record, _summary(record, data.has_clean_labels), written)
     return 0
+
+
+def _checkpoint(run: Run, out: Path) -> Checkpoint:
+    """The state is the same on any number of shards, so a run resumes after losing a host."""
+    if run.processes.index > 0:  # It reads no file, and has the name only for its messages.
+        return Checkpoint(Path("the checkpoint in process 0's --out"), run.processes)
+    counts = range(1, MAX_SHARDS + 1)
+    keys = (replace(run, described=run.described | {"shards": count}).key for count in counts)
+    return Checkpoint(find_checkpoint(out, run.key, keys), run.processes)
 
 
 def _summary(record: Record, has_clean_labels: bool) -> Iterator[tuple[str, str]]:

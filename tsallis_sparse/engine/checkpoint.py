@@ -7,6 +7,7 @@ only the steps that are left. Process 0 alone reads and writes the file.
 import io
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,19 @@ class StageState(NamedTuple):
     state: State
     history: list[StepInfo]
     seconds: float = 0.0  # That its steps took.
+
+
+def find_checkpoint(folder: Path, key: str, other_keys: Iterable[str]) -> Path:
+    """The file of the run with this key, or else that of a run whose state it can take over."""
+    saved = {path.stem.partition("-")[2]: path for path in folder.glob("checkpoint-*.npz")}
+    if saved and key not in saved:
+        key = next((other for other in other_keys if other in saved), key)
+    for other in sorted(saved.keys() - {key}):
+        warn(
+            f"{saved[other]} is not resumed, and is kept: its run had other settings or data; "
+            "to finish that run, give its own command"
+        )
+    return folder / f"checkpoint-{key}.npz"
 
 
 class Checkpoint:
