@@ -119,6 +119,33 @@ def test_an_edge_list_alone_keeps_its_ids(trained, files, method, ids):
     assert_same(predicted(model, paths[0]), expected)
 
 
+@pytest.mark.parametrize("header", ["", "who\n", "id\n", "Our nodes\n\nid\n"])
+@pytest.mark.parametrize("ids", [lambda n: 3 * n + 1, lambda n: np.char.add("Jo ", n.astype(str))])
+def test_a_table_of_ids_alone(trained, files, header, ids):
+    edges, nodes = tables(ids=ids)
+    paths = files(edges, nodes)
+    model, expected = trained("shannon", paths, feature_columns=[])
+    paths[1].write_text(header + nodes.who.to_csv(index=False, header=False))
+    assert_same(predicted(model, *paths), expected)
+
+
+def test_labels_that_training_would_ask_about_are_not_read(trained, files, tmp_path):
+    paths = files(nodes=NODES.replace({"kind": {"w": "Red", "x": "red", "y": "NA"}}))
+    model, expected = trained(paths=paths, keep_classes=["Red", "red", "NA"])
+    assert model.class_names == ("NA", "Red", "red", "z")
+    assert_same(predicted(model, *paths), expected)
+    np.savez(tmp_path / "g.npz", edges=[[0, 1]] * 3, x=np.ones((4, 7)), y=[0, 1, 255, 1])
+    assert model.read(tmp_path / "g.npz").num_nodes == 4
+
+
+def test_nodes_that_training_dropped_come_back_only_if_asked(trained, files):
+    paths = files(nodes=NODES[5:])
+    model, _ = trained(paths=paths, feature_columns=[], absent_nodes="drop")
+    with pytest.raises(ValueError, match=r"5 nodes are new.*--node-table.*--absent-nodes add"):
+        model.read(paths[0])
+    assert model.read(paths[0], absent_nodes="add").num_nodes == 200
+
+
 def test_what_it_needs_and_lacks_is_refused_with_the_way_out(trained, files):
     model, expected = trained()
     with pytest.raises(ValueError, match="this graph has none; pass --node-table"):
@@ -216,3 +243,10 @@ def test_a_model_of_format_1_is_never_advised_to_drop_its_weights(trained, files
     with pytest.raises(ValueError, match=r"the value that it had in training$"):
         predicted(model, *paths)
     assert_same(predicted(model, *paths, weight_column="calls"), expected)
+
+
+def test_no_standardize_is_recorded(files, command):
+    edges, nodes = files(nodes=NODES.rename(columns={"who": "id", "kind": "label"}).iloc[:, :6])
+    graph = ["--graph", edges, "--node-table", nodes, "--edge-columns", "caller,callee"]
+    line = ["train", *graph, "--weight-column", "none", "--steps", 40, "--no-standardize", "--json"]
+    assert json.loads(command(*line)[1])["standardize"] is False

@@ -82,8 +82,7 @@ def test_any_text_is_an_id_or_a_class(load):
     nodes = "".join(
         f'"{node}",{label}\n' for node, label in zip(ids, [10, 9, 10, 9, -1, 9], strict=True)
     )
-    with pytest.warns(UserWarning, match="'-1' is a class"):
-        data = load('"Doe, Jo",NA\nC#,18446744073709551616\n', nodes)
+    data = load('"Doe, Jo",NA\nC#,18446744073709551616\n', nodes, keep_classes=-1)
     assert list(data.node_ids) == ids
     assert data.class_names == ("-1", "9", "10")
     assert data.adjacency.indices.tolist() == [1, 0, 4, 2]
@@ -91,8 +90,7 @@ def test_any_text_is_an_id_or_a_class(load):
 
 
 def test_an_accent_is_one_letter_however_it_was_saved(load):
-    with pytest.warns(UserWarning, match="'Rosé' and 'rosé' are different classes"):
-        data = load("e\u0301,b\nb,c\n", "\u00e9,ros\u00e9\nb,rose\u0301\nc,Ros\u00e9\n")
+    data = load("e\u0301,b\nb,c\n", "\u00e9,ros\u00e9\nb,rose\u0301\nc,red\n")
     assert (data.labels.tolist(), data.adjacency.nnz) == ([1, 1, 0], 4)
 
 
@@ -131,6 +129,7 @@ def test_a_split_column(load, header):
         ({"nodes": NODES + "Total,,2.5,1004\n"}, "line 6: 'Total' .* row of totals"),
         ({"edges": ""}, "found no rows"),
         ({"edges": EDGES.encode("utf-16")}, "not UTF-8"),
+        ({"nodes": (NODES + "é,red,1,1").encode("cp1252")}, "line 6 is not UTF-8"),
         ({"nodes": NODES + "bob,red,1,1\n"}, "nodes.csv, line 6: 'bob' .* repeated id"),
         (
             {"nodes": NODES.replace("1e3", "tall")},

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tsallis_sparse as ts
-from tsallis_sparse.data.noise import NOISE_KINDS, changed_share
+from tsallis_sparse.data.noise import NOISE_KINDS, changed_share, checked_transitions
 
 DATA = ts.hold_out(ts.sbm(60_000, degree=0, train_count=50_000), 0.5)
 OWN = np.array([[0.5, 0.5, 0, 0], [0, 1, 0, 0], [0.1, 0.2, 0.3, 0.4], [1, 0, 0, 0]])
@@ -24,6 +24,20 @@ def test_transitions(kind, matrix):
     np.testing.assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected, atol=0.015)
     assert not counts[expected == 0].any()
     assert changed_share(noisy) == np.mean((noisy.labels != noisy.clean_labels)[noisy.train_mask])
+
+
+@pytest.mark.parametrize(("classes", "rate"), [(7, 0.2), (10, 0.4), (20, 0.1), (100, 0.6)])
+def test_a_matrix_rounded_to_two_decimals_keeps_its_noise_rate(classes, rate):
+    exact = np.where(np.eye(classes), 1 - rate, rate / (classes - 1))
+    np.testing.assert_allclose(checked_transitions(exact.round(2), classes), exact)
+
+
+@pytest.mark.parametrize("row", [[0.5, 0.4], [0.8], [0.81, 0.24], [80, 20]])
+def test_rounding_does_not_excuse_a_wrong_row(row):
+    matrix = np.eye(100)
+    matrix[0, : len(row)] = row
+    with pytest.raises(ValueError, match=f"class 0 .* whose sum is {sum(row):.4g}"):
+        checked_transitions(matrix, 100)
 
 
 def test_instance_noise_follows_the_features():

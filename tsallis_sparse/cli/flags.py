@@ -28,6 +28,7 @@ READING = {
     "split_column": "its train, val or test marks, or 'none' (default: where they are found)",
     "absent_nodes": "for endpoints that the node table lacks: drop their edges, or add the nodes",
     "unlabelled": "the marks in a label column that mean no label, as A,B",
+    "keep_classes": "labels that are classes of their own just as they are spelled, as NA,Aa,AA",
     "edge_header": "yes or no: whether the edge list has a header, where that is unclear",
     "node_header": "yes or no: the same for the node table",
 }
@@ -89,6 +90,13 @@ def add_run_arguments(
             add(type=values, default=default, nargs="?", const=[True], metavar="yes|no")
         else:
             add(type=values, default=default)
+    group.add_argument(
+        "--no-standardize",
+        dest="standardize",
+        action="store_const",
+        const=[False],
+        help="leave the features in their own units",
+    )
     if lists is None:
         group = parser.add_argument_group("on several hosts")
         group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")

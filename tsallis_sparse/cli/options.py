@@ -31,7 +31,7 @@ def reading_options(arguments: Namespace) -> Record:
     for name, value in chosen.items():
         if name.endswith("header"):
             chosen[name] = value == "yes"
-        elif name == "unlabelled":
+        elif name in ("unlabelled", "keep_classes"):
             chosen[name] = value.split(",")
         elif name.endswith("columns"):
             chosen[name] = [] if value == "none" else value.split(",")

@@ -24,7 +24,8 @@ def corrupt(
         kind: What a corrupted label y becomes. "resample": any class, y included. "uniform":
             any other class. "pair": (y - 1) mod K. "instance": the other class on which a
             seeded random projection of the node's features scores highest. A K x K matrix:
-            a draw from its row y, so that `eta=1` applies the matrix as it is.
+            a draw from its row y, so that `eta=1` applies the matrix as it is. It may be
+            rounded to two decimals.
         seed: For the noise alone.
 
     >>> noisy = ts.corrupt(ts.sbm(100), 1, "pair")
@@ -84,17 +85,28 @@ def checked_noise(name: str, kind: str | ArrayLike) -> str | tuple[tuple[float, 
 
 
 def checked_transitions(matrix: ArrayLike, classes: int) -> Float[np.ndarray, "classes classes"]:
-    rows = np.asarray(matrix, np.float64)
+    rows = np.array(matrix, np.float64)
     if rows.shape != (classes, classes):
         raise ValueError(
             f"a transition matrix for {classes} classes must be {classes} x {classes}, "
             f"but has shape {rows.shape}"
         )
-    # Tables in papers round to two decimals, so a row of thirds sums to 0.99.
-    wrong = ~((rows >= 0).all(axis=1) & (abs(rows.sum(axis=1) - 1) < 0.011))
-    if wrong.any():
+    sums = rows.sum(axis=1)
+    # Rounding moves each entry by up to half a unit of its last decimal. Of the many zeros in a
+    # large matrix, only a few can be trusted to hide anything.
+    unit = 0.01 if np.allclose(rows, rows.round(2), atol=1e-6) else 0.001
+    rounded = np.count_nonzero(rows, axis=1) + np.minimum(np.sum(rows == 0, axis=1), 6) * (sums < 1)
+    is_close = abs(sums - 1) < 0.011
+    is_right = (rows >= 0).all(axis=1) & (is_close | (abs(sums - 1) < rounded * unit / 2 + 1e-6))
+    if not is_right.all():
+        row = is_right.argmin()
         raise ValueError(
-            f"the transition matrix's row for class {wrong.argmax()} must be probabilities "
-            f"that sum to 1, not {rows[wrong][0].tolist()}"
+            f"the transition matrix's row for class {row} must be probabilities that sum to 1 but "
+            f"for rounding, not {rows[row].tolist()}, whose sum is {sums[row]:.4g}"
         )
+    # The diagonal gives the noise rate. Where the others' errors add up, they alone are mended.
+    kept = rows.diagonal().copy()
+    for row in np.flatnonzero(~is_close & (sums > kept) & (kept < 1)):
+        rows[row] *= (1 - kept[row]) / (sums[row] - kept[row])
+        rows[row, row] = kept[row]
     return rows / rows.sum(axis=1, keepdims=True)

@@ -66,11 +66,7 @@ def test_other_shapes_and_names(sample, arrays, load):
 
 def test_doubts(arrays, load):
     for change, doubt in [
-        (
-            {"year": arrays["y"], "test_mask": MASKS[2]},
-            "not used: (year, test_mask|test_mask, year)",
-        ),
-        ({"y": arrays["y"] + 1}, "empty, such as class 0"),
+        ({"year": arrays["y"]}, "not used: year"),
         ({"edge_weight": np.append(np.ones(118), [1e-50, 1e-60])}, "2 edges vanish"),
     ]:
         with pytest.warns(UserWarning, match=doubt):
@@ -81,7 +77,7 @@ def test_refusals(arrays, load):
     for change, cause in [
         ({"y": arrays["y"] / 2}, "0.5 of node 1 is not a class"),
         ({"y": np.ones((48, 3))}, "a node has one class"),
-        ({"y": arrays["y"] * 30_000}, "59,998 of the classes .* limit is 1,000"),
+        ({"test_mask": MASKS[2]}, "test_mask is part of a split without train_mask"),
         ({"edge_index": np.zeros((3, 5), int)}, r"edge_index must have shape .* not \(3, 5\)"),
         ({"train_idx": np.array([48])}, "train_idx must be one list of nodes"),
     ]:

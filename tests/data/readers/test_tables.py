@@ -4,7 +4,6 @@ import csv
 import json
 import re
 import shlex
-import warnings
 
 import networkx as nx
 import numpy as np
@@ -16,6 +15,7 @@ import tsallis_sparse as ts
 from tsallis_sparse.data.readers import read_graph
 from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.node_table import read_labels
+from tsallis_sparse.data.readers.tables import read_matrix
 
 pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse._util.messages.DoubtWarning")
 TREES = np.array(["elm", "fir", "oak"])
@@ -33,6 +33,14 @@ def bare(table, sep=" "):
 def r_table(table, quoting=csv.QUOTE_NONNUMERIC):
     table = table.set_axis([str(row + 1) for row in range(len(table))])
     return table.to_csv(sep=" ", index_label=False, quoting=quoting)
+
+
+def advised(paths, cause):
+    """The graph as it is read with the flag that its refusal ends with."""
+    with pytest.raises(ValueError, match=cause) as refusal:
+        ts.load(*paths)
+    flag, value = shlex.split(str(refusal.value).rpartition("; pass ")[2])
+    return ts.load(*paths, **{flag[2:].replace("-", "_"): {"no": False}.get(value, value)})
 
 
 @pytest.fixture
@@ -88,6 +96,10 @@ NODE_TABLES = {
         columns={"label": "name"}
     ),
     "MUSAE Twitch": lambda n: n.assign(id=n.id + 7000, new_id=n.id),
+    "mixed spellings": lambda n: n.assign(label=n.label.astype(str) + ["", ".0"] * 24),
+    "pasted twice": lambda n: plain(n[:20]) + plain(n[20:]),
+    "a row of group names": lambda n: "Who,,Measures,\n" + plain(n),
+    "a minus sign": lambda n: plain(n).replace("-", "\N{MINUS SIGN}"),
     "float ids": lambda n: n.astype({"id": float}),
     "float labels": lambda n: n.astype({"label": float}),
     "one-hot": lambda n: pd.get_dummies(n, columns=["label"]),
@@ -128,9 +140,8 @@ def test_linqs_with_long_rows(sample, files):
     paths = files(nodes=table.to_csv(sep="\t", header=False))
     sample.check(ts.load(*paths), features=words)
     sample.check(ts.load(*paths, feature_columns=["3-41"]), features=words[:, 1:])
-    with pytest.warns(UserWarning, match="from column 42, not column 2"):
-        numbered = table.assign(tree=table.index % 3).to_csv(header=False)
-        sample.check(ts.load(*files(nodes=numbered)), features=words)
+    paths = files(nodes=table.assign(tree=table.index % 3).to_csv(header=False))
+    sample.check(advised(paths, "any of columns 42, 2"), features=words)
     rows = "".join(
         f"{node},{label}{',0.12345678901234567890' * 7000}\n" for node, label in ("ax", "by")
     )
@@ -163,71 +174,47 @@ def test_splits(sample, files, split):
     assert data.train_mask.sum() == 5
 
 
-def test_hashtags_are_ids_and_a_row_commented_out_is_a_doubt(sample, files):
+def test_hashtags_are_ids_and_a_row_commented_out_is_not(sample, files):
     def tagged(ids):
         return ids.map(lambda node: f"#t{node}" if node % 4 == 0 else f"u{node}")
 
     data = ts.load(*files(tagged(sample.edges), sample.nodes.assign(id=tagged(sample.nodes.id))))
     sample.check(data, ids=lambda node: int(node.lstrip("#tu")))
-    with pytest.warns(UserWarning, match="'#0,1', were skipped"):
-        sample.check(ts.load(*files(plain(sample.edges) + "#0,1\n")))
+    sample.check(ts.load(*files(plain(sample.edges) + "#0,1\n")))
+    with pytest.raises(ValueError, match="'#jax,2' may be rows or comments"):
+        ts.load(*files(plain(sample.edges) + "#ml,1\n#jax,2\n"))
 
 
 def test_a_header_of_numbers(sample, files):
     paths = files(sample.edges.set_axis([0, 1], axis=1))
     sample.check(ts.load(*paths, edge_header=True))
-    with pytest.warns(UserWarning, match="0,1, is read as an edge.*--edge-header"):
-        assert ts.load(*paths).adjacency.nnz == 242
+    assert advised(paths, "0,1, may be an edge or pandas' header").adjacency.nnz == 242
+    assert ts.load(*files(paths[0].read_text() + "1,0\n")).adjacency.nnz == 242
 
 
 @pytest.mark.parametrize(
-    ("change", "doubt"),
+    ("change", "cause"),
     [
-        (
-            lambda n: n.assign(label=[f"{y}.0" if i % 2 else y for i, y in enumerate(n.label)]),
-            "1.0",
-        ),
-        (lambda n: n.assign(bio="some words"), "no features are made of column 'bio'"),
-        (lambda n: n.assign(old_id=range(48)), "ids are taken from column 'id', not .*'old_id'"),
-    ],
-)
-def test_doubts_about_a_right_reading(sample, files, change, doubt):
-    with pytest.warns(UserWarning, match=doubt):
-        sample.check(ts.load(*files(nodes=change(sample.nodes))))
-
-
-@pytest.mark.parametrize(
-    ("change", "doubt"),
-    [
+        (lambda n: n.assign(old_id=range(48)), "ids in each of columns 'id', 'old_id'"),
+        (lambda n: n.rename(columns={"id": "who"}).to_csv(), "ids in each of columns 'who', 1"),
         (lambda n: n.assign(label=TREES[n.label], code=n.label), "follow from column 'code'"),
-        (lambda n: n.assign(label=n.id % 30), "30 classes for 48 nodes"),
-        (lambda n: n.assign(label=1), "1 classes"),
-        (
-            lambda n: n.rename(columns={"label": "age"}).assign(page_type=n.id % 2),
-            "not .*page_type",
-        ),
+        (lambda n: n.assign(test_mask=np.arange(48) % 2), "no column says train"),
     ],
 )
-def test_doubts_about_the_labels(sample, files, change, doubt):
+def test_the_advice_for_a_toss_up_works(sample, files, change, cause):
+    sample.check(advised(files(nodes=change(sample.nodes)), cause))
+
+
+@pytest.mark.parametrize(("count", "doubt"), [(30, "30 classes for 48 nodes"), (1, "1 classes")])
+def test_an_odd_number_of_classes_needs_a_column_that_is_named(sample, files, count, doubt):
     with pytest.warns(UserWarning, match=doubt):
-        ts.load(*files(nodes=change(sample.nodes)))
+        ts.load(*files(nodes=sample.nodes.assign(label=sample.nodes.id % count)))
+    with pytest.raises(ValueError, match=r"21 classes .* pass --label-column age"):
+        ts.load(*files(nodes=sample.nodes[["id"]].assign(age=sample.nodes.id % 21)))
 
 
-def test_times_are_doubtful_weights(sample, files):
-    with pytest.warns(UserWarning, match="look like times"):
-        ts.load(*files(bare(sample.edges.assign(time=1_700_000_000))))
-
-
-@pytest.mark.parametrize("mark", ["-1", "unknown", "NA", "-1.0"])
-def test_the_advice_for_unlabelled_nodes_works(sample, files, command, mark):
-    labels = sample.nodes.label.astype(str).mask(sample.nodes.id < 9, mark)
-    edges, nodes = files(nodes=sample.nodes.assign(label=labels))
-    warnings.simplefilter("default")
-    inspect = ("inspect", "--json", "--graph", edges, "--node-table", nodes)
-    advice = re.search("(?m)^warning: .* pass (.*)", command(*inspect)[2])[1]
-    _, out, err = command(*inspect, advice)
-    assert (json.loads(out)["classes"], json.loads(out)["unlabelled_nodes"]) == (3, 9)
-    assert "warning" not in err
+def test_times_are_no_weights(sample, files):
+    sample.check(advised(files(bare(sample.edges.assign(time=1_700_000_000))), "may hold times"))
 
 
 def test_one_refusal_ends_with_every_flag(sample, files, command):
@@ -260,6 +247,16 @@ def test_absent_nodes_can_be_added(sample, files):
         (lambda e, n: (e, bare(n.assign(label=n.label.mask(n.id == 5)))), "write an empty cell"),
         (lambda e, n: (e, n.assign(id=n.id.replace(5, 99)).to_csv()), "'5' .* not a node"),
         (lambda e, n: (e, n.drop(columns="id")), "no column holds the ids"),
+        (lambda e, n: (e, bare(n[["label"]])), "add a column of ids"),
+        (lambda e, n: (e, n[["label"]].assign(label=TREES[n.label])), "add a column of ids"),
+        (lambda e, n: (e, n.drop(columns="id").assign(f1=n.id / 7)), "add a column of ids"),
+        (lambda e, n: (e, n[["id"]]), "no column is left for the labels"),
+        (lambda e, n: (e[["source"]], n), "it has one column"),
+        (lambda e, n: (plain(pd.concat([e] * 3)) + '"1,2\n3,4\n', n), "line 362: a quote"),
+        (lambda e, n: (plain(pd.concat([e] * 3)) + '"1,2\n3,"4"\n', n), "line 362: a quote"),
+        (lambda e, n: (plain(pd.concat([e] * 3)) + "1;2\n", n), "line 362: .* by semicolons"),
+        (lambda e, n: (plain(pd.concat([e] * 3)) + "1,2,3,4,5\n", n), "line 362: more than 2"),
+        (lambda e, n: (plain(e.assign(text="a\nb")) + "1,99,c\n", n), "line 242: '99'"),
         (lambda e, n: (e + 1, n), "'48' .* number and spell the ids alike"),
         (lambda e, n: ("n" + e.astype(str), n), "number and spell the ids alike"),
         (lambda e, n: (bare(e.T), n), "an edge_index"),
@@ -308,33 +305,23 @@ def test_endpoints_are_not_taken_from_a_column_of_ratings(sample, files):
     edges = sample.edges.set_axis(["user1", "user2"], axis=1)
     edges.insert(0, "rating", np.arange(120) % 4 + 1)
     sample.check(ts.load(*files(edges), weight_column="none"))
-    with pytest.warns(UserWarning, match="pass --edge-columns who,whom"):
+    with pytest.raises(ValueError, match="pass --edge-columns who,whom"):
         ts.load(*files(edges.set_axis(["rating", "who", "whom"], axis=1)), weight_column="none")
 
 
 @pytest.mark.parametrize(
-    ("first", "last"), [("rooms", "outcome"), ("label", "class"), ("noisy_label", "true_label")]
+    ("first", "last"),
+    [("rooms", "outcome"), ("label", "class"), ("noisy_label", "true_label"), ("age", "page_type")],
 )
 def test_a_second_column_that_could_be_the_labels_is_named(sample, files, first, last):
     nodes = sample.nodes.rename(columns={"label": first}).assign(**{last: np.arange(48) % 4})
-    with pytest.warns(UserWarning, match=f"from column '{first}', not column '{last}'"):
+    with pytest.raises(ValueError, match=f"any of columns '{first}', '{last}'"):
         ts.load(*files(nodes=nodes))
 
 
 def test_dummies_of_any_name_are_one_hot_labels(sample, files):
     nodes = pd.get_dummies(sample.nodes.rename(columns={"label": "genre"}), columns=["genre"])
-    with pytest.warns(UserWarning, match="taken for one-hot labels"):
-        sample.check(ts.load(*files(nodes=nodes)))
-
-
-def test_an_index_that_matches_as_well_as_an_unlikely_column_is_named(sample, files):
-    with pytest.warns(UserWarning, match="--id-column settles it"):
-        sample.check(ts.load(*files(nodes=sample.nodes.rename(columns={"id": "who"}).to_csv())))
-
-
-def test_a_lone_mask_is_named(sample, files):
-    with pytest.warns(UserWarning, match="no column says train"):
-        sample.check(ts.load(*files(nodes=sample.nodes.assign(test_mask=np.arange(48) % 2))))
+    sample.check(ts.load(*files(nodes=nodes)))
 
 
 @pytest.mark.parametrize("name", ["{}Mask", "in_{}"])
@@ -385,13 +372,62 @@ def test_a_gap_is_filled_with_the_median(sample, files, caplog, gap):
     assert "2 gaps in column 'f2' filled with the column's median, from line 6" in caplog.text
 
 
-def test_many_gaps_and_bare_rows_are_doubts_and_an_empty_column_is_refused(sample, files):
+def test_many_gaps_are_a_doubt_and_a_footnote_or_an_empty_column_is_refused(sample, files):
     with pytest.warns(UserWarning, match="50% of column 'f1' is gaps"):
         ts.load(*files(nodes=sample.nodes.assign(f1=sample.nodes.f1[::2])))
-    with pytest.warns(UserWarning, match="no number at all, such as line 50"):
+    with pytest.raises(ValueError, match=r"line 50: 'Source: our survey' .* a footnote"):
         ts.load(*files(nodes=plain(sample.nodes) + "Source: our survey,,,\n"))
     with pytest.raises(ValueError, match="column 'f1' holds no number"):
         ts.load(*files(nodes=sample.nodes.assign(f1="NA")), feature_columns=["f1", "f2"])
+
+
+def test_a_gap_beside_nothing_but_ones_is_0(sample, files):
+    ticked = sample.nodes.id % 2
+    data = ts.load(*files(nodes=sample.nodes.assign(f2=ticked.replace(0, np.nan))))
+    sample.check(data, features=sample.nodes[["f1"]].assign(f2=ticked))
+
+
+def test_columns_are_judged_past_their_first_rows(files):
+    ids = np.arange(600)
+    nodes = pd.DataFrame({"id": ids, "label": ids // 200, "late": np.where(ids < 250, np.nan, ids)})
+    paths = files("source,target\n0,1\n", plain(nodes, na_rep="NA"))
+    with pytest.warns(UserWarning, match="42% of column 'late' is gaps"):
+        assert ts.load(*paths).feature_names == ("late",)
+
+
+def test_r_writes_a_round_id_with_an_exponent(files):
+    data = ts.load(*files("from,to\n1e+05,7\n", "id,label\n7,a\n100000,b\n"))
+    assert data.adjacency.nnz == 2
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("23,825", "1,234,567.5", "0.25"),
+        ("23.825", "1.234.567,5", "0,25"),
+        ("23\xa0825", "1\xa0234\xa0567,5", "0,25"),
+    ],
+)
+def test_thousands_separators(files, cells):
+    rows = "".join(f"{i};{'ab'[i % 2]};{cell}\n" for i, cell in enumerate(cells))
+    data = ts.load(*files("source;target\n0;1\n", "id;label;x\n" + rows))
+    assert data.features[:, 0].tolist() == [23825, 1234567.5, 0.25]
+
+
+def test_three_decimals_are_no_thousands(files):
+    nodes = "id;label;x\n0;a;1.234\n1;b;25.125\n"
+    assert ts.load(*files("source;target\n0;1\n", nodes)).features.max() == 25.125
+    with pytest.raises(ValueError, match="line 4: '1,5'"):
+        ts.load(*files("source;target\n0;1\n", nodes + "2;b;1,5\n"))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [bare, plain, pd.DataFrame.to_csv, lambda m: r_table(m.set_axis(["V1", "V2", "V3"], axis=1))],
+)
+@pytest.mark.parametrize("matrix", [np.eye(3)[[1, 2, 0]], np.eye(3) * 0.7 + 0.1])
+def test_a_transition_matrix_as_tools_save_it(files, save, matrix):
+    np.testing.assert_allclose(read_matrix(files(save(pd.DataFrame(matrix)))[0]), matrix)
 
 
 @pytest.mark.parametrize("label", ["label", "tree"])

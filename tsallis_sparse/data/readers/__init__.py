@@ -29,13 +29,13 @@ def read_graph(source: object, node_table: str | PathLike[str] | None, chosen: C
                 f"a node table and column choices are only for edge lists; leave out {misplaced[0]}"
             )
         if isinstance(source, jraph.GraphsTuple):
-            return from_graphs_tuple(source, chosen.marks)
+            return from_graphs_tuple(source, chosen)
         if path is None:
-            return from_pyg(source, chosen.marks)
+            return from_pyg(source, chosen)
         if not path.is_dir():
-            return read_npz(path, chosen.marks)
+            return read_npz(path, chosen)
         raw = raw_folder(path)
-        return read_planetoid(path, chosen.marks) if raw is None else read_ogb(raw, chosen.marks)
+        return read_planetoid(path, chosen.marks) if raw is None else read_ogb(raw, chosen)
 
 
 def _path_of(path_or_name: str | PathLike[str]) -> Path:

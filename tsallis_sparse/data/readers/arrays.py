@@ -10,14 +10,15 @@ import scipy.sparse as sp
 from tsallis_sparse._util.messages import note, some, warn
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED, Features
-from tsallis_sparse.data.readers.words import is_number, split_named
+from tsallis_sparse.data.readers.choices import Choices
+from tsallis_sparse.data.readers.classes import classes_of
+from tsallis_sparse.data.readers.words import is_number, refusal, split_named
 from tsallis_sparse.data.reading import Reading
 
 EDGES = ("edges", "edge_index")
 FEATURES = ("node_features", "x", "features", "node_feat", "feat", "attr_matrix")
 LABELS = ("node_labels", "labels", "y", "node_label", "label")
 WEIGHTS = ("edge_weight", "edge_weights", "weight", "weights")
-MAX_EMPTY_CLASSES = 1000
 _DESCRIPTIVE = r".*names?|meta.*|idx_to_.*|num_.*|batch|ptr|node_(year|species)"
 
 
@@ -51,22 +52,24 @@ class Arrays:
         return self._read(name)
 
 
-def from_arrays(arrays: Arrays, unlabelled: Sequence[str], parts: Parts) -> Parts:
+def from_arrays(arrays: Arrays, chosen: Choices, parts: Parts) -> Parts:
     """Completes the `parts` that are already known."""
     if parts.get("features") is None:
         parts["features"] = arrays.take(*FEATURES)
     if (labels := arrays.take(*LABELS)) is not None:
-        names = parts.get("class_names")
-        numbers = {} if names is None else {name: str(i) for i, name in enumerate(names)}
-        parts["labels"] = as_classes(np.asarray(labels), [numbers.get(m, m) for m in unlabelled])
-        _check_classes(arrays.source, parts["labels"], are_named=names is not None)
-    sized = parts.get("labels"), parts.get("features"), parts.get("adjacency")
+        labels = _one_a_node(np.asarray(labels))
+        if chosen.trained is None:
+            parts |= _classes(arrays.source, labels, parts.get("class_names"), chosen)
+    sized = labels, parts.get("features"), parts.get("adjacency")
     shape = next((np.shape(array) for array in sized if array is not None), ())
     if not shape:
         raise ValueError(f"found no labels ({', '.join(LABELS)}), and no features")
     if "adjacency" not in parts:
         parts["adjacency"] = _edges(arrays, nodes=shape[0])
     parts["masks"] = _masks(arrays, nodes=shape[0])
+    if chosen.trained is None and not parts["masks"]:
+        for name in filter(split_named, arrays.unused):
+            raise ValueError(f"{name} is part of a split without train_mask; add that, or drop it")
     if arrays.unused:
         matters = not all(re.fullmatch(_DESCRIPTIVE, name) for name in arrays.unused)
         (warn if matters else note)(f"{arrays.source}: not used: {', '.join(arrays.unused[:20])}")
@@ -92,15 +95,18 @@ def _edges(arrays: Arrays, nodes: int) -> sp.coo_array:
     return edge_entries(ends[0], ends[1], weights, nodes)
 
 
-def as_classes(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
-    """One class number a node, with -1 for NaN and for the marks in `unlabelled`."""
+def _one_a_node(labels: np.ndarray) -> np.ndarray:
     if labels.ndim == 2 and 1 not in labels.shape:
         if not np.isin(labels, (0, 1)).all() or labels.sum(axis=1).max(initial=0) > 1:
             raise ValueError(
                 f"the labels have shape {labels.shape} and are not one-hot; a node has one class"
             )
         labels = from_one_hot(labels)
-    labels = np.atleast_1d(np.squeeze(labels))
+    return np.atleast_1d(np.squeeze(labels))
+
+
+def as_classes(labels: np.ndarray, unlabelled: Sequence[str]) -> np.ndarray:
+    """One class number a node, with -1 for NaN and for the marks in `unlabelled`."""
     if labels.dtype.kind not in "iubf":
         raise ValueError(f"labels must be integers, not {labels.dtype}")
     marks = [float(mark) for mark in unlabelled if re.fullmatch(r"-?\d+(\.0*)?", mark)]
@@ -122,22 +128,38 @@ def is_one_a_node(values: int, nodes: int) -> bool:
     return values > max(4, 0.8 * nodes)
 
 
-def _check_classes(source: str, labels: np.ndarray, are_named: bool) -> None:
-    if (lowest := labels.min(initial=0)) < UNLABELLED:
-        raise ValueError(f"label {lowest} is no class; for no label, pass --unlabelled={lowest}")
-    used = np.unique(labels[labels >= 0])
-    if is_one_a_node(len(used), len(labels)):
-        raise ValueError(f"{len(used):,} classes for {len(labels):,} nodes cannot be labels")
-    if len(used) == 1:
+def _classes(
+    source: str, labels: np.ndarray, names: Sequence[str] | np.ndarray | None, chosen: Choices
+) -> Parts:
+    """Labels that `names` do not explain are read as a table's are."""
+    if names is not None and labels.dtype.kind != "U":
+        numbers = {name: str(i) for i, name in enumerate(names)}
+        return {"labels": as_classes(labels, [numbers.get(m, m) for m in chosen.marks])}
+    values, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    texts = values.tolist()
+    if labels.dtype.kind != "U":
+        lowest = as_classes(labels, [*chosen.marks, *chosen.kept]).min(initial=0)
+        if lowest < UNLABELLED:
+            raise ValueError(
+                f"label {lowest} needs --unlabelled={lowest} or --keep-classes={lowest}"
+            )
+        texts = ["" if np.isnan(value) else str(int(value)) for value in texts]
+        # In an array, -1 is the usual mark even beside classes that do not start at 0.
+        if {*texts} - {"", *chosen.marks} != {"-1", "1"} and "-1" not in chosen.kept:
+            texts = ["" if text == "-1" else text for text in texts]
+    classes = classes_of(dict(zip(texts, counts.tolist(), strict=True)), chosen)
+    if classes.questions:
+        raise ValueError(refusal(classes.questions))
+    if is_one_a_node(count := len(classes.names), len(labels)):
+        raise ValueError(f"{count:,} classes for {len(labels):,} nodes cannot be labels")
+    if count == 1:
         warn(f"{source}: all labels are of one class")
-    empty = used.max(initial=-1) + 1 - len(used)
-    if empty and not are_named:
-        first = np.argmax(used != np.arange(len(used)))
-        problem = f"{empty:,} of the classes 0 to {used[-1]} are empty, such as class {first}"
-        way_out = "number the classes from 0, or name a mark for no label with --unlabelled"
-        if empty > MAX_EMPTY_CLASSES:
-            raise ValueError(f"{problem}, and the limit is {MAX_EMPTY_CLASSES:,}; {way_out}")
-        warn(f"{source}: {problem}, which noise can still draw; {way_out}")
+    if classes.names != [str(number) for number in range(count)]:
+        classes.notes.append(f"the classes {some(classes.names)} are numbered from 0")
+    for text in classes.notes:
+        note(f"{source}: {text}")
+    labels = np.array([classes.of_text[text] for text in texts], int)[inverse]
+    return {"labels": labels, "class_names": classes.names or None}
 
 
 def _masks(arrays: Arrays, nodes: int) -> dict[str, np.ndarray]:

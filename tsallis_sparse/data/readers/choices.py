@@ -38,6 +38,7 @@ class Choices:
     node_header: bool | None = None
     absent_nodes: str | None = None
     marks: Sequence[str] = ()  # `unlabelled`, as text.
+    kept: Sequence[str] = ()  # `keep_classes`, as text.
     trained: Trained | None = None
 
     @staticmethod
@@ -46,8 +47,7 @@ class Choices:
         if unknown := [name for name in options if name not in _OPTIONS]:
             raise TypeError(f"load has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}")
         given = {name: value for name, value in options.items() if value is not None}
-        unlabelled = given.pop("unlabelled", ())  # In Python it may be one mark, or numbers.
-        marks = [unlabelled] if np.isscalar(unlabelled) else unlabelled
+        marks, kept = (_texts(given.pop(name, ())) for name in _OF_LABELS)
         for name, value in given.items():
             if name.endswith("header"):
                 given[name] = flag(name, value)
@@ -57,7 +57,7 @@ class Choices:
                 given[name] = list(value)
             elif name == "absent_nodes":
                 check_name("choice for absent nodes", value, ("drop", "add"))
-        return Choices(**given, marks=[str(mark).strip() for mark in marks], trained=trained)
+        return Choices(**given, marks=marks, kept=kept, trained=trained)
 
     @property
     def for_tables(self) -> list[str]:
@@ -75,8 +75,14 @@ class Choices:
         return Reading() if self.trained is None else self.trained.reading
 
 
-_FOR_TABLES = [field.name for field in fields(Choices) if field.name not in ("marks", "trained")]
-_OPTIONS = [*_FOR_TABLES, "unlabelled"]
+_OF_LABELS = "unlabelled", "keep_classes"
+_FOR_TABLES = [f.name for f in fields(Choices) if f.name not in ("marks", "kept", "trained")]
+_OPTIONS = [*_FOR_TABLES, *_OF_LABELS]
+
+
+def _texts(values: Any) -> list[str]:
+    """In Python they may be one value, or numbers."""
+    return [str(value).strip() for value in ([values] if np.isscalar(values) else values)]
 
 
 def any_by_name(*choices: Column | None) -> bool:

@@ -1,6 +1,6 @@
 """Graphs from jraph and PyG. Both are read by their attributes, so PyTorch is never imported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jraph
@@ -10,9 +10,10 @@ import scipy.sparse as sp
 from tsallis_sparse._util.memory import require
 from tsallis_sparse._util.messages import note
 from tsallis_sparse.data.readers.arrays import EDGES, WEIGHTS, Arrays, Parts, from_arrays
+from tsallis_sparse.data.readers.choices import Choices
 
 
-def from_graphs_tuple(graph: jraph.GraphsTuple, unlabelled: Sequence[str]) -> Parts:
+def from_graphs_tuple(graph: jraph.GraphsTuple, chosen: Choices) -> Parts:
     if not isinstance(graph.nodes, Mapping):
         raise ValueError(
             "to load a GraphsTuple, its nodes must be a dict with labels; or pass them beside it: "
@@ -36,10 +37,10 @@ def from_graphs_tuple(graph: jraph.GraphsTuple, unlabelled: Sequence[str]) -> Pa
     if graph.globals is not None:
         named["globals"] = graph.globals
     named["edge_index"] = ends[:, :real_edges] if ends.size else ends.astype(int)
-    return from_arrays(Arrays("GraphsTuple", named, named.get), unlabelled, {})
+    return from_arrays(Arrays("GraphsTuple", named, named.get), chosen, {})
 
 
-def from_pyg(data: object, unlabelled: Sequence[str]) -> Parts:
+def from_pyg(data: object, chosen: Choices) -> Parts:
     if not (hasattr(data, "edge_index") or hasattr(data, "adj_t")):
         raise ValueError("cannot load a graph from it; give a path, a PyG Data or a GraphsTuple")
     named = data.to_dict() if hasattr(data, "to_dict") else vars(data)
@@ -53,11 +54,11 @@ def from_pyg(data: object, unlabelled: Sequence[str]) -> Parts:
             "edge_attr may or may not be weights: copy it to edge_weight, or delete it"
         )
     if arrays.find(*EDGES):
-        return from_arrays(arrays, unlabelled, {})
+        return from_arrays(arrays, chosen, {})
     if (name := arrays.find("adj_t", "adj")) is None:
         raise ValueError("this PyG graph has neither edge_index nor adj_t")
     arrays.unused.remove(name)
-    return from_arrays(arrays, unlabelled, {"adjacency": _sparse(named[name])})
+    return from_arrays(arrays, chosen, {"adjacency": _sparse(named[name])})
 
 
 def _array(value: Any) -> object:

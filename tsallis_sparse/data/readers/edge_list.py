@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tsallis_sparse._util.messages import warn
 from tsallis_sparse._util.threads import threaded_map
 from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
@@ -16,7 +17,16 @@ from tsallis_sparse.data.readers.choices import OF_THE_EDGE_LIST, Choices, any_b
 from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table, as_texts, joined, positions, whole
 from tsallis_sparse.data.readers.node_table import read_nodes
 from tsallis_sparse.data.readers.tables import read_table
-from tsallis_sparse.data.readers.words import ID, ROW_NAMES, brief, counts, is_number, matches
+from tsallis_sparse.data.readers.words import (
+    ADD_IDS,
+    ID,
+    ROW_NAMES,
+    brief,
+    counts,
+    is_number,
+    matches,
+    refusal,
+)
 from tsallis_sparse.data.reading import Reading
 
 _ENDPOINT = r"(source|src|from|target|dst|dest|destination|to|sender|receiver)([ _.-]?(node|id))*"
@@ -36,19 +46,30 @@ def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> Part
     _refuse_other_shapes(edges)
     if node_table is not None:
         nodes = read_table(node_table, lambda text: is_number(text) or edges.holds(text))
-    elif idle := [name for name in chosen.for_tables if name not in OF_THE_EDGE_LIST]:
+    idle = [name for name in chosen.for_tables if name not in (*OF_THE_EDGE_LIST, "absent_nodes")]
+    if nodes is None and idle:
         edges.doubts.append(f"--{idle[0].replace('_', '-')} does nothing without --node-table")
     tables = [edges] if nodes is None else [edges, nodes]
+    for table in tables:
+        if table.tagged and chosen.trained is None:
+            raise table.error(
+                f"lines such as {brief(table.tagged)} may be rows or comments; put such ids in "
+                "quotes, or a space after a comment's #"
+            )
     problems = []
     try:
         parts = _read_parts(edges, nodes, chosen)
     except ValueError as error:
-        if not any(table.questions for table in tables):
+        if not any(table.questions or table.guesses for table in tables):
             raise
         problems = [str(error)]
-    if questions := [question for table in tables for question in table.questions]:
-        asked, answers = zip(*questions, strict=True)
-        raise ValueError(f"{'; '.join([*asked, *problems])}; pass {' '.join(answers)}")
+    questions = [question for table in tables for question in table.questions]
+    guesses = [guess for table in tables for guess in table.guesses]
+    is_format_1 = chosen.trained is not None and chosen.trained.weighted is None
+    if questions or problems or (guesses and not is_format_1):
+        raise ValueError(refusal([*guesses, *questions], *problems))
+    for problem, flag in guesses:
+        warn(f"{problem}; it is read as in training, and {flag.split()[0]} settles it")
     for table in tables:
         table.tell()
     return parts
@@ -57,6 +78,8 @@ def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> Part
 def _refuse_other_shapes(edges: Table) -> None:
     """With any flags, their first two columns would pass for a few edges."""
     rows, width = len(edges.lines), edges.width
+    if width == 1:
+        raise edges.error("it has one column; give each edge two endpoints, with a comma between")
     if width < 4 or any(matches(_EDGE_WORD, cell) and len(cell) > 1 for cell in edges.row(0)[1:]):
         return
     is_matrix = (width > 4 and rows - width in (0, 1)) or (width > 8 and rows == 2)
@@ -94,8 +117,12 @@ def _has_header(
             return True
         like_nodes = nodes is not None and nodes.names and nodes.separator == edges.separator
         if like_nodes or (edges.separator == "commas" and (nodes is None or nodes.names)):
-            doubt = f"the first row, {','.join(first)}, is read as an edge, but may be a header"
-            edges.doubts.append(f"{doubt}, as pandas writes it; --edge-header yes or no settles it")
+            a, b = (cells[1:] for cells in edges.columns[:2])
+            # It makes no difference where the edge comes again, without a weight.
+            again = pc.or_(*(pc.and_(pc.equal(a, x), pc.equal(b, y)) for x, y in ("01", "10")))
+            if edges.width > 2 or not pc.any(again).as_py():
+                problem = f"the first row, {','.join(first)}, may be an edge or pandas' header"
+                edges.guess(f"{problem} (for a header, say yes)", "--edge-header no")
     if all(map(is_number, ends)):
         return False
     if any(edges.holds(e, start=1) if ids is None else pc.index(ids, e).as_py() >= 0 for e in ends):
@@ -131,11 +158,12 @@ def _endpoints(edges: Table, ids: pa.Array | None, chosen: Choices) -> list[int]
         worded = sorted({*ends} & {*edges.named_like(_EDGE_WORD)} - {*edges.named_like(_ROW_ID)})
         if len(worded) == 2:
             return worded
-        if len(ends) > 2 and 4 * len(values[ends[0]]) < min(len(values[c]) for c in ends[1:3]):
-            flag = f"--edge-columns {edges.spelled(*ends[1:3])}"
-            edges.doubts.append(f"{edges.title(ends[0])} has few values; if no ids, pass {flag}")
-        if len(ends) == 3 and not edges.names and len(edges.lines) > 9 and edges.numbers_rows(0):
-            edges.doubts.append("column 1 may only number the rows; if so, pass --edge-columns 2,3")
+        sizes = [len(values[column]) for column in ends]
+        is_small = len(ends) > 2 and 4 * sizes[0] < min(sizes[1:3])
+        is_numbering = not edges.names and len(edges.lines) > 9 and edges.numbers_rows(0)
+        if is_small or (len(ends) == 3 and is_numbering):
+            problem = f"{edges.title(ends[0])} may hold no endpoints (if it does, name it instead)"
+            edges.guess(problem, f"--edge-columns {edges.spelled(*ends[1:3])}")
     if misplaced := sorted({*named} - {first, first + 1}):
         problem = f"{edges.title(*misplaced)} may hold endpoints, though not first or second"
         edges.ask(problem, f"--edge-columns {edges.spelled(first, first + 1)}")
@@ -197,11 +225,9 @@ def _own_ids(
     if known is None:
         return ids
     rows = positions(known, ids)
-    if (rows < 0).any() and chosen.earlier.absent_nodes == "drop":
-        edges.doubts.append(
-            f"{np.sum(rows < 0):,} nodes are new, and may be those whose edges training dropped; "
-            "pass --node-table to drop them again"
-        )
+    if (rows < 0).any() and chosen.earlier.absent_nodes == "drop" and chosen.absent_nodes != "add":
+        problem = f"{np.sum(rows < 0):,} nodes are new, and may be those that training dropped"
+        edges.ask(f"{problem} (--node-table drops them again)", "--absent-nodes add")
     return ids.take(np.argsort(np.where(rows < 0, len(known), rows), kind="stable"))
 
 
@@ -218,7 +244,8 @@ def _way_out(ids: pa.Array, absent: pa.Array, found: list[np.ndarray]) -> tuple[
     node = -1 if unmatched is None else pc.index(ids, unmatched).as_py()
     if (known_ends < 2).all() or (node >= 0 and not np.isin(node, found)):
         examples = ", ".join(map(brief, ids[:3].to_pylist()))
-        return f"its ids are {examples} and so on; number and spell the ids alike in both", None
+        way_out = f"number and spell the ids alike in both, or {ADD_IDS}"
+        return f"its ids are {examples} and so on; {way_out}", None
     return "add it there, or say add in place of drop to keep it unlabelled", "drop"
 
 
@@ -271,8 +298,8 @@ def _weights(edges: Table, column: int, chosen: Choices) -> np.ndarray | None:
         return None
     if zeros := np.sum(weights == 0):
         edges.notes.append(f"{zeros} rows of weight 0 are not edges")
-    is_a_guess = chosen.weight_column is None and chosen.earlier.weight is None
+    is_a_guess = chosen.weight_column is None and chosen.trained is None
     if is_a_guess and not edges.names and weights.min() > _UNIX_TIMES:
-        doubt = f"the weights in {edges.title(column)} look like times"
-        edges.doubts.append(f"{doubt}; if so, pass {_NO_WEIGHTS}")
+        problem = f"{edges.title(column)} may hold times; if not, name it with --weight-column"
+        edges.ask(problem, _NO_WEIGHTS)
     return weights

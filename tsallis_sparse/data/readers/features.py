@@ -110,7 +110,14 @@ def _filled(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values without gaps, and each column's fill: the stored one, or else its median."""
     gaps = np.isnan(values)
-    fills = np.where(np.isnan(stored), pd.DataFrame(values, copy=False).median(), stored)
+    usual = pd.DataFrame(values, copy=False).median().to_numpy()
+    # Beside nothing but ones, a gap is a box that was not ticked.
+    are_ticks = ((values == 1) | gaps).all(axis=0) & gaps.any(axis=0) & (usual == 1)
+    fills = np.where(np.isnan(stored), np.where(are_ticks, 0, usual), stored)
+    if (are_ticks := are_ticks & (fills == 0)).any():
+        ticked = nodes.title(*np.compress(are_ticks, columns))
+        nodes.notes.append(f"the gaps among the ones of {ticked} filled with 0")
+        values, gaps = np.where(gaps & are_ticks, 0, values), gaps & ~are_ticks
     if nodes.questions or not gaps.any():
         return values, fills
     if np.isnan(fills).any():

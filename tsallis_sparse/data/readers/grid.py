@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike
 
 from tsallis_sparse._util.messages import note, warn
 from tsallis_sparse.data.readers.choices import Column
-from tsallis_sparse.data.readers.words import NUMBER, brief, counts, is_number, matches
+from tsallis_sparse.data.readers.words import MISSING, NUMBER, brief, counts, is_number, matches
 from tsallis_sparse.data.reading import Place
 
 SAMPLE_ROWS = 200
+_GROUPED = r"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({point}\d+)?$"
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
@@ -31,8 +32,8 @@ def as_texts(values: Sequence[object] | np.ndarray) -> pa.Array:
 
 
 def whole(cells: Cells) -> Cells:
-    """With 7.0 and 7.000e+00 spelled 7. Tools write whole numbers so beside a gap or a weight."""
-    is_float = pc.match_substring_regex(cells, r"^-?\d+\.(0+|\d+e\+\d\d)$")
+    """With 7.0 and 7.000e+00 spelled 7, as beside a gap or a weight, and R's 1e+05 in full."""
+    is_float = pc.match_substring_regex(cells, r"^-?\d+(\.0+|(\.\d+)?e\+\d\d)$")
     if not pc.any(is_float).as_py():
         return cells
     values = pc.if_else(is_float, cells, "0.5").cast(pa.float64())
@@ -48,6 +49,21 @@ def positions(known: Cells, cells: Cells) -> np.ndarray:
     return found.fill_null(-1).to_numpy()
 
 
+def _ungrouped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without thousands separators, where other cells show that the mark is no decimal one."""
+    for mark, point in (("[\xa0\u202f']", "[.,]"), (",", r"\."), (r"\.", ",")):
+        grouped = pc.match_substring_regex(cells, _GROUPED.format(mark=mark, point=point))
+        if not pc.any(grouped).as_py():
+            continue
+        # 1,234 and 1.234 prove nothing, unlike 1,234,567, 1,234.5 and 0.25. One may be a typo.
+        proof = rf"^-?(\d+({mark}\d+)+[.,]\d+|0{point}\d+|\d+{point}(\d\d?|\d{{4,}}))$"
+        strays = pc.match_substring_regex(cells.filter(pc.invert(grouped)), rf"^-?\d+{mark}\d+$")
+        is_proven = point == "[.,]" or pc.sum(pc.match_substring_regex(cells, proof)).as_py() > 1
+        if is_proven and not pc.any(strays).as_py():
+            cells = pc.if_else(grouped, pc.replace_substring_regex(cells, mark, ""), cells)
+    return cells
+
+
 @dataclass
 class Table:
     """Columns of stripped text. `notes` say how the file was read, and `doubts` what may be wrong.
@@ -58,12 +74,15 @@ class Table:
 
     path: Path
     columns: list[pa.ChunkedArray] = field(default_factory=list)
-    lines: range | np.ndarray = range(0)
+    lines: np.ndarray = field(default_factory=lambda: np.arange(0))
     names: list[str] = field(default_factory=list)
     separator: str = ""  # In words, such as "commas".
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     questions: list[tuple[str, str]] = field(default_factory=list)
+    guesses: list[tuple[str, str]] = field(default_factory=list)  # See `guess`.
+    missing: dict[int, np.ndarray] = field(default_factory=dict)  # By column, the lines of R's NA.
+    tagged: str = ""  # A line that was skipped as a comment, though it looks like a row.
 
     @property
     def width(self) -> int:
@@ -76,7 +95,14 @@ class Table:
         """Some of its filled cells."""
         cells = self.columns[column]
         start = cells[:SAMPLE_ROWS].unique().to_pylist()
-        return list(filter(None, start if any(start) else cells.unique()[:SAMPLE_ROWS].to_pylist()))
+        if all(cell.lower() in MISSING for cell in start):
+            start = cells.unique()[:SAMPLE_ROWS].to_pylist()
+        return list(filter(None, start))
+
+    def labels(self, column: int) -> pa.ChunkedArray:
+        """Its cells, empty where R wrote a missing value."""
+        is_missing = np.isin(self.lines, self.missing[column]) if column in self.missing else False
+        return pc.if_else(is_missing, "", self.columns[column])
 
     def values(self, column: int) -> pa.Array:
         """Its different filled cells."""
@@ -96,6 +122,10 @@ class Table:
     def ask(self, problem: str, flag: str, line: int | None = None) -> None:
         self.questions.append((str(self.error(problem, line)), flag))
 
+    def guess(self, problem: str, flag: str) -> None:
+        """A question, except for a model whose training guessed alike and kept no record of it."""
+        self.guesses.append((str(self.error(problem)), flag))
+
     def settle_header(self, has_header: bool | None, flag: str) -> None:
         if has_header is None:
             row = brief(", ".join(self.row(0)))
@@ -103,8 +133,17 @@ class Table:
         if has_header is not False:
             self.names, self.lines = self.row(0), self.lines[1:]
             self.columns = [column[1:] for column in self.columns]
+            self._drop_repeated_headers()
         if not len(self.lines):
             raise self.error("it has a header, and no rows")
+
+    def _drop_repeated_headers(self) -> None:
+        """One export may have been pasted under another. But 0,1 and a,b can be edges too."""
+        if max(map(len, self.names)) > 2 and self.holds(self.names[0], [0]):
+            same = [pc.equal(c, name) for c, name in zip(self.columns, self.names, strict=True)]
+            rows = ~np.all([np.asarray(each) for each in same], axis=0)
+            self.columns = [cells.filter(rows) for cells in self.columns]
+            self.lines = self.lines[rows]
 
     def starts_with_text_over_numbers(self) -> bool:
         columns = (column[:SAMPLE_ROWS].to_pylist() for column in self.columns)
@@ -186,10 +225,10 @@ class Table:
         self.ask(problem, flag, self.lines[row])
         return True
 
-    def refuse_repeats(self, codes: np.ndarray, column: int) -> None:
+    def refuse_repeats(self, codes: np.ndarray, column: int, or_else: str = "") -> None:
         repeated = np.ones(len(codes), bool)
         repeated[np.unique(codes, return_index=True)[1]] = False
-        self.refuse(repeated, column, "is a repeated id; keep one row for each node")
+        self.refuse(repeated, column, f"is a repeated id; keep one row for each node{or_else}")
 
     def note_unused(self, used: Sequence[int]) -> None:
         if unused := sorted({*range(self.width)} - {*used}):
@@ -207,6 +246,8 @@ class Table:
         A decimal comma is taken where it cannot be a thousands separator.
         """
         text = joined([self.columns[column] for column in columns])
+        if pc.any(pc.match_substring_regex(text, r"[^0-9.eE+-]")).as_py():
+            text = _ungrouped(pc.replace_substring(text, "\N{MINUS SIGN}", "-"))
 
         def refuse(wrong: np.ndarray, problem: str) -> None:
             for column, rows in zip(columns, wrong.reshape(len(columns), -1), strict=True):
@@ -217,8 +258,12 @@ class Table:
             text = pc.if_else(valid, text, truth.cast(text.type).fill_null("nan"))
         if pc.any(commas := pc.match_substring(text, ",")).as_py():
             grouped = pc.match_substring_regex(text.filter(commas), r"^[+-]?[1-9]\d{0,2},\d{3}$")
-            if pc.all(grouped).as_py() or pc.any(pc.match_substring(text, ".")).as_py():
+            points = pc.match_substring(text, ".")
+            if pc.all(grouped).as_py() or pc.any(points).as_py():
                 doubt = "may have a decimal comma or a thousands separator"
+                # The odd cell is of the rarer kind.
+                if 0 < pc.sum(points).as_py() < pc.sum(commas).as_py():
+                    refuse(np.asarray(points), "has a point among decimal commas; use one kind")
                 refuse(np.asarray(commas), f"{doubt}; use plain decimal points")
             text = pc.replace_substring(text, ",", ".")
             self.notes.append("decimal commas")

@@ -1,19 +1,20 @@
 """Which column of a table holds the labels, and whether they can be right."""
 
-import shlex
-import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tsallis_sparse._util.messages import some
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers import words
 from tsallis_sparse.data.readers.arrays import Parts, from_one_hot, is_one_a_node
 from tsallis_sparse.data.readers.choices import Choices
+from tsallis_sparse.data.readers.classes import classes_of, find_classes
 from tsallis_sparse.data.readers.grid import Table, positions, whole
-from tsallis_sparse.data.readers.words import BOOLEANS, MISSING, brief, is_number, matches
+from tsallis_sparse.data.readers.words import BOOLEANS, MISSING, is_number, matches
 
 _SURE = "label|class|target"
 _HINT = r"(.*[ _.-])?(class|category|community|group|cluster|type|subject|topic)([ _.-]?id)?"
@@ -48,14 +49,13 @@ def label_columns(
     sure = [c for c in named if matches(_SURE, nodes.names[c])]
     # Gephi's "Label" is each node's own name.
     if sure := [c for c in sure if not is_one_a_node(len(nodes.values(c)), len(nodes.lines))]:
-        _doubt_choice(nodes, sure[0], sure[1:])
+        if features is None:
+            _ask_which(nodes, sure)
         return sure[:1]
     if block and (first in block or not fits):
         return block
     others = [c for c in free if c not in listed and _has_few_values(nodes, c, 2)]
     if not named and _are_dummies(nodes, others):
-        guess = f"{nodes.title(*others)} are taken for one-hot labels"
-        nodes.doubts.append(f"{guess}; if they are not, pass --label-column")
         return others
     hinted = sorted({*nodes.named_like(_HINT)} & {*others})
     texts = [c for c in others if _is_text(nodes, c)]
@@ -66,7 +66,7 @@ def label_columns(
     if fits and (first in likely + hinted or _is_text(nodes, first)):
         found, alternatives = [first], [] if first in likely else likely
     elif likely and (not fits or likely[0] == free[-1] or len(nodes.names[likely[0]]) > 1):
-        found, alternatives = likely[:1], [first] if fits else []
+        found, alternatives = likely[:1], [first] if fits and likely[0] not in named else []
     elif fits and not (texts and (is_word or chosen.feature_columns is None)):
         found, alternatives = [first], named + hinted + block + texts + last
     else:
@@ -78,21 +78,17 @@ def label_columns(
         many = f"{len(nodes.values(first)):,} different values in {len(nodes.lines):,} rows"
         problem = f"no column has few values, as labels do: {nodes.title(first)} has {many}"
         raise nodes.error(f"{problem}; choose one with --label-column")
-    if len(found) > 1:
-        problem = f"the labels could be in any of {nodes.title(*found)}"
-        nodes.ask(problem, f"--label-column {nodes.spelled(found[0])}")
-    else:
-        rest = [c for c in others if c not in found + beside_x and not _is_binary(nodes, c)]
-        is_a_guess = nodes.names and found[0] not in named + hinted and len(rest) < _FEW_COLUMNS
-        unsure = rest if is_a_guess else [c for c in rest if c in named]
-        _doubt_choice(nodes, found[0], [c for c in alternatives or unsure if c not in listed])
+    rest = [c for c in others if c not in found + beside_x and not _is_binary(nodes, c)]
+    is_a_guess = nodes.names and found[0] not in named + hinted and len(rest) < _FEW_COLUMNS
+    unsure = rest if is_a_guess else [c for c in rest if c in named]
+    _ask_which(nodes, found + [c for c in alternatives or unsure if c not in {*listed, *found}])
     return found[:1]
 
 
-def _doubt_choice(nodes: Table, taken: int, others: list[int]) -> None:
-    if others:
-        choice = f"the labels are taken from {nodes.title(taken)}, not {nodes.title(others[0])}"
-        nodes.doubts.append(f"{choice}; --label-column settles it")
+def _ask_which(nodes: Table, columns: list[int]) -> None:
+    if len(columns) > 1:
+        problem = f"the labels could be in any of {nodes.title(*dict.fromkeys(columns))}"
+        nodes.ask(problem, f"--label-column {nodes.spelled(columns[0])}")
 
 
 def _are_dummies(nodes: Table, columns: list[int]) -> bool:
@@ -104,7 +100,10 @@ def _are_dummies(nodes: Table, columns: list[int]) -> bool:
 
 
 def _is_binary(nodes: Table, column: int) -> bool:
-    return {cell.lower() for cell in nodes.sample(column)} <= {"0", "1", "0.0", "1.0", *BOOLEANS}
+    binary = {"0", "1", "0.0", "1.0", *BOOLEANS}
+    if not {cell.lower() for cell in nodes.sample(column)} <= binary:
+        return False
+    return {cell.lower() for cell in nodes.values(column)[:_FEW].to_pylist()} <= binary
 
 
 def _is_text(nodes: Table, column: int) -> bool:
@@ -120,8 +119,7 @@ def _has_few_values(nodes: Table, column: int, least: int = 1) -> bool:
     return len(values) <= rows / 2 and np.asarray(fractions).mean() < 0.5
 
 
-def read_classes(nodes: Table, columns: list[int], unlabelled: Sequence[str]) -> Parts:
-    """Classes are sorted, numbers by value, so that their order does not depend on the rows'."""
+def read_classes(nodes: Table, columns: list[int], chosen: Choices) -> Parts:
     if len(columns) > 1:
         hot = nodes.numbers(columns) == 1
         if (several := hot.sum(axis=1) > 1).any():
@@ -129,56 +127,60 @@ def read_classes(nodes: Table, columns: list[int], unlabelled: Sequence[str]) ->
             flag = f"--label-column {nodes.spelled(columns[0])}"
             nodes.ask(problem, flag, nodes.lines[several.argmax()])
         return {"labels": from_one_hot(hot), "class_names": [nodes.names[c] for c in columns]}
-    values, title = nodes.values(columns[0]), nodes.title(*columns)
-    values = values.filter(positions(pa.array(unlabelled, values.type), values) < 0)
-    if not len(values):
+    (column,) = columns
+    cells, title, rows = nodes.labels(column), nodes.title(column), len(nodes.lines)
+    if column in nodes.missing:
+        nodes.notes.append("R's bare NA read as no label")
+        chosen = replace(chosen, kept=[*chosen.kept, "NA"])  # Any that are left had quotes.
+    texts, counts = cells.value_counts().flatten()
+    classes = classes_of(dict(zip(texts.to_pylist(), counts.to_pylist(), strict=True)), chosen)
+    many = f"{title} has {(count := len(classes.names)):,} classes for {rows:,} nodes"
+    if not count and not classes.questions:
         raise nodes.error(f"{title} holds no label; choose another with --label-column")
-    many = f"{title} has {len(values):,} classes for {len(nodes.lines):,} nodes"
-    if is_one_a_node(len(values), len(nodes.lines)):
+    if is_one_a_node(count, rows):
         raise nodes.error(f"{many}, so it does not hold labels; choose another with --label-column")
-    if not 1 < len(values) <= max(_FEW, len(nodes.lines) ** 0.5):
-        nodes.doubts.append(f"{many}; if it does not hold the labels, pass --label-column")
-    cells = nodes.columns[columns[0]]
-    if len(merged := whole(values).unique()) < len(values):
-        nodes.doubts.append(f"{title} has spellings such as 1 and 1.0, which are read as one class")
-        values = merged
-    names = sorted(values.to_pylist())
-    if all(map(is_number, names)):
-        names.sort(key=lambda name: float(name.replace(",", ".")))
-    _doubt_spellings(nodes, names, unlabelled)
-    return {"labels": positions(pa.array(names, cells.type), cells), "class_names": names}
+    nodes.notes += classes.notes
+    for problem, flag in classes.questions:
+        nodes.ask(f"in {title}, {problem}", flag)
+    if not classes.questions and not 1 < count <= max(_FEW, rows**0.5):
+        is_named = chosen.label_column is not None or column in nodes.named_like(words.LABEL)
+        if is_named or _is_text(nodes, column):  # Otherwise it may be an age or a count.
+            nodes.doubts.append(many)
+        else:
+            nodes.ask(
+                f"{many}, so it may hold no labels", f"--label-column {nodes.spelled(column)}"
+            )
+    numbers = np.array([classes.of_text[text] for text in texts.to_pylist()])
+    return {"labels": numbers[positions(texts, cells)], "class_names": classes.names}
 
 
-def _doubt_spellings(nodes: Table, names: list[str], unlabelled: Sequence[str]) -> None:
-    spellings: dict[object, str] = {}
-    marks = []
-    for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        key = float(plain.replace(",", ".")) if is_number(plain) else plain
-        if plain in MISSING or key in (-1, -99, -100, -999):
-            marks.append(name)
-        elif (twin := spellings.setdefault(key, name)) != name:
-            nodes.doubts.append(f"{brief(twin)} and {brief(name)} are different classes")
-    if marks:
-        flag = f"--unlabelled={shlex.quote(','.join([*unlabelled, *marks]))}"
-        nodes.doubts.append(f"{brief(marks[0])} is a class; if it means no label, pass {flag}")
+def known_classes(
+    table: Table, column: int, names: Sequence[str], way_out: str, marks: Sequence[str] = ()
+) -> np.ndarray:
+    """Each row's place among a graph's classes, or -1 for no label."""
+    cells = table.labels(column)
+    texts = cells.unique()
+    told = positions(pa.array(marks, texts.type), texts) >= 0
+    found = dict.fromkeys(texts.filter(told).to_pylist(), UNLABELLED)
+    found |= find_classes(texts.filter(~told).to_pylist(), names)
+    if blanks := [text for text, number in found.items() if text and number == UNLABELLED]:
+        table.notes.append(f"{some(blanks)} read as no label")
+    unknown = UNLABELLED - 1
+    classes = np.array([found.get(t, unknown) for t in texts.to_pylist()])[positions(texts, cells)]
+    problem = f"is not a class of the graph, which has {some(names)}; {way_out}"
+    table.refuse(classes == unknown, column, problem)
+    return classes
 
 
-def doubt_leaks(nodes: Table, labels: np.ndarray, features: np.ndarray, columns: list[int]) -> None:
+def leaks(labels: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Features that are the labels over again: a numbered copy, or the rest of a one-hot block."""
     rows = np.flatnonzero(labels != UNLABELLED)
     rows = rows[:: max(1, len(rows) // 2000)]
     _, first, classes = np.unique(labels[rows], return_index=True, return_inverse=True)
     if len(first) < 2 or len(rows) < 5 * len(first):
-        return
+        return np.arange(0)
     x = features[rows]
     varies = (x != np.median(x, axis=0)).sum(axis=0) >= 5
-    leaks = np.flatnonzero(varies & (x == x[first][classes]).all(axis=0))
     if len(first) == 2 and (rest := (x.cumsum(axis=1) == 1 - classes[:, None]).all(axis=0)).any():
-        leaks = np.arange(rest.argmax() + 1)
-    if len(leaks):
-        named = nodes.title(*sorted({columns[i] for i in leaks}))
-        nodes.doubts.append(
-            f"the labels follow from {named}, among the features, so accuracy will mean little; "
-            "leave such columns out with --feature-columns"
-        )
+        return np.arange(rest.argmax() + 1)
+    return np.flatnonzero(varies & (x == x[first][classes]).all(axis=0))

@@ -40,7 +40,7 @@ def load(
             own labels are then the clean ones.
         **columns: How to read it: the command's reading flags, with underscores. A column is a
             name or a number from 1, several are a list, and yes or no is a bool. All but
-            `unlabelled` are for an edge list, and are refused for any other source.
+            `unlabelled` and `keep_classes` are for an edge list, and are refused for any other.
 
     >>> np.savez("path.npz", edges=[[0, 1], [1, 2], [2, 3]], labels=[0, 0, 1, 1])
     >>> ts.load("path.npz").adjacency.shape

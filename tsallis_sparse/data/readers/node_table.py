@@ -14,7 +14,7 @@ from tsallis_sparse.data.readers.arrays import Parts
 from tsallis_sparse.data.readers.choices import Choices, any_by_name
 from tsallis_sparse.data.readers.features import default_columns, read_features
 from tsallis_sparse.data.readers.grid import Table, as_texts, joined, positions
-from tsallis_sparse.data.readers.labels import doubt_leaks, label_columns, read_classes
+from tsallis_sparse.data.readers.labels import known_classes, label_columns, leaks, read_classes
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import MISSING, SPLITS, brief, counts, is_number, matches
 from tsallis_sparse.data.reading import Encoding, Reading
@@ -34,7 +34,7 @@ def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> tuple[pa.Array, P
         raise nodes.error(
             f"{nodes.title(ids)} cannot be both id and label; pass --id-column and --label-column"
         )
-    _check_ids(nodes, edges, ids)
+    _check_ids(nodes, edges, ids, chosen)
     nodes.notes.append(f"ids in {nodes.title(ids)}")
     parts, earlier = Parts(), None
     used: list[int] = []
@@ -46,7 +46,7 @@ def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> tuple[pa.Array, P
         labels = label_columns(nodes, free, chosen)
         if chosen.label_column != "none":
             nodes.notes.append(f"labels in {nodes.title(*labels)}")
-            parts |= read_classes(nodes, labels, chosen.marks)
+            parts |= read_classes(nodes, labels, chosen)
             used = [*used, *labels]
         if chosen.feature_columns is None:
             features = default_columns(nodes, [column for column in free if column not in labels])
@@ -60,12 +60,22 @@ def read_nodes(nodes: Table, edges: Table, chosen: Choices) -> tuple[pa.Array, P
     if features:
         parts["features"], encodings = read_features(nodes, features, earlier)
         if "labels" in parts:
-            sources = [each.place.position for each in encodings for _ in each.feature_names]
-            doubt_leaks(nodes, parts["labels"], parts["features"], sources)
+            _check_leaks(nodes, parts, encodings, chosen)
         if nodes.names:
             parts["feature_names"] = [name for each in encodings for name in each.feature_names]
     parts["reading"] = Reading(ids=nodes.place(ids), encodings=tuple(encodings))
     return nodes.columns[ids].combine_chunks(), parts
+
+
+def _check_leaks(nodes: Table, parts: Parts, encodings: list[Encoding], chosen: Choices) -> None:
+    sources = np.array([each.place.position for each in encodings for _ in each.feature_names])
+    if leaking := sorted({*sources[leaks(parts["labels"], parts["features"])].tolist()}):
+        problem = f"the labels follow from {nodes.title(*leaking)}, so accuracy would mean little"
+        if chosen.feature_columns is None:
+            others = nodes.spelled(*sorted({*sources.tolist()} - {*leaking}))
+            nodes.ask(f"{problem} (a feature that you name is kept)", f"--feature-columns {others}")
+        else:
+            nodes.doubts.append(problem)
 
 
 def _free_columns(nodes: Table, ids: int, split: list[int]) -> list[int]:
@@ -119,8 +129,21 @@ def _has_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
     earlier, places = chosen.earlier.ids, [each.place for each in chosen.earlier.encodings]
     if earlier is not None and nodes.is_headed_by([earlier, *places]):
         return True
+    if nodes.width == 1:
+        return _is_heading(nodes, edges, chosen)
     guess = _guess_header(nodes, edges, chosen)
     return earlier.name is not None if guess is None and earlier is not None else guess
+
+
+def _is_heading(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
+    """Of a single column. Its first cell may also be a node without edges."""
+    (cell,) = nodes.row(0)
+    if cell == "0" and nodes.holds(cell, start=1):  # As pandas names it.
+        return True
+    is_known = chosen.trained is not None and cell in chosen.trained.node_ids.astype(str)
+    if is_known or is_number(cell) or edges.holds(cell, start=1) or nodes.holds(cell, start=1):
+        return False
+    return matches(f"{words.ID}|{words.LABEL}|x|V1", cell) or None
 
 
 def _guess_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
@@ -171,22 +194,29 @@ def _id_column(nodes: Table, edges: Table, chosen: Choices) -> int:
     close = [column for column, score in scores.items() if score >= max(scores.values()) - 0.5]
     exact = [c for c in close if scores[c] == 2 and not (c in index and close[0] in named)]
     best = (exact or close)[0]
-    if scores[best] < 1 and not _is_unique(nodes, best):
-        raise nodes.error(f"no column holds the ids that {edges.path} uses; add one")
-    is_a_guess = nodes.names and best not in nodes.named_like(_LIKE_AN_ID)
+    is_unnamed = best not in nodes.named_like(_LIKE_AN_ID)
+    if is_unnamed and (scores[best] < 1 or nodes.width == 1):
+        are_measured = any(matches(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in nodes.sample(best))
+        if are_measured or not _is_unique(nodes, best):
+            raise nodes.error(f"no column holds the ids that {edges.path} uses; {words.ADD_IDS}")
+    is_a_guess = nodes.names and is_unnamed
     alike = [c for c in close if (is_a_guess or c not in index) and (c in exact or c in named)]
     if alike := [c for c in alike if nodes.columns[c] != nodes.columns[best]]:
-        taken = f"the ids are taken from {nodes.title(best)}, not {nodes.title(*alike)}"
-        nodes.doubts.append(f"{taken}, which the edges match too; --id-column settles it")
+        problem = f"the edges match the ids in each of {nodes.title(best, *alike)}"
+        nodes.guess(problem, f"--id-column {nodes.spelled(best)}")
     return best
 
 
-def _check_ids(nodes: Table, edges: Table, column: int) -> None:
+def _check_ids(nodes: Table, edges: Table, column: int, chosen: Choices) -> None:
     ids = nodes.columns[column]
     nodes.refuse(pc.equal(ids, ""), column, "is empty; every node needs an id")
-    nodes.refuse_repeats(ids.combine_chunks().dictionary_encode().indices.to_numpy(), column)
-    if matches(_TOTAL, last := ids[-1].as_py()) and not edges.holds(last):
-        problem = f"{last!r} is in no edge, and looks like a row of totals"
+    is_named = column in nodes.named_like(_LIKE_AN_ID)
+    codes = ids.combine_chunks().dictionary_encode().indices.to_numpy()
+    nodes.refuse_repeats(codes, column, "" if is_named else f", or {words.ADD_IDS}")
+    last = ids[-1].as_py()
+    is_alone = chosen.trained is None and nodes.width > 2 and sum(map(bool, nodes.row(-1))) == 1
+    if (matches(_TOTAL, last) or is_alone) and not edges.holds(last) and not is_number(last):
+        problem = f"{brief(last)} is in no edge, and looks like a row of totals or a footnote"
         raise nodes.error(f"{problem}; delete it, or move it up if it is a node", nodes.lines[-1])
 
 
@@ -218,7 +248,7 @@ def _split(nodes: Table, chosen: Choices, taken: list[int]) -> tuple[list[int], 
     else:
         if stray := [c for c in parts.values() if nodes.names[c].lower() not in SPLITS]:
             problem = f"{nodes.title(*stray)} may be part of a split, but no column says train"
-            nodes.doubts.append(f"{problem}; add one, or pass --split-column none")
+            nodes.guess(f"{problem} (add one, to use that split)", "--split-column none")
         return [], {}
     if not np.any(masks.get("train", False)):
         problem = f"the training set is empty: no row of {nodes.title(*read)} says train"
@@ -238,8 +268,10 @@ def read_labels(
     path: Path, node_ids: np.ndarray, names: Sequence[str], marks: Sequence[str] = ()
 ) -> np.ndarray:
     """Each node's class in a table of ids and labels, or -1 where it gives none."""
-    known, classes, blanks = as_texts(node_ids), as_texts(names), as_texts(["", *marks])
+    known, classes = as_texts(node_ids), as_texts(names)
     table = read_table(path, lambda text: pc.index(known, text).as_py() >= 0)
+    if table.width == 1:
+        raise table.error(f"it has one column, and needs ids and labels; {words.ADD_IDS}")
     node, label = (cells[:1] for cells in table.columns[:2])
     table.settle_header(bool(max(*positions(known, node), *positions(classes, label)) < 0), "")
     index = table.named_like(words.ROW_NAMES) if table.width > 2 else []
@@ -248,17 +280,15 @@ def read_labels(
     labels = table.named_like("label") or table.named_like(words.LABEL) or rest
     if len(labels) != 1:
         raise table.error("cannot tell which column holds the labels; name it label")
-    nodes, cells = positions(known, table.columns[ids]), table.columns[labels[0]]
+    nodes = positions(known, table.columns[ids])
     table.refuse(nodes < 0, ids, "is not a node of the graph")
     table.refuse_repeats(nodes, ids)
-    given, blank = positions(classes, cells), positions(blanks, cells) >= 0
-    if blank.all():
+    given = known_classes(table, labels[0], names, "--unlabelled can make it no label", marks)
+    if (given == UNLABELLED).all():
         raise table.error(f"{table.title(*labels)} holds no label")
-    problem = f"is not a class of the graph, such as {', '.join(map(brief, names[:8]))}"
-    table.refuse(~blank & (given < 0), labels[0], f"{problem}; --unlabelled can make it no label")
     table.notes += [f"ids in {table.title(ids)}", f"labels in {table.title(*labels)}"]
     table.note_unused([ids, *labels])
     table.tell()
     result = np.full(len(known), UNLABELLED, np.int32)
-    result[nodes] = np.where(blank, UNLABELLED, given)
+    result[nodes] = given
     return result

@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from numpy.lib import format as npy
 
 from tsallis_sparse.data.readers.arrays import EDGES, FEATURES, Arrays, Parts, from_arrays
+from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.files import DAMAGED_ARCHIVE, require_room
 
 # Beyond an element's own bytes: its float32 copy, or the keys that cleaning a graph sorts.
@@ -17,7 +18,7 @@ _COPIED_BYTES, _SORTED_BYTES = 5, 32
 _WAY_OUT = "if the graph is sound, save it with numpy.savez, which does not compress"
 
 
-def read_npz(path: Path, unlabelled: Sequence[str]) -> Parts:
+def read_npz(path: Path, chosen: Choices) -> Parts:
     if not zipfile.is_zipfile(path):
         raise ValueError("this is not an .npz archive, or it is cut short")
     try:
@@ -34,7 +35,7 @@ def read_npz(path: Path, unlabelled: Sequence[str]) -> Parts:
                     )
             parts["node_ids"] = _names(arrays, "node_names")
             parts["class_names"] = _names(arrays, "class_names")
-            return from_arrays(arrays, unlabelled, parts)
+            return from_arrays(arrays, chosen, parts)
     except DAMAGED_ARCHIVE as error:
         raise ValueError(f"the archive is damaged: {error}") from error
 

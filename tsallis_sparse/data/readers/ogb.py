@@ -1,14 +1,14 @@
 """The raw folders of the Open Graph Benchmark's node tasks: headerless tables of numbers."""
 
 import io
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tsallis_sparse._util.memory import require
-from tsallis_sparse._util.messages import note, warn
+from tsallis_sparse._util.messages import note
 from tsallis_sparse.data.readers.arrays import Arrays, Parts, from_arrays
+from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.files import blaming, read_bytes
 
 _NAMES = {"edge": "edges", "node-feat": "node_feat", "node-label": "node_label"}
@@ -27,13 +27,13 @@ def raw_folder(folder: Path) -> Path | None:
     return None
 
 
-def read_ogb(raw: Path, unlabelled: Sequence[str]) -> Parts:
+def read_ogb(raw: Path, chosen: Choices) -> Parts:
     files = sorted(raw.glob("*.csv*"))
     if splits := sorted((raw.resolve().parent / "split").glob("*/train.csv*")):
         note(f"{raw}: the split {splits[0].parent.name!r} is used, of {len(splits)}")
         files += sorted(splits[0].parent.glob("*.csv*"))
-    elif any((raw.resolve().parent / "split").glob("*/*")):
-        warn(f"{raw}: its split has no train.csv.gz, and is not used")
+    elif chosen.trained is None and any((raw.resolve().parent / "split").glob("*/*")):
+        raise ValueError("its split has no train.csv.gz; add one, or move the folder split away")
     stems = {path.name.partition(".")[0]: path for path in files}
     paths = {_NAMES.get(stem, stem): path for stem, path in stems.items()}
     sizes = {name: _numbers(paths.pop(name), np.int64) for name in _SIZES if name in paths}
@@ -49,7 +49,7 @@ def read_ogb(raw: Path, unlabelled: Sequence[str]) -> Parts:
                 )
         return array
 
-    return from_arrays(Arrays(str(raw), paths, read), unlabelled, {})
+    return from_arrays(Arrays(str(raw), paths, read), chosen, {})
 
 
 def _numbers(path: Path, dtype: type) -> np.ndarray:

@@ -14,15 +14,18 @@ import pyarrow.compute as pc
 from tsallis_sparse._util.messages import some
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.readers import words
+from tsallis_sparse.data.readers.classes import find_classes
 from tsallis_sparse.data.readers.grid import Cells, Table, as_texts, positions
+from tsallis_sparse.data.readers.labels import known_classes
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.verified import DESIGN, Checks, Verified
 
+_WAY_OUT = "give one, or leave the cell empty"
 _GROUPED = r"[,.'\x{2019}\s\pZ](\d{3})\b"  # Thousands, as a spreadsheet may show a count.
 
 
 def read_checks(data: Dataset, verified: Verified) -> Checks:
-    ids, names = as_texts(data.node_ids), as_texts(data.class_names)
+    ids, names = as_texts(data.node_ids), data.class_names
     if isinstance(verified, Mapping):
         source, checks = "verified", _from_mapping(verified, ids, names)
     else:
@@ -45,30 +48,33 @@ def read_checks(data: Dataset, verified: Verified) -> Checks:
     return _one_row_a_node(checks, data, source)
 
 
-def _from_mapping(verified: Mapping[object, object], ids: pa.Array, names: pa.Array) -> Checks:
-    columns = []
-    for what, known, given in (("nodes", ids, [*verified]), ("classes", names, verified.values())):
-        texts = list(map(str, given))
-        columns.append(positions(known, as_texts(texts)))
-        if unknown := [texts[row] for row in np.flatnonzero(columns[-1] < 0)]:
-            raise ValueError(f"verified names {what} that the graph lacks: {some(unknown)}")
-    return Checks.picked(*columns)
+def _from_mapping(verified: Mapping[object, object], ids: pa.Array, names: Sequence[str]) -> Checks:
+    keys, texts = list(map(str, verified)), list(map(str, verified.values()))
+    nodes, classes = positions(ids, as_texts(keys)), find_classes({*texts}, names)
+    if unknown := [keys[row] for row in np.flatnonzero(nodes < 0)]:
+        raise ValueError(f"verified names nodes that the graph lacks: {some(unknown)}")
+    if unknown := [text for text in texts if text not in classes]:
+        raise ValueError(f"verified names classes that the graph lacks: {some(unknown)}")
+    return Checks.picked(nodes, np.array([classes[text] for text in texts], int))
 
 
-def _read(path: Path, ids: pa.Array, names: pa.Array) -> Checks:
+def _read(path: Path, ids: pa.Array, names: Sequence[str]) -> Checks:
     table = read_table(path, lambda text: pc.index(ids, text).as_py() >= 0)
+    if table.width == 1:
+        raise table.error(f"it has one column, and needs ids and classes; {words.ADD_IDS}")
     node, label = (cells[:1] for cells in table.columns[:2])
     is_named = any(words.matches(words.ID, cell) for cell in table.row(0))
-    is_row = positions(ids, node)[0] >= 0 or (not is_named and _find(names, label)[0] >= 0)
+    is_row = positions(ids, node)[0] >= 0 or (
+        not is_named and _find(as_texts(names), label)[0] >= 0
+    )
     table.settle_header(not is_row, "")
-    _drop_repeated_headers(table)
     table.names = [name.replace(" ", "_") for name in table.names]
     id_column, verified, given = _roles(table)
     nodes = _find(ids, table.columns[id_column])
     table.refuse(nodes < 0, id_column, "is not a node of the graph")
-    checks = Checks.picked(nodes, _classes(table, verified, names))
+    checks = Checks.picked(nodes, known_classes(table, verified, names, _WAY_OUT))
     if given is not None:
-        checks = checks._replace(given=_classes(table, given, names))
+        checks = checks._replace(given=known_classes(table, given, names, _WAY_OUT))
     if all(map(table.named_like, DESIGN)):
         checks = _with_design(table, checks)
     elif any(map(table.named_like, DESIGN)):
@@ -79,41 +85,25 @@ def _read(path: Path, ids: pa.Array, names: pa.Array) -> Checks:
     return checks
 
 
-def _drop_repeated_headers(table: Table) -> None:
-    """One round may have been pasted under another."""
-    if table.names:
-        same = [pc.equal(c, name) for c, name in zip(table.columns, table.names, strict=True)]
-        rows = ~np.all([np.asarray(each) for each in same], axis=0)
-        table.columns = [cells.filter(rows) for cells in table.columns]
-        table.lines = np.asarray(table.lines)[rows]
-
-
 def _roles(table: Table) -> tuple[int, int, int | None]:
     """The columns of the ids, of the verified classes, and of the labels that were checked."""
-    ids = (table.named_like("id") or table.named_like(words.ID) or [0])[0]
+    index = table.named_like(words.ROW_NAMES) if table.width > 2 else []
+    ids = (table.named_like("id") or table.named_like(words.ID) or [1 if 0 in index else 0])[0]
     labels, verified = table.named_like("label"), table.named_like("verified")
     if len(verified) == 1:
         return ids, verified[0], labels[0] if labels else None
     # The audit's own tables have a column `label` too, which nobody has checked.
     is_ours = table.named_like("|".join([*DESIGN, "suspicion", "predicted"]))
-    found = labels or table.named_like(words.LABEL) or sorted({*range(table.width)} - {ids})
+    found = labels or table.named_like(words.LABEL) or sorted({*range(table.width)} - {ids, *index})
     if verified or is_ours or len(found) != 1:
         raise table.error("cannot tell which column holds the true classes; name just one verified")
     return ids, found[0], None
 
 
-def _classes(table: Table, column: int, names: pa.Array) -> np.ndarray:
-    cells = table.columns[column]
-    classes, blank = _find(names, cells), np.asarray(pc.equal(cells, ""))
-    problem = f"is not a class of the graph, which has {some(names.to_pylist())}"
-    table.refuse(~blank & (classes < 0), column, f"{problem}; give one, or leave the cell empty")
-    return np.where(blank, UNLABELLED, classes)
-
-
 def _with_design(table: Table, checks: Checks) -> Checks:
     """Rows that the user has added are empty in these columns."""
     columns = [table.named_like(name)[0] for name in DESIGN]
-    drawn = np.any([np.asarray(pc.not_equal(table.columns[c], "")) for c in columns], axis=0)
+    drawn = np.any([_filled(table, c) for c in columns], axis=0)
     problem, counts = "is not what the audit wrote there; undo the change", []
     for column in columns:
         digits = pc.replace_substring_regex(table.columns[column], _GROUPED, r"\1")
@@ -125,8 +115,14 @@ def _with_design(table: Table, checks: Checks) -> Checks:
     table.refuse(draw > size, columns[0], problem)
     chosen = ~drawn
     for column in table.named_like("chosen"):
-        chosen |= np.asarray(pc.not_equal(table.columns[column], ""))
+        chosen |= _filled(table, column)
     return checks._replace(draw=draw, stratum=stratum, stratum_size=size, chosen=chosen)
+
+
+def _filled(table: Table, column: int) -> np.ndarray:
+    """R saves an empty cell as NA."""
+    cells = table.columns[column].to_pylist()
+    return np.array([cell.lower() not in words.MISSING for cell in cells])
 
 
 def _find(known: pa.Array, cells: Cells) -> np.ndarray:
