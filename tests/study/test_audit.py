@@ -8,7 +8,6 @@ import pytest
 import scipy.sparse as sp
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
-from scipy.stats import mannwhitneyu
 
 import tsallis_sparse as ts
 from tsallis_sparse._util import memory
@@ -135,8 +134,7 @@ def test_auroc_is_the_rank_statistic_with_ties():
     data = noisy_sbm(nodes=200)
     wrong = data.labels != data.clean_labels
     suspicion = np.random.RandomState(0).randint(4, size=200) + wrong
-    wins = mannwhitneyu(suspicion[wrong], suspicion[~wrong]).statistic
-    expected = wins / wrong.sum() / (~wrong).sum()
+    expected = np.mean(1 + np.sign(suspicion[wrong, None] - suspicion[~wrong])) / 2
     assert against_truth(data, suspicion)["auroc"] == pytest.approx(expected)
 
 

@@ -103,33 +103,33 @@ def test_checks_drawn_from_another_ranking_leave_the_sample():
 
 
 @pytest.mark.parametrize("deleted", [False, True])
-@pytest.mark.parametrize(
-    ("column", "cause"), [("given", "labels"), ("stratum", "strata"), ("nodes", "ids")]
-)
-def test_a_file_that_is_sorted_and_then_partly_filled_gets_a_wide_interval(column, cause, deleted):
+@pytest.mark.parametrize("column", ["given", "stratum", "nodes"])
+def test_a_file_that_is_sorted_and_then_partly_filled_gets_a_wide_interval(column, deleted):
     graph = Labels()
     checks = graph.drawn(200)
     rows = getattr(checks, column).argsort(kind="stable")[:70]
     checks = graph.filled(checks, rows)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(action="ignore"):
         share = graph.interval(checks.rows(rows) if deleted else checks)
     assert share.low < graph.share < share.high and share.high - share.low > 0.5
-    if not (deleted and column == "stratum"):  # Whole strata are then gone, and few rows skipped.
-        assert f"favour some {cause}" in str(caught[0].message)
 
 
 def test_filling_in_only_the_wrong_labels_does_not_make_all_wrong():
     graph = Labels()
     checks = graph.drawn(200)
     checks = graph.filled(checks, graph.truth[checks.nodes] != checks.given)
-    with pytest.warns(DoubtWarning, match="only wrong labels"):
+    with pytest.warns(DoubtWarning, match="rows were skipped"):
         share = graph.interval(checks)
     assert share.low < graph.share and share.estimate == pytest.approx(graph.share, abs=0.07)
 
 
-def test_rows_skipped_at_random_keep_a_narrow_interval_with_a_warning():
-    graph = Labels()
-    checks = graph.filled(graph.drawn(200), np.random.RandomState(0).permutation(200)[:100])
-    with pytest.warns(DoubtWarning, match="holds only if"):
-        share = graph.interval(checks)
-    assert share.low < graph.share < share.high < share.low + 0.2
+def test_the_interval_holds_the_share_where_the_hard_rows_are_skipped():
+    graph, held = Labels(), []
+    for seed in range(30):
+        checks = graph.drawn(400, seed)
+        is_wrong = graph.truth[checks.nodes] != checks.given
+        is_hard = is_wrong & (np.random.RandomState(seed).random_sample(400) < 0.3)
+        with pytest.warns(DoubtWarning, match="fill in the rows of"):
+            share = graph.interval(graph.filled(checks, ~is_hard))
+        held.append(share.low < graph.share < share.high < share.low + 0.25)
+    assert np.mean(held) >= 0.9

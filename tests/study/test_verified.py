@@ -67,6 +67,11 @@ def test_checks_reveal_consistent_mistakes(data, checked):
     np.testing.assert_array_equal(blind.probabilities, after.probabilities)
 
 
+def test_the_checks_of_another_labelling_are_refused(data, checked):
+    with pytest.raises(ValueError, match="audit the graph that the checks were drawn from"):
+        ts.audit(data.replace(labels=(data.labels + 1) % 4), verified=checked)
+
+
 def test_labels_corrected_since_the_draw_leave_the_estimate(data, checked):
     with pytest.warns(DoubtWarning, match="differ from the graph's"):
         after = ts.audit(data.replace(labels=trusting(data, checked).labels), verified=checked)

@@ -125,12 +125,7 @@ def audit(
     if check is not None:
         check_count("the number of labels to check", check, 1)
     checks = None if verified is None else checks_of(data, verified).or_given(data.labels)
-    labels = data.labels if checks is None else checks.labels_before(data.labels)
-    if changed := np.count_nonzero(labels != data.labels):
-        warn(
-            f"{changed:,} labels in the checks differ from the graph's, and the estimate is of the "
-            "labels as they were; unless you have corrected them, this is another graph's file"
-        )
+    labels = data.labels if checks is None else _labels_before(data, checks)
     sizes = np.bincount(labels[labels != UNLABELLED], minlength=data.num_classes)
     if np.count_nonzero(sizes) < 2:
         raise ValueError("an audit needs labels of at least two classes")
@@ -146,6 +141,24 @@ def audit(
     drawn = draw_checks(first, check, checks, random)
     write = partial(write_checks, data=data, checks=drawn)
     return replace(result, to_check=drawn.nodes[~drawn.filled], _write_checks=write)
+
+
+def _labels_before(data: Dataset, checks: Checks) -> np.ndarray:
+    """Since the checks, a label may have been removed, or corrected to its verified class."""
+    now = data.labels[checks.nodes]
+    changed = now != checks.given
+    if len(foreign := checks.nodes[changed & (now != checks.classes) & (now != UNLABELLED)]):
+        raise ValueError(
+            f"the graph's labels of {some(data.node_ids[foreign].tolist())} are neither those that "
+            "were checked nor the verified ones; audit the graph that the checks were drawn from, "
+            "or put each corrected label under verified"
+        )
+    if changed.any():
+        warn(
+            f"{changed.sum():,} labels in the checks differ from the graph's, which have been "
+            "corrected since, so the estimate is of the labels as they were"
+        )
+    return checks.labels_before(data.labels)
 
 
 def second_opinion(

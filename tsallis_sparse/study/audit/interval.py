@@ -3,18 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
-from tsallis_sparse._util.messages import warn
+from tsallis_sparse._util.messages import some, warn
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.verified import Checks
 from tsallis_sparse.methods.ensemble.trust import Opinion
-from tsallis_sparse.study.audit.sample import reached, strata_of
+from tsallis_sparse.study.audit.sample import reached
 
 _Z = 1.959964
-_BY_CHANCE = 0.002  # For each test of whether the rows that are filled in look random.
-_FEWEST_TESTED = 30  # Of those rows. Among fewer, a pattern would go unseen.
-_LEAST_EXPECTED = 5  # Rows in a cell of a chi-squared test.
 
 
 class Share(NamedTuple):
@@ -42,18 +38,17 @@ def wrong_share(checks: Checks, first: Opinion, ids: np.ndarray) -> Share | None
     total = max(sizes.sum(), len(first.suspects))  # So may a whole stratum have been deleted.
     share = stratified_share(wrong, done, sizes, total)
     if skipped := (asked - done).sum():
-        gaps = f"{skipped:,} rows were skipped before the last one that is filled in"
-        if pattern := _pattern(sample, done, asked, first, ids):
-            warn(
-                f"{gaps}, and {pattern}, so the interval allows for all of them being right or "
-                "wrong; to narrow it, sort by draw and fill in the rows from the top"
-            )
-            least = stratified_share(wrong, asked, sizes, total)
-            most = stratified_share(wrong + asked - done, asked, sizes, total)
-            likely = least if wrong.sum() == done.sum() else share
-            share = Share(likely.estimate, least.low, most.high)
-        else:
-            warn(f"{gaps}; the interval holds only if they are no likelier wrong than the others")
+        # People skip the rows that are hard to judge, and those are the likeliest to be wrong.
+        least = stratified_share(wrong, asked, sizes, total)
+        most = stratified_share(wrong + asked - done, asked, sizes, total)
+        likely = least if wrong.sum() == done.sum() else share  # Only wrong ones were filled in.
+        share = Share(likely.estimate, least.low, most.high)
+        empty = ids[checks.nodes[in_sample & ~checks.filled]].tolist()
+        warn(
+            f"{skipped:,} rows were skipped before the last one that is filled in, so the interval "
+            "allows for all of them being right or wrong; to narrow it, "
+            + (f"fill in the rows of {some(empty)}" if empty else "restore the deleted rows")
+        )
     # Every check, drawn or not, settles one label.
     known = checks.rows(checks.filled & (checks.given != UNLABELLED))
     found, confirmed = np.sum(known.classes != known.given), np.sum(known.classes == known.given)
@@ -91,36 +86,3 @@ def _lowest(rates: np.ndarray, weights: np.ndarray, spreads: np.ndarray) -> floa
     if not np.any(rates * spreads):
         return float(weights @ rates)
     return float(share(np.exp(brentq(excess, 0, 40))))
-
-
-def _pattern(
-    sample: Checks, done: np.ndarray, asked: np.ndarray, first: Opinion, ids: np.ndarray
-) -> str | None:
-    """Why the rows that are filled in cannot pass for a random part, as after sorting the file."""
-    if np.all(sample.classes != sample.given):
-        return "only wrong labels are filled in"
-    if done.sum() < _FEWEST_TESTED:
-        return "too few are filled in to tell whether they are typical"
-    if _misfits(done, asked * done.sum() / asked.sum(), done.sum() / asked.sum()):
-        return "those that are filled in favour some strata"
-    strata, nodes = strata_of(first), first.suspects
-    chances = np.bincount(strata[sample.nodes], minlength=strata.max() + 1)[strata[nodes]]
-    chances = chances / np.bincount(strata)[strata[nodes]]
-    texts = ids.astype(str)
-    orders = np.arange(len(ids)), texts.argsort(), np.lexsort((texts, np.char.str_len(texts)))
-    quarters = [("ids", order.argsort() * 4 // len(ids)) for order in orders]
-    for name, groups in [("labels", first.labels + 1), *quarters]:
-        counts = np.bincount(groups[sample.nodes], minlength=groups.max() + 1)
-        expected = np.bincount(groups[nodes], chances, len(counts))
-        if _misfits(counts, expected, done.sum() / len(nodes)):
-            return f"those that are filled in favour some {name}"
-    return None
-
-
-def _misfits(counts: np.ndarray, expected: np.ndarray, taken: float) -> bool:
-    """A chi-squared test, for a sample of the share `taken`. Small cells join their neighbours."""
-    cells = ((expected.cumsum() - expected / 2) // (2 * _LEAST_EXPECTED)).astype(int)
-    counts, expected = np.bincount(cells, counts), np.bincount(cells, expected)
-    used = expected > 0
-    misfit = np.sum((counts - expected)[used] ** 2 / expected[used]) / max(1 - taken, 0.1)
-    return bool(used.sum() > 1 and chdtrc(used.sum() - 1, misfit) < _BY_CHANCE)

@@ -21,10 +21,11 @@ def against_truth(data: Dataset, suspicion: np.ndarray) -> dict[str, float | Non
     share = float(wrong.mean()) if known.any() else None
     if wrong.all() or not wrong.any():
         return {"wrong_share": share, "auroc": None, "precision": None}
-    right = np.sort(suspicion[~wrong])
-    below = [np.searchsorted(right, suspicion[wrong], side) for side in ("left", "right")]
+    from scipy.stats import mannwhitneyu  # Slow to import.
+
+    wins = mannwhitneyu(suspicion[wrong], suspicion[~wrong], method="asymptotic").statistic
     return {
         "wrong_share": share,
-        "auroc": float(np.mean(below) / len(right)),
+        "auroc": float(wins / wrong.sum() / np.sum(~wrong)),
         "precision": float(wrong[np.argsort(-suspicion, kind="stable")[: wrong.sum()]].mean()),
     }
