@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import tsallis_sparse as ts
+from tsallis_sparse.cli import train
 from tsallis_sparse.report import figures
 from tsallis_sparse.report.latex import latex_tables
 from tsallis_sparse.report.summary import run_table, summarize
@@ -44,6 +45,24 @@ def test_gains_are_paired_by_seed_and_failures_left_out(records):
 )
 def test_different_experiments_are_never_averaged(records, change):
     assert len(summarize(run_table([records[1], records[3] | change]))) == 2
+
+
+def test_methods_are_compared_by_their_whole_runs(records, tmp_path):
+    def guess(trainer, data):
+        return np.eye(4)[np.arange(100) % 4]
+
+    (own,) = ts.sweep(tmp_path, nodes=100, eta=0.4, seeds=1, method=guess)
+    costs = ["backend", "step_seconds", "compile_seconds", "step_bytes"]
+    assert [own[name] for name in costs] == [None] * 4 and own["run_seconds"] > 0
+    assert ts.sweep(tmp_path, nodes=100, eta=0.4, seeds=1, method=guess) == [own]
+    titles = dict(train._summary(own, has_clean_labels=True))
+    assert "run time" in titles and not {"step time", "back end"} & titles.keys()
+    runs = run_table([*records, own])
+    expected = runs.groupby("variant").run_seconds.median().to_dict()
+    assert summarize(runs).set_index("variant").run_seconds.to_dict() == expected
+    whole, step, _ = figures.costs(runs).figure.axes
+    assert {line.get_label(): line.get_ydata()[0] for line in whole.lines} == expected
+    assert len(step.lines) == 1
 
 
 def test_a_wide_interval_does_not_stretch_the_accuracy_axis(records):

@@ -77,9 +77,11 @@ def _summary(record: Record, has_clean_labels: bool) -> Iterator[tuple[str, str]
         yield "verified", "{verified_labels:,} of the training labels".format(**record)
     kept = f", kept step {record['best_step']}" if record["best_step"] else ""
     yield "method", "{method}, preset {preset}, {steps} steps".format(**record) + kept
-    yield "back end", "{backend} on {device}".format(**record)
-    yield "step time", duration(record["step_seconds"])
-    yield "compile time", duration(record["compile_seconds"])
+    yield "run time", f"{duration(record['run_seconds'])}, with every stage and compilation"
+    if record["backend"]:
+        yield "back end", "{backend} on {device}".format(**record)
+        yield "step time", duration(record["step_seconds"])
+        yield "compile time", duration(record["compile_seconds"])
     for name, title, text in (
         ("chose", "chose", "{}"),
         ("estimated_noise", "wrong labels", "{:.1%} of the training labels, by its estimate"),

@@ -75,6 +75,7 @@ class Dataset:
     preset: str = "sbm"
     has_clean_labels: bool = False
     fixed_split: bool = True
+    generated_features: bool = False  # Then they are standardized only on request.
     split_mended: bool = False  # Whether the draw was changed to give a class a training label.
     exposed_mask: Mask | None = None  # The nodes whose labels `corrupt` may have changed.
     checks: "Checks | None" = None  # The verified training labels, by rising node, within a fit.
@@ -144,6 +145,7 @@ class Dataset:
         if has_new_split:
             refuse_stale_noise(data)
         data.cleaning = data.cleaning if "adjacency" in changes else self.cleaning
+        data.generated_features = self.generated_features and "features" not in changes
         encodings = () if "features" in changes else self.reading.encodings
         data.reading = dataclasses.replace(self.reading, encodings=encodings)
         return data

@@ -162,6 +162,7 @@ def labels_alone(model: BlockModel, seed: int, train_count: int | None = None) -
         num_classes=model.classes,
         class_names=tuple(map(str, range(model.classes))),
         has_clean_labels=True,
+        generated_features=True,
         name="sbm",
         **bare(nodes),
         **split,

@@ -1,7 +1,6 @@
 """One graph, drawn twice: as `shannon` and as `learned-q` classify it."""
 
 import textwrap
-from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,9 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from tsallis_sparse._util.constants import ORIGINAL_METHODS
 from tsallis_sparse.data.dataset import Dataset
-from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.data.scores import scored_labels
 from tsallis_sparse.report import style
-from tsallis_sparse.report.names import completed
+from tsallis_sparse.report.names import block_model, completed
 from tsallis_sparse.report.style import Chart
 from tsallis_sparse.settings import DECLARED
 from tsallis_sparse.study.runs import Run
@@ -32,7 +30,7 @@ def predictions(runs: pd.DataFrame, records: list[Record]) -> Chart:
         f"It needs shannon and learned-q on one graph of at most {_MAX_TRAINED:,} nodes.",
     )
     usable = runs[~runs.failed & runs.loss.isna() & (runs.nodes <= _MAX_TRAINED)]
-    usable = usable[~usable.outdated_split]
+    usable = usable[~usable.outdated]
     usable = usable[usable.method.isin(ORIGINAL_METHODS)].assign(distance=abs(runs.eta - _ETA))
     for (*_, context), paired in usable.groupby(["distance", "nodes", "seed", "eta", "context"]):
         if len(pair := paired.drop_duplicates("method")) == 2:
@@ -45,7 +43,7 @@ def predictions(runs: pd.DataFrame, records: list[Record]) -> Chart:
 
 def _source(record: Record) -> Source:
     if "graph_digest" not in record:
-        return Generated(BlockModel(**{f.name: record[f.name] for f in fields(BlockModel)}))
+        return Generated(block_model(record))
     if record["graph_options"] is None or record["graph"] == "dataset":
         raise ValueError("it was a Dataset in memory, and not a file")
     return Loaded.of(record["graph"], **record["graph_options"])

@@ -85,33 +85,44 @@ def gains(cells: pd.DataFrame, variants: list[str]) -> Chart:
 
 
 def costs(runs: pd.DataFrame) -> Chart:
-    chart = Chart("cost", "Step time and memory", "No run finished.")
-    runs = runs[runs.step_seconds > 0]
-    if runs.empty:
-        return chart
-    # Another stage, or another loss, is another workload.
-    plain = [name for name in METHODS if find_method(name).is_plain]
-    if runs.method.isin(plain).any():
-        runs = runs[runs.method.isin(plain)]
-    runs = runs[runs.val_share == runs.val_share.min()]
+    """Methods are compared by their whole runs, and back ends by the plain step."""
+    chart = Chart("cost", "Time and memory", "No run has a measured cost.")
     machines = [h.get("gpu") or f"{h['processor']}, {h['cores']} cores" for h in runs.hardware]
     shards = [f", {count} shards" if count > 1 else "" for count in runs.shards]
-    runs = runs.assign(line=runs.backend + " on " + machines + shards)
-    contexts = list(runs.groupby("context"))[: MAX_PANELS // 2]
-    figure, axes = style.panels([context for context, _ in contexts for _ in range(2)], 2)
-    styles = style.named_styles(sorted(runs.line))
-    quantities = [("step_seconds", 1e3, "step (ms)"), ("step_bytes", 1e-6, "step's memory (MB)")]
-    for index, axis in enumerate(axes):
-        panel, (column, factor, label) = contexts[index // 2][1], quantities[index % 2]
+    places = runs.backend.fillna("no GCN") + " on " + machines + shards
+    is_one_place = len(set(zip(machines, shards, strict=True))) == 1 and runs.backend.nunique() <= 1
+    whole = runs.assign(line=runs.variant if is_one_place else runs.variant + ", " + places)
+    # Another stage, or another loss, is another workload.
+    plain = [name for name in METHODS if find_method(name).is_plain]
+    steps = runs.assign(line=places)[runs.method.isin(plain)]
+    steps = steps[steps.val_share == steps.val_share.min()]
+    quantities = {
+        "whole run (s)": whole.assign(cost=whole.run_seconds),
+        "step (ms)": steps.assign(cost=steps.step_seconds * 1e3),
+        "step's memory (MB)": steps.assign(cost=steps.step_bytes / 1e6),
+    }
+    panels = [
+        (context, label, panel)
+        for label, rows in quantities.items()
+        for context, panel in rows.dropna(subset="cost").groupby("context")
+    ]
+    if not panels:
+        return chart
+    panels.sort(key=lambda panel: panel[0])
+    columns = len({label for _, label, _ in panels})
+    figure, axes = style.panels([context for context, *_ in panels[:MAX_PANELS]], columns)
+    styles = style.named_styles([*whole.line, *steps.line])
+    for axis, (_, label, panel) in zip(axes, panels, strict=False):
         for name, line in panel.groupby("line"):
-            axis.plot(line.groupby("nodes")[column].median() * factor, **styles[name])
+            axis.plot(line.groupby("nodes").cost.median(), **styles[name])
         style.size_axis(axis, panel.nodes)
         style.log_axis(axis, label)
     style.add_legend(figure)
     caption = (
-        "Medians over the sweep's own runs, without compilation. Memory is the compiled step's "
-        "operands and temporaries."
+        "Medians over the sweep's own runs. A whole run has all of a method's stages, its "
+        "predictions and any compilation. A step is one of a method with a single stage, without "
+        f"compilation, and its memory is its operands and temporaries.{_cut_note(len(panels))}"
     )
     if "side_by_side" in runs and runs.side_by_side.notna().any():
-        caption += " Small runs shared the cores, which makes their steps look slower."
+        caption += " Small runs shared the cores, which makes them look slower."
     return chart._replace(caption=caption, figure=figure)

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 from tsallis_sparse.data.readers.load import short_name
 from tsallis_sparse.data.sbm import BlockModel
@@ -19,7 +19,24 @@ _WORDED_APART = {*SPLIT_SETTINGS, "eta", "noise", "preset", "method", "q", "loss
 def completed(record: Record) -> Record:
     """With the settings and fields that did not exist when it was saved."""
     before = {name: value_before(name, record["preset"]) for name in DECLARED}
-    return before | {"val_accuracy": None, "method_revision": 0, "split_mended": False} | record
+    before |= {"val_accuracy": None, "run_seconds": None, "split_mended": False}
+    before |= {"method_revision": 0, "graph_revision": 0}
+    if record["step_seconds"] == 0:  # So earlier releases recorded a method that trained no GCN.
+        record = record | dict.fromkeys(["backend", "step_seconds", "step_bytes"])
+    return before | record
+
+
+def block_model(record: Record) -> BlockModel:
+    return BlockModel(**{field.name: record[field.name] for field in fields(BlockModel)})
+
+
+def has_other_revision(record: Record) -> bool:
+    """Whether this version would generate another graph for it, or none."""
+    try:
+        is_generated = "graph_digest" not in record
+        return is_generated and record["graph_revision"] != block_model(record).revision
+    except ValueError:
+        return True
 
 
 def with_usual(record: Record, settings: Sequence[str]) -> Record:
@@ -84,6 +101,8 @@ def _task_name(record: Record) -> str:
     usual = {"preset": "noisygl" if loaded else "sbm"}
     usual |= {} if loaded else asdict(BlockModel(record["nodes"]))
     parts += [f"{name} {record[name]}" for name, value in usual.items() if record[name] != value]
+    if has_other_revision(record):
+        parts.append(f"outdated graph revision {record['graph_revision']}")
     return ", ".join(parts + _unusual(record, Role.TASK, Role.FIT, Role.STEP))
 
 

@@ -164,6 +164,7 @@ def _study_tables(runs: pd.DataFrame, cells: pd.DataFrame) -> dict[str, pd.DataF
                 "corrected p": _formatted(row.gain_p_corrected, ".2g"),
                 "kept q": _formatted(row.kept_q, ".2f"),
                 "final q": _formatted(row.final_q, ".2f"),
+                "run (s)": _formatted(row.run_seconds, ".3g"),
                 "tried": _formatted(row.settings_tried, ".3g"),
             }
             for row in rows.itertuples()

@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
-
-from tsallis_sparse._util.intervals import t_quantile
+from scipy import stats
 
 
 def half_width(values: pd.Series) -> float:
-    return t_quantile(len(values) - 1) * values.sem() if len(values) > 1 else np.nan
+    return stats.t.isf(0.025, len(values) - 1) * values.sem() if len(values) > 1 else np.nan
 
 
 def p_value(gains: pd.Series) -> float:
@@ -17,7 +15,7 @@ def p_value(gains: pd.Series) -> float:
         return np.nan
     if np.ptp(gains.to_numpy()) < 1e-12:
         return 1.0 if abs(gains.mean()) < 1e-12 else 2.0 ** (1 - len(gains))
-    return 2 * stdtr(len(gains) - 1, -abs(gains.mean()) / gains.sem())
+    return stats.ttest_1samp(gains, 0).pvalue
 
 
 def corrected(cells: pd.DataFrame) -> pd.DataFrame:
@@ -25,7 +23,7 @@ def corrected(cells: pd.DataFrame) -> pd.DataFrame:
     ascending = cells.gain_p.dropna().sort_values()
     count, freedom = len(ascending), cells.pairs - 1
     holm = (ascending * np.arange(count, 0, -1)).cummax().clip(upper=1)
-    widening = t_quantile(freedom, max(count, 1)) / t_quantile(freedom)
+    widening = stats.t.isf(0.025 / max(count, 1), freedom) / stats.t.isf(0.025, freedom)
     return cells.assign(
         gain_p_corrected=holm, gain_interval_corrected=cells.gain_interval * widening
     )

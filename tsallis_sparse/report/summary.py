@@ -13,19 +13,21 @@ PAIRING = ["context", "nodes", "eta"]
 CELL = [*PAIRING, "variant"]
 _PLAIN_COLUMNS = ["graph", "noise", "train_count", "preset", "method", "q", "val_share"]
 _NAME_COLUMNS = ["graph_name", "task", "noise_name"]
+_COSTS = ("run_seconds", "step_seconds", "step_bytes")
 _MEANS = ("final_q", "val_accuracy", "estimated_noise", "kept_q", "settings_tried")
 
 
 def run_table(records: list[Record]) -> pd.DataFrame:
     records = list(map(names.completed, records))
     runs = pd.DataFrame(records)
-    for column in ("test_accuracy", "changed_share", "step_seconds", "step_bytes", *_MEANS):
+    for column in ("test_accuracy", "changed_share", *_COSTS, *_MEANS):
         runs[column] = pd.to_numeric(runs.get(column, np.nan))
     runs["graph_name"] = graphs = names.graph_names(records)
     runs["task"], runs["noise_name"] = names.task_names(records), names.noise_names(records)
     runs["context"] = runs.graph_name + ", " + runs.task + ", " + runs.noise_name
     runs["variant"] = names.variant_names(records, graphs)
-    runs["outdated_split"] = names.outdated_splits(records)
+    runs["outdated"] = names.outdated_splits(records)
+    runs["outdated"] |= np.array([names.has_other_revision(record) for record in records])
     runs["cross_entropy"] = list(map(kept_cross_entropy, records))
     runs["failed"] = runs.status != "ok"
     runs["order"] = np.where(runs.method == BASELINE, -1, pd.factorize(runs.method)[0])
@@ -66,6 +68,8 @@ def summarize(runs: pd.DataFrame) -> pd.DataFrame:
                 | {column: cell[column].mean() for column in _MEANS}
                 | cell[_NAME_COLUMNS].iloc[0].to_dict()
                 | {"tuned": _choices(cell), "gain_p": p_value(gains)}
+                # The median, because only the first run of a shape waits for compilation.
+                | {"run_seconds": cell.run_seconds.dropna().median()}
             )
     return corrected(pd.DataFrame(rows))
 

@@ -32,7 +32,8 @@ from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import FIRST_SETTINGS, FORMAT, Record
 
 FAILURES = (DivergedError, TooLargeError, MemoryError, jax.errors.JaxRuntimeError)
-_OUTCOMES = ("edges", "test_accuracy", "final_loss", "final_q", "step_seconds", "compile_seconds")
+_OUTCOMES = ["edges", "test_accuracy", "val_accuracy", "final_loss", "final_q", "kept_q"]
+_OUTCOMES += ["run_seconds", "step_seconds", "compile_seconds", "step_bytes"]
 _ONLY_NAMES = ("graph_name", "graph_options", "loss_values", "method_values")
 _Q_CURVE_POINTS = 21
 Shapes = tuple[tuple[int, int], ...]
@@ -75,7 +76,8 @@ class Run:
             checked_transitions(settings.noise, classes)
             described |= {"noise": "matrix", "transitions": list(map(list, settings.noise))}
         described["method"] = method.name
-        described["standardize"] = settings.standardize is True
+        if settings.standardize == "auto" and not source.has_measured_columns:
+            described["standardize"] = False  # It is the same work, and so has the same key.
         # Each is left out where it says nothing, so that the other runs keep their keys.
         if method.revision:
             described["method_revision"] = method.revision
@@ -153,6 +155,8 @@ class Run:
             "final_q": float(str(result.q_history[-1])) if trained else None,
             "kept_q": result.kept_q,
             "best_step": result.best_step,
+            "backend": result.backend,  # The key keeps the one that was asked for.
+            "run_seconds": result.run_seconds,
             "step_seconds": result.step_seconds,
             "compile_seconds": result.compile_seconds,
             "step_bytes": result.step_bytes,
@@ -168,9 +172,7 @@ class Run:
             raise error
         status = "diverged" if isinstance(error, DivergedError) else "out_of_memory"
         cause = str(error).partition("\n")[0] or "out of memory"
-        return self._record(
-            status, dict.fromkeys((*_OUTCOMES, "val_accuracy", "kept_q")) | {"error": cause}
-        )
+        return self._record(status, dict.fromkeys(_OUTCOMES) | {"error": cause})
 
     def _record(self, status: str, outcome: Record) -> Record:
         head = {"format": FORMAT, "status": status, "key": self.key}

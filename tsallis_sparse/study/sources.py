@@ -15,6 +15,7 @@ from tsallis_sparse._util.memory import TooLargeError
 from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.data import splits
 from tsallis_sparse.data.dataset import Dataset, has_validation, observed_mask, trusted
+from tsallis_sparse.data.features import measured_units
 from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.parts import own_part
 from tsallis_sparse.data.readers.load import load
@@ -35,11 +36,14 @@ class Generated:
     model: BlockModel
     _mended: dict[Draw, bool] = field(default_factory=dict, compare=False)
     preset = "sbm"
+    has_measured_columns = False
 
     def describe(self, settings: Settings) -> Record:
         fields = asdict(self.model)
         for name in ("degree", "homophily", "feature_noise", "degree_exponent"):
             fields[name] = None if fields[name] is None else float(fields[name])
+        if self.model.revision:  # Left out otherwise, so that unchanged graphs keep their keys.
+            fields["graph_revision"] = self.model.revision
         return {"graph": "sbm", **fields}
 
     def build(self, settings: Settings) -> Dataset:
@@ -124,6 +128,10 @@ class Loaded:
     @property
     def preset(self) -> str:
         return self.data.preset
+
+    @cached_property
+    def has_measured_columns(self) -> bool:
+        return measured_units(self.data) is not None
 
     def describe(self, settings: Settings) -> Record:
         data = self.data
