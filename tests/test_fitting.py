@@ -45,7 +45,7 @@ def test_test_labels_change_no_prediction(method):
     np.testing.assert_array_equal(predictions(changed), predictions(data.labels))
 
 
-@pytest.mark.parametrize("features", [np.eye(150, 5) + 1, None])
+@pytest.mark.parametrize("features", [1 - np.eye(150, 5), None])
 def test_fit_runs_the_prepared_step_and_predicts_by_the_dense_formula(features):
     graph, labels = make_graph("weighted"), np.arange(150) % 3
     data = ts.Dataset(graph, features, labels, np.arange(150) < 60)
@@ -126,7 +126,7 @@ def test_divergence_is_never_an_accuracy(backend):
     data = ts.sbm(40, degree=2)
     huge = ts.Dataset(data.adjacency, np.full((40, 4), 3e38), data.labels, data.train_mask)
     with pytest.raises(ts.DivergedError, match="at step 1"), np.errstate(over="ignore"):
-        ts.fit(huge, backend=backend, steps=10)
+        ts.fit(huge, backend=backend, steps=10, standardize=False)
 
 
 @pytest.mark.parametrize(
@@ -202,15 +202,13 @@ def test_a_run_that_never_predicts_well_filled_classes_warns():
         ts.fit(noisy())
 
 
-def test_unix_times_as_a_feature_warn_and_standardizing_cures_them():
+def test_unix_times_as_a_feature_do_no_harm():
     data = ts.sbm(600)
     times = np.random.default_rng(0).uniform(1.6e9, 1.7e9, (600, 1))
     timed = data.replace(
         features=np.hstack([data.features, times]), feature_names=[*"abcd", "time"]
     )
-    with pytest.warns(DoubtWarning, match="feature 'time' reaches 1.7e.09.*--standardize"):
-        ts.prepare(timed)
-    assert ts.fit(timed, standardize=True).test_accuracy > 0.85
+    assert ts.fit(timed).test_accuracy > 0.85
 
 
 def test_validation_accuracy_is_against_the_noisy_labels():

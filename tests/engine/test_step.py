@@ -16,6 +16,7 @@ from bench.contenders import registry
 from bench.contenders.problem import Problem, named_weights
 from bench.contenders.reference import reference_step
 from tests.graphs import KINDS, assert_close, make_graph
+from tsallis_sparse.data.dataset import trusted
 from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.dropout import keep_bits, random_bits, unit_bits
 from tsallis_sparse.engine.footprint import Workload
@@ -26,7 +27,8 @@ def make_data(graph, features, classes, density=1.0):
     random, nodes = np.random.default_rng(1), graph.shape[0]
     x = random.standard_normal((nodes, features)) * (random.random((nodes, features)) < density)
     labels, draw = random.integers(-1, classes, nodes), random.random(nodes)
-    return ts.Dataset(graph, x, labels, draw < 0.3, draw > 0.8, num_classes=classes)
+    data = ts.Dataset(graph, x, labels, draw < 0.3, draw > 0.8, num_classes=classes)
+    return trusted(data, generated_features=True)  # The references read them as they are.
 
 
 def dropout_masks(features, training, settings, step=0):

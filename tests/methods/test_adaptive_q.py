@@ -25,7 +25,7 @@ def test_q_follows_the_noise_and_beats_a_learned_q_without_validation_labels():
 def test_q_starts_the_higher_the_surer_the_untrained_model_is(unit):
     data = ts.hold_out(ts.sbm(600), 0.2)
     data = data.replace(features=unit * data.features)
-    state, operands, step, _ = ts.prepare(data, "adaptive-q")
+    state, operands, step, _ = ts.prepare(data, "adaptive-q", standardize=False)
     weights = state.params.weights.layers()
     logits = ts.gcn.logits(weights, ts.gcn.graph(data.adjacency), data.features)[data.train_mask]
     expected = max(-3, 1 - 0.5 / np.sqrt(np.var(logits, axis=1).mean()))

@@ -51,10 +51,11 @@ def test_methods_are_compared_by_their_whole_runs(records, tmp_path):
     def guess(trainer, data):
         return np.eye(4)[np.arange(100) % 4]
 
-    (own,) = ts.sweep(tmp_path, nodes=100, eta=0.4, seeds=1, method=guess)
+    grid = {"nodes": 100, "eta": 0.4, "seeds": 1, "steps": 50, "method": guess}
+    (own,) = ts.sweep(tmp_path, **grid)
     costs = ["backend", "step_seconds", "compile_seconds", "step_bytes"]
     assert [own[name] for name in costs] == [None] * 4 and own["run_seconds"] > 0
-    assert ts.sweep(tmp_path, nodes=100, eta=0.4, seeds=1, method=guess) == [own]
+    assert ts.sweep(tmp_path, **grid) == [own]
     titles = dict(train._summary(own, has_clean_labels=True))
     assert "run time" in titles and not {"step time", "back end"} & titles.keys()
     runs = run_table([*records, own])
