@@ -1,5 +1,9 @@
 """Which columns are standardized by default."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -7,6 +11,8 @@ from scipy.stats import zscore
 
 import tsallis_sparse as ts
 from tsallis_sparse.data.features import dense, standardized
+from tsallis_sparse.data.partition import Partition
+from tsallis_sparse.data.parts import own_part
 
 NODES = 400
 GRAPH = ts.sbm(NODES)
@@ -61,6 +67,28 @@ def test_generated_features_stay_until_they_are_replaced():
     np.testing.assert_array_equal(seen(data), GRAPH.features)
     for scaled in (seen(data, True), seen(data.replace(features=GRAPH.features))):
         np.testing.assert_allclose(scaled, zscore(GRAPH.features), atol=1e-5)
+
+
+@pytest.mark.parametrize("generated", [False, True])
+def test_processes_agree_on_the_whole_graph_s_units(generated):
+    later = np.arange(NODES)[:, None] // 300 * 500  # All 0 in the first process.
+    table = sp.csr_array(np.hstack([MEASURED, later, COUNTS]))
+    data = GRAPH if generated else GRAPH.replace(features=table)
+    sent, barrier = [None, None], Barrier(2, timeout=60)
+
+    def process(index):
+        def gather(own):
+            sent[index] = own
+            barrier.wait()
+            received = sent.copy()
+            barrier.wait()
+            return received
+
+        group = SimpleNamespace(index=index, count=2, gather=gather)
+        return seen(own_part(data, Partition(NODES, group)))
+
+    with ThreadPoolExecutor(2) as pool:
+        np.testing.assert_allclose(np.vstack([*pool.map(process, range(2))]), seen(data), atol=1e-5)
 
 
 def test_units_change_no_answer_and_a_saved_model_keeps_its_own(tmp_path):
