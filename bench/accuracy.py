@@ -2,13 +2,30 @@
 
 import math
 import pickle
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import ClassVar
 
-from bench import axes
+from bench import axes, suite
+from tsallis_sparse.measure.workloads import Workload
 
 _METHODS = [*axes.COMPARED, "belief", "adaptive-q"]  # belief shows how much the GCN leaves.
+
+
+def _fit_grid(
+    nodes: int, labels: str, methods: list[str], seeds: int
+) -> dict[tuple[float, str], list[tuple[float, float]]]:
+    """The test error and the final q of each η and method, over the seeds, each graph's at once."""
+    outcomes: dict[tuple[float, str], list[tuple[float, float]]] = {}
+    for seed, eta, method in product(range(seeds), axes.ETAS, methods):
+        workload = Workload(
+            nodes, eta=eta, method=method, seed=seed, train_count=axes.LABELS[labels]
+        )
+        result = suite.fit(workload)
+        outcome = 1 - result.test_accuracy, float(result.q_history[-1])
+        outcomes.setdefault((eta, method), []).append(outcome)
+    return outcomes
 
 
 class Accuracy:
@@ -30,11 +47,9 @@ class Accuracy:
             methods, seeds = axes.COMPARED, axes.SEEDS_BY_SIZE[nodes]
         saved = Path(folder, f"{nodes}-{labels}-{'-'.join(methods)}.pickle")
         if not saved.exists():
-            from bench import workloads  # Only here, because most processes just look up.
-
             if nodes > 100_000:  # Without the kernels these fits would double the suite's time.
-                workloads.skip_unless_available("native")
-            saved.write_bytes(pickle.dumps(workloads.fit_grid(nodes, labels, methods, seeds)))
+                suite.skip_unless_available("native")
+            saved.write_bytes(pickle.dumps(_fit_grid(nodes, labels, methods, seeds)))
         outcomes = pickle.loads(saved.read_bytes())[eta, method]
         self.errors, self.final_qs = zip(*outcomes, strict=True)
 

@@ -3,23 +3,18 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from bench.worker import shared
+from tsallis_sparse.measure.workloads import AXES
 
 _Method = TypeVar("_Method")
 
-# Raise this when a workload changes, so that asv starts a new history.
+# Raise one when a workload or its way of measuring changes, so that asv starts a new history.
 VERSION = "1"
+STEP_VERSION = "2"  # Of the steps' times.
 
 SIZES = [600, 10_000, 100_000, 1_000_000]
-BACKENDS = ["segment", "gather", "native"]
 METHODS = ["shannon", "learned-q", "fixed-q"]
-TIMED_ETA = 0.4
-_scale = shared("study/workloads.py")
-BASE_NODES = _scale["BASE_NODES"]
 SHAPES = ["degree=5.0", "eta=0.2"] + [
-    f"{axis}={value}"
-    for axis in ("degree", "degree_exponent", "eta")
-    for value in _scale["AXES"][axis]
+    f"{axis}={value}" for axis in ("degree", "degree_exponent", "eta") for value in AXES[axis]
 ]
 
 SEEDS_BY_SIZE = {600: 32, 6_000: 10, 60_000: 3, 300_000: 3}
@@ -30,11 +25,11 @@ ADAPTIVE_SEEDS_BY_SIZE = {600: 32, 6_000: 5, 60_000: 1, 300_000: 1}
 BELIEF_SEEDS_BY_SIZE = {600: 8, 6_000: 2, 60_000: 1, 300_000: 1}  # Its error varies far less.
 
 
-def unit(name: str) -> Callable[[_Method], _Method]:
-    """Tells asv what a `track_` method counts."""
+def unit(name: str, **more: str) -> Callable[[_Method], _Method]:
+    """Tells asv what a `track_` method counts, and any `version` of its own."""
 
     def mark(method: _Method) -> _Method:
-        vars(method)["unit"] = name
+        vars(method).update(unit=name, **more)
         return method
 
     return mark

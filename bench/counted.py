@@ -5,45 +5,43 @@ import os
 from collections import ChainMap
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import ClassVar
 from unittest import mock
 
-from bench import axes, instructions
-from bench.worker import compile_cache
+import tsallis_sparse as ts
+from bench import axes, instructions, releases, suite
+from tsallis_sparse.measure.contender import compile_cache
+from tsallis_sparse.measure.workloads import WORKLOADS, Workload
 
-_ENVIRONMENT = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0", **compile_cache()}
+_ENVIRONMENT = {
+    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
+    **compile_cache(releases.ROOT / ".asv/compiled"),
+}
+_SMALL, _LARGER = Workload(10_000), Workload(50_000)
 
 
 def work(name: str) -> Callable[[], object]:
     """Small graphs, because Valgrind takes a thousand times as long over a fused multiply-add."""
-    import tsallis_sparse as ts
-    from bench import workloads
-
     gc.disable()  # A collection would be charged to whichever call it fell in.
     if name == "generation":
-        return lambda: ts.sbm(50_000)
+        return partial(ts.sbm, _LARGER.nodes)
     if name == "preparation":
-        data = workloads.noisy_graph(50_000)
-        return lambda: workloads.prepare(data)
+        return partial(suite.prepare, _LARGER, data=_LARGER.data())
     if name == "wide step":
-        return workloads.Steps(workloads.wide(1_000), 2)
-    if name == "tiled step":
-        return _tiled_step()
-    backend = "auto" if name == "step" else name.removesuffix(" step")
-    return workloads.Steps(workloads.prepare(workloads.noisy_graph(10_000), backend), 2)
-
-
-def _tiled_step() -> Callable[[], object]:
-    """The form for graphs beyond the caches, on a graph that outgrows a pretended one."""
-    from bench import workloads
-
-    with mock.patch.dict(os.environ, TSALLIS_SPARSE_CACHE_BYTES=str(2**15)):
-        return workloads.Steps(workloads.prepare(workloads.noisy_graph(10_000)), 2)
+        steps = suite.looped(WORKLOADS["wide-100k"].varied(nodes=1_000))
+    elif name == "tiled step":  # On a graph that outgrows a pretended cache.
+        with mock.patch.dict(os.environ, TSALLIS_SPARSE_CACHE_BYTES=str(2**15)):
+            steps = suite.looped(_SMALL)
+        releases.skip_unless_streamed(steps.compiled)
+    else:
+        steps = suite.looped(_SMALL, "auto" if name == "step" else name.removesuffix(" step"))
+    return partial(steps.take, 2)
 
 
 def count(*groups: list[str]) -> dict[str, int]:
     """Each group on a core of its own, side by side, since no other work moves a count."""
-    if os.environ.get("TSALLIS_BENCH_DEVICE", "cpu") != "cpu":
+    if suite.device() != "cpu":
         return {}
 
     def of_group(core: int, names: list[str]) -> dict[str, int]:
@@ -59,12 +57,12 @@ class _Counted:
     param_names: ClassVar = ["work"]
 
     def setup_cache(self) -> dict[str, int]:
-        """asv runs it once for both classes."""
-        return count(Defaults.params[0], OtherBackEnds.params[0])
+        """asv runs it once for all classes."""
+        return count(Defaults.params[0], OtherBackEnds.params[0] + Streamed.params[0])
 
     def setup(self, counts: dict[str, int], work: str) -> None:
         if work not in counts:
-            raise NotImplementedError("it needs a CPU, and valgrind")
+            raise NotImplementedError("it needs a CPU, valgrind, and a commit that has this work")
 
     @axes.unit("instructions")
     def track_instructions(self, counts: dict[str, int], work: str) -> int:
@@ -72,7 +70,11 @@ class _Counted:
 
 
 class Defaults(_Counted):
-    params: ClassVar = [["step", "wide step", "generation", "preparation", "tiled step"]]
+    params: ClassVar = [["step", "wide step", "generation", "preparation"]]
+
+
+class Streamed(_Counted):
+    params: ClassVar = [["tiled step"]]
 
 
 class OtherBackEnds(_Counted):

@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bench.worker import ROOT, Worker
+from bench.releases import PRELUDE
+from tsallis_sparse.measure.worker import Worker
 
 _CALLS = 2  # The first may fill a cache.
 _CALLGRIND = [
@@ -27,12 +28,11 @@ def count(
     if shutil.which("valgrind") is None:
         return {}
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "bench").symlink_to(ROOT / "bench")  # The package beside it must stay out.
         # On one core no thread spins while it waits for another.
         cores = sorted(os.sched_getaffinity(0))
         launcher = ["taskset", "--cpu-list", str(cores[core % len(cores)]), *_CALLGRIND]
         variables = {**environment, "PYTHONHASHSEED": "0"}
-        with Worker(__name__, variables, Path(folder), launcher=launcher) as worker:
+        with Worker(__name__, variables, PRELUDE, Path(folder), launcher=launcher) as worker:
             return worker.call("count_here", builder, names)
 
 

@@ -1,10 +1,11 @@
 """asv: large graphs, under names of their own. They run only where TSALLIS_BENCH_LARGE is set."""
 
 import os
+from statistics import median
 from typing import ClassVar
 
-import tsallis_sparse as ts
-from bench import axes, speed, workloads
+from bench import axes, speed, suite
+from tsallis_sparse.measure.workloads import Workload
 
 
 class _Large(speed._Suite):
@@ -14,17 +15,15 @@ class _Large(speed._Suite):
     def setup(self, nodes: int) -> None:
         if not os.environ.get("TSALLIS_BENCH_LARGE"):
             raise NotImplementedError("set TSALLIS_BENCH_LARGE=1 to run it")
-        workloads.skip_unless_available("native")
+        suite.skip_unless_available("native")
 
-    @axes.unit("seconds")
+    @axes.unit("seconds", version=axes.STEP_VERSION)
     def track_step(self, nodes: int) -> float:
-        return self._fit(nodes).step_seconds
+        suite.CLOCK.enter("native", Workload(nodes))
+        return median(suite.CLOCK.sample() for _ in range(5))
 
     def peakmem_fit(self, nodes: int) -> None:
-        self._fit(nodes)
-
-    def _fit(self, nodes: int) -> ts.Result:
-        return ts.fit(workloads.noisy_graph(nodes), steps=20, device=workloads.device())
+        suite.fit(Workload(nodes), steps=20)
 
 
 class TenMillion(_Large):

@@ -17,19 +17,31 @@ def _name_the_machine() -> None:
     from asv.machine import Machine, MachineCollection
 
     host, load = Machine.get_unique_machine_name(), Machine.load
+    defaults = Machine.get_defaults()
+    processor = slug(defaults["cpu"] or defaults["arch"])
+    own_name = slug(f"{processor} {_model()} {defaults['num_cpu']} cores")
     if not Path(MachineCollection.get_machine_file_path()).exists():
-        machine = Machine.get_defaults()
-        machine["machine"] = slug(f"{machine['cpu'] or machine['arch']} {machine['num_cpu']} cores")
-        MachineCollection.save(host, machine)
+        MachineCollection.save(host, defaults | {"machine": own_name})
 
     def load_and_rename(**options: object) -> Machine:
         """`asv machine --machine NAME` saves under NAME, but `asv run` reads the host's entry."""
         loaded = load(**options)
         if "machine" in options:
             MachineCollection.save(host, vars(loaded))
+        elif re.fullmatch(r".+-\d+-cores", loaded.machine):  # Ours, perhaps of another processor.
+            vars(loaded).update(defaults, machine=own_name)
         return loaded
 
     Machine.load = load_and_rename
+
+
+def _model() -> str:
+    """Virtual machines give one name, such as AMD EPYC, to processors of several generations."""
+    listing = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    numbers = dict(
+        re.findall(r"^(?:cpu|CPU)? ?(family|model|part)\s*: (\w+)$", listing, re.MULTILINE)
+    )
+    return " ".join(f"{name} {number}" for name, number in numbers.items())
 
 
 def _count_what_was_skipped() -> None:

@@ -28,7 +28,7 @@ _PUBLIC = {
     "prepare": "fitting",
     "propagator": "engine.operator",
     "sbm": "data.sbm",
-    "scale": "study.scale",
+    "scale": "scaling",
     "split": "data.splits",
     "sweep": "study.sweep",
 }
@@ -52,9 +52,9 @@ if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from tsallis_sparse.losses import masked_tsallis_loss as masked_tsallis_loss
     from tsallis_sparse.saved.model import Model as Model
     from tsallis_sparse.saved.model import load_model as load_model
+    from tsallis_sparse.scaling import scale as scale
     from tsallis_sparse.study.audit import Audit as Audit
     from tsallis_sparse.study.audit import audit as audit
-    from tsallis_sparse.study.scale import scale as scale
     from tsallis_sparse.study.sweep import sweep as sweep
 
     __version__: str

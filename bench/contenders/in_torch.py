@@ -1,9 +1,11 @@
-"""The contenders written in PyTorch."""
+"""The hand-written contenders in PyTorch, and the steps that PyG shares with them."""
 
 import warnings
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -11,10 +13,10 @@ import torch._dynamo  # The first optimizer would import it, and be charged for 
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from bench import workloads
-from bench.contenders.problem import FirstStep, Problem
+from bench.contenders.problem import Problem
 from bench.contenders.slices import shared_first_layer, sliced
 from tsallis_sparse._util.threads import usable_cores
+from tsallis_sparse.measure.rivals import Task
 
 Sparse: TypeAlias = Tensor | tuple[Tensor, Tensor, Tensor]  # On a CPU: columns, starts and values.
 Factors = list[Tensor | tuple[Sparse, Sparse]]  # A sparse one comes with its transpose.
@@ -23,22 +25,22 @@ Bits = list[Tensor | None]  # Of each hidden layer's dropout.
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 torch.set_num_threads(usable_cores())
-DEVICE = {"cpu": "cpu", "gpu": "cuda"}[workloads.device()]
+DEVICE = {"cpu": "cpu", "gpu": "cuda"}[jax.default_backend()]
 _BITS = torch.arange(8, device=DEVICE, dtype=torch.int32)
 _MASKS = (torch.arange(256, device=DEVICE)[:, None] >> _BITS & 1).float()
 
 
-def _tensor(array: object, dtype: torch.dtype | None = None) -> Tensor:
+def as_tensor(array: object, dtype: torch.dtype | None = None) -> Tensor:
     return torch.as_tensor(np.array(array, order="C"), dtype=dtype, device=DEVICE)
 
 
-def _csr(matrix: sp.csr_array, index_type: torch.dtype = torch.int32) -> Tensor:
+def as_csr(matrix: sp.csr_array, index_type: torch.dtype = torch.int32) -> Tensor:
     matrix = matrix.sorted_indices()
-    ids = _tensor(matrix.indptr, index_type), _tensor(matrix.indices, index_type)
-    return torch.sparse_csr_tensor(*ids, _tensor(matrix.data), matrix.shape)
+    ids = as_tensor(matrix.indptr, index_type), as_tensor(matrix.indices, index_type)
+    return torch.sparse_csr_tensor(*ids, as_tensor(matrix.data), matrix.shape)
 
 
-def _activate(hidden: Tensor, bits: Tensor | None) -> Tensor:
+def activate(hidden: Tensor, bits: Tensor | None) -> Tensor:
     """relu, and dropout by a bit a unit, far faster than `F.dropout`. It does not scale."""
     if bits is None:
         return hidden.relu_()
@@ -70,33 +72,37 @@ class Eager:
         first_layers: Callable[[], list[list[Tensor]]] = lambda: [[], []],
     ) -> None:
         self.problem, self.weights, self.forward, self.splits = problem, weights, forward, splits
-        self.count = problem.count if DEVICE == "cuda" else 1  # Only a GPU gains from a queue.
         self.loss = torch.compile(self._loss) if compiled else self._loss
         self.predict = torch.compile(forward) if compiled else forward
         self.rows, self.no_bits = rows, [None] * len(rows)
         decayed = [value for name, value in weights.items() if name != "q_raw"]
         groups = [
-            {"params": decayed, "weight_decay": problem.recipe.weight_decay},
+            {"params": decayed, "weight_decay": problem.settings.weight_decay},
             {"params": [weights["q_raw"]]},
         ]
-        self.optimizer = torch.optim.Adam(groups, lr=problem.recipe.learning_rate, fused=True)
+        self.optimizer = torch.optim.Adam(groups, lr=problem.settings.learning_rate, fused=True)
         self.most_correct = -1
         self.first_layers, self.firsts = first_layers, first_layers()
+        self._first = self._first_step()  # PyTorch compiles and allocates in it, so it is set-up.
+        self.details = {"uses": f"torch {torch.__version__}, {problem.inputs}"}
 
-    def __call__(self) -> None:
-        for _ in range(self.count):
+    def take(self, count: int) -> None:
+        for _ in range(count):
             loss = self._step(self._random_bits())
         loss.item()
 
-    def first_step(self) -> FirstStep:
-        given = zip(self.problem.first_bits, self.rows, strict=False)
-        outcome = {"loss": self._step([_tensor(b[rows]) for b, rows in given]).item()}
+    def first_step(self) -> dict[str, Any]:
+        return self._first
+
+    def _first_step(self) -> dict[str, Any]:
+        given = zip(self.problem.dropout_bits, self.rows, strict=False)
+        outcome = {"loss": self._step([as_tensor(b[rows]) for b, rows in given]).item()}
         for name, value in self.weights.items():
             outcome[name] = 10 * self.optimizer.state[value]["exp_avg"].cpu().numpy()
         return outcome
 
     def _random_bits(self) -> Bits:
-        if not self.problem.recipe.dropout:
+        if not self.problem.settings.dropout:
             return []
         return [
             torch.empty(len(rows), -(-width // 32), dtype=torch.int32, device=DEVICE)
@@ -127,12 +133,12 @@ class Eager:
         return loss
 
 
-def _parameters(problem: Problem) -> dict[str, Tensor]:
-    return {name: torch.nn.Parameter(_tensor(value)) for name, value in problem.weights().items()}
+def parameters(problem: Problem) -> dict[str, Tensor]:
+    return {name: torch.nn.Parameter(as_tensor(value)) for name, value in problem.weights.items()}
 
 
 def _sparse(matrix: sp.csr_array) -> Sparse:
-    whole = _csr(matrix)
+    whole = as_csr(matrix)
     if DEVICE == "cuda":
         return whole
     # Copies, because `torch.compile` fails on views of a sparse tensor.
@@ -186,16 +192,17 @@ def _times(factors: Factors, x: Tensor) -> Tensor:
     return x
 
 
-def by_hand(variant: str, problem: Problem) -> Eager:
-    """On slices of Â itself, since PyTorch's CSR always has values: "eager" or "compiled"."""
-    weights = _parameters(problem)
+def _by_hand(is_compiled: bool, task: Task) -> Eager:
+    """On slices of Â itself, since PyTorch's CSR always has values."""
+    problem = Problem(task)
+    weights = parameters(problem)
 
     def forward(layers: Layers, bits: Bits, first: Tensor | None = None) -> Tensor:
         x = weights["w1"]
         for number, factors in enumerate(layers, 1):
             if number > 1:
                 w, keep = weights[f"w{number}"], bits[number - 2]
-                x = _activate(x, keep) @ (w if keep is None else 2 * w)
+                x = activate(x, keep) @ (w if keep is None else 2 * w)
             elif first is not None:  # The presets that validate have biases.
                 x = _Known.apply(factors, x, first, weights["b1"])
                 continue
@@ -206,21 +213,21 @@ def by_hand(variant: str, problem: Problem) -> Eager:
 
     def both_ways(matrix: sp.csr_array) -> Tensor | tuple[Sparse, Sparse]:
         if not sp.issparse(matrix):
-            return _tensor(matrix)
+            return as_tensor(matrix)
         return _sparse(matrix), _sparse(matrix.T.tocsr())
 
     cuts = [sliced(problem, mask, weighted=True) for mask in problem.masks]
-    labels = _tensor(problem.data.labels, torch.int64)
+    labels = as_tensor(problem.data.labels, torch.int64)
     splits = [
-        ([list(map(both_ways, layer.factors)) for layer in cut], labels[_tensor(cut[-1].nodes)])
+        ([list(map(both_ways, layer.factors)) for layer in cut], labels[as_tensor(cut[-1].nodes)])
         for cut in cuts
     ]
     rows = [layer.nodes for layer in cuts[0][:-1]]
-    arguments = problem, weights, forward, splits, rows, variant == "compiled"
+    arguments = problem, weights, forward, splits, rows, is_compiled
     if len(cuts) == 1 or "b1" not in weights:
         return Eager(*arguments)
     shared, picks = shared_first_layer(problem, cuts)
-    factors, own_rows = list(map(both_ways, shared)), list(map(_tensor, picks))
+    factors, own_rows = list(map(both_ways, shared)), list(map(as_tensor, picks))
 
     def first_layers() -> list[list[Tensor]]:
         first = _times(factors, weights["w1"].detach())
@@ -229,39 +236,4 @@ def by_hand(variant: str, problem: Problem) -> Eager:
     return Eager(*arguments, first_layers)
 
 
-def pyg(variant: str, problem: Problem) -> Eager:
-    """`GCNConv` layers on a graph that is normalized once: "edges", "csr" or "compiled"."""
-    from torch_geometric.nn import GCNConv
-
-    weights, layers = _parameters(problem), []
-    for number in range(1, len(problem.widths) + 1):
-        w = weights[f"w{number}"]
-        layer = GCNConv(*w.shape, normalize=False, bias="b1" in weights)
-        layer.lin.weight = weights[f"w{number}"] = torch.nn.Parameter(w.detach().T.contiguous())
-        layer.bias = weights.get(f"b{number}")
-        layers.append(layer)
-    if variant == "csr":
-        graph = [_csr(problem.a_hat, torch.int64)]
-    else:
-        edges = problem.a_hat.tocoo()
-        graph = [_tensor([edges.col, edges.row], torch.int64), _tensor(edges.data)]
-    x = _tensor(problem.dense_features)
-
-    def forward(targets: Tensor, bits: Bits) -> Tensor:
-        hidden = layers[0](x, *graph)
-        for layer, keep in zip(layers[1:], bits, strict=True):
-            hidden = _activate(hidden, keep)
-            hidden = layer(hidden if keep is None else 2 * hidden, *graph)
-        return hidden[targets]
-
-    labels = _tensor(problem.data.labels, torch.int64)
-    splits = [(t, labels[t]) for t in (_tensor(np.flatnonzero(mask)) for mask in problem.masks)]
-    rows = [np.arange(len(x))] * len(layers[1:])
-    return _Transposed(problem, weights, forward, splits, rows, variant == "compiled")
-
-
-class _Transposed(Eager):
-    """PyG keeps its matrices as [out, in]."""
-
-    def first_step(self) -> FirstStep:
-        return {name: np.transpose(value) for name, value in super().first_step().items()}
+by_hand, compiled = partial(_by_hand, False), partial(_by_hand, True)

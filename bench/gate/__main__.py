@@ -10,14 +10,17 @@ from bench.gate import output
 from bench.gate.builds import CONFIGS, Builder, GateError, commit_of
 from bench.gate.checks import NAMES, Checks
 from bench.gate.verdicts import CANNOT_JUDGE, Finding, exit_status
-from bench.worker import Record, WorkerError
+from bench.suite import Record
+from tsallis_sparse.measure.workloads import WORKLOADS
 
 
 def measure(arguments: argparse.Namespace, facts: Record) -> list[Finding]:
     for part in arguments.only:
         if not any(part in name for name in NAMES):
             raise GateError(f"--only {part} matches no check; they are {', '.join(NAMES)}")
-    names = [name for name in NAMES if any(part in name for part in arguments.only or [""])]
+    parts = arguments.only if arguments.only or arguments.workload else [""]
+    names = [name for name in NAMES if any(part in name for part in parts)]
+    names += [f"step/{name}" for name in arguments.workload]
     facts |= {"base": commit_of(arguments.base), "head": commit_of(arguments.head)}
     builder = Builder(arguments.device)
     deadline = time.monotonic() + arguments.time_limit
@@ -37,6 +40,13 @@ def main() -> int:
         metavar="TEXT",
         help=f"the checks whose name holds TEXT, of {', '.join(NAMES)}; can be repeated",
     )
+    parser.add_argument(
+        "--workload",
+        action="append",
+        default=[],
+        choices=WORKLOADS,
+        help="the step on this workload, in place of the usual checks; can be repeated",
+    )
     parser.add_argument("--time-limit", type=float, default=900, help="in seconds (default: 900)")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the table there")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample there")
@@ -46,7 +56,7 @@ def main() -> int:
         findings = measure(arguments, facts)
         head = facts["head"][:8] if arguments.head else "the working tree"
         detail = f"{head} against {facts['base'][:8]}, on the {arguments.device}"
-    except (GateError, WorkerError) as error:
+    except GateError as error:
         findings, detail = [], " ".join(str(error).split())
     status = exit_status(findings)
     headline = f"{output.OUTCOMES[status]}: {detail}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from asv import config, environment, repo, util
 from filelock import FileLock
 
-from bench.worker import ROOT
+from bench.releases import ROOT
 from tsallis_sparse.engine.cards import find_card
 
 CONFIGS = {"cpu": "asv.conf.json", "gpu": "asv.gpu.conf.json"}
@@ -64,7 +64,7 @@ class Builder:
                 self._environment.create()
             except (OSError, util.UserError, util.ProcessError) as error:
                 raise GateError(f"cannot set up asv's environment: {error}") from error
-        self.python = self._environment.find_executable("python")
+        self.device, self.python = device, self._environment.find_executable("python")
         self.variables = dict(self._environment.env_vars)
         self._copies = Path(self.python).parent.parent / "gate"
 

@@ -2,12 +2,11 @@
 
 import itertools
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +14,21 @@ from bench import axes
 from bench.gate import verdicts
 from bench.gate.builds import Builder, GateError
 from bench.gate.verdicts import Finding
-from bench.worker import ROOT, Worker, WorkerError, compile_cache
-from tsallis_sparse.engine.timing import alternate
+from bench.releases import PRELUDE, ROOT
+from tsallis_sparse.measure.contender import Contender, Stopped, compile_cache
+from tsallis_sparse.measure.race import take_turns
+from tsallis_sparse.measure.workloads import WORKLOADS, Workload
 
 Call = tuple[str, *tuple[object, ...]]  # A method of the probe, and its arguments.
-TIMES: dict[str, Call] = {
-    "step/600": ("load_step", 600, "auto"),
-    "step/100k": ("load_step", 100_000, "auto"),
-    "step/1m": ("load_step", 1_000_000, "auto"),
-    "step/segment": ("load_step", 10_000, "segment"),
-    "step/wide": ("load_wide_step", 50_000),
-    "step/beyond-cache": ("load_large_step",),
-    "generation": ("load_generation", 100_000),
-    "preparation": ("load_preparation", 100_000),
-    "start-up": ("load_start_up",),
+TIMES: dict[str, tuple[str, Workload | str]] = {  # A back end, and what it does.
+    **{f"step/{size}": ("auto", WORKLOADS[f"sbm-{size}"]) for size in ("600", "100k", "1m")},
+    "step/segment": ("segment", Workload(10_000)),
+    "step/wide": ("auto", WORKLOADS["wide-100k"]),
+    # Its rows outgrow any last-level cache. Few edges make it quick to draw.
+    "step/beyond-cache": ("auto", Workload(6_500_000, degree=1.5, train_count=6_500_000)),
+    **{work: ("auto", work) for work in ("generation", "preparation", "start-up")},
 }
+NAMED = {f"step/{name}": ("auto", workload) for name, workload in WORKLOADS.items()}
 ERRORS: dict[str, Call] = {
     **{f"error/{m}/{eta:g}": ("errors", eta, m) for m in axes.COMPARED for eta in (0, 0.4)},
     **{f"error/auto/{graph}": ("errors_of_auto", graph) for graph in ("sbm", "clustered")},
@@ -39,7 +38,7 @@ NAMES = ["backend", "compilations", "memory", *ERRORS, *TIMES]
 _SESSION_SECONDS, _MIN_PAIRS = 1.2, 2
 _SEED_BATCH, _MAX_SEEDS = 16, 128
 _RESIDENT_TOLERANCE, _TEMPORARY_TOLERANCE = 0.10, 0.05
-_PROBE = "bench.gate.probe:Probe"
+_SIDES = "base", "head"
 
 
 @dataclass
@@ -52,11 +51,11 @@ class Checks:
         findings: list[Finding] = []
         if "memory" in names:
             findings += self._memory()
-        if set(names) - {"memory", *TIMES}:
+        if set(names) - {"memory", *TIMES, *NAMED}:
             with self._probes() as probes:
                 findings += self._compilations(probes, names)
                 findings += [self._error(probes, name) for name in names if name in ERRORS]
-        return findings + self._times([name for name in names if name in TIMES])
+        return findings + self._times([name for name in names if name in TIMES | NAMED])
 
     def _memory(self) -> Iterator[Finding]:
         print("measuring memory", file=sys.stderr)
@@ -66,7 +65,7 @@ class Checks:
             limit = _TEMPORARY_TOLERANCE if name == "temporaries" else _RESIDENT_TOLERANCE
             yield verdicts.judge_amount(f"memory/{name}", "bytes", base[name], head[name], limit)
 
-    def _compilations(self, probes: list[Worker], names: list[str]) -> Iterator[Finding]:
+    def _compilations(self, probes: list[Contender], names: list[str]) -> Iterator[Finding]:
         base, head = _both(probes, "compilations")
         if "backend" in names:
             yield verdicts.judge_backend("backend", base["backend"], head["backend"])
@@ -75,7 +74,7 @@ class Checks:
                 name = f"compilations/{fit}"
                 yield verdicts.judge_amount(name, "count", count, head["counts"][fit], 0)
 
-    def _error(self, probes: list[Worker], name: str) -> Finding:
+    def _error(self, probes: list[Contender], name: str) -> Finding:
         print(f"measuring {name}", file=sys.stderr)
         pairs: list[tuple[float, float]] = []
         for first in range(0, _MAX_SEEDS, _SEED_BATCH):
@@ -97,45 +96,59 @@ class Checks:
                 break
             print(f"round {number}: timing {', '.join(unclear)}", file=sys.stderr)
             start = time.monotonic()
-            with self._probes(**compile_cache()) as probes:
+            with self._probes(**compile_cache(ROOT / ".asv/compiled")) as probes:
                 for name in unclear:
-                    _both(probes, *TIMES[name])
-                    bursts = [partial(probe.call, "burst") for probe in probes]
-                    pairs = alternate(bursts, _MIN_PAIRS, _SESSION_SECONDS, warm_up=False)
-                    sessions[name].append(pairs)
+                    sessions[name].append(_session(probes, name))
                     findings[name] = verdicts.judge_time(name, sessions[name])
             unclear = [name for name in unclear if findings[name].verdict == "inconclusive"]
             if 2 * time.monotonic() - start > self.deadline:  # Another round would end too late.
                 break
         return list(findings.values())
 
-    def _probes(self, **variables: str) -> AbstractContextManager[list[Worker]]:
-        return probes_of(self.builder, self.packages, **variables)
+    @contextmanager
+    def _probes(self, **variables: str) -> Iterator[list[Contender]]:
+        with ExitStack() as stack:
+            probes = [stack.enter_context(self._probe(p, variables)) for p in self.packages]
+            if _both(probes, "location") != list(map(str, self.packages)):
+                raise GateError("a process imported another tsallis_sparse than the one built")
+            yield probes
+
+    def _probe(self, package: Path, variables: dict[str, str]) -> Contender:
+        probe = Contender(
+            "auto",
+            self.builder.device,
+            runner="bench.gate.probe:Probe",
+            environment=self.builder.variables | variables | {"PYTHONPATH": str(package)},
+            prelude=PRELUDE,
+            folder=package,  # `python -m` would find the working tree's package in the clone.
+            python=self.builder.python,
+        )
+        probe.start()
+        return probe
 
 
-@contextmanager
-def probes_of(builder: Builder, packages: list[Path], **variables: str) -> Iterator[list[Worker]]:
-    with ExitStack() as stack:
-        # The workloads come from the working tree, and its package must stay off the path.
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        (scratch / "bench").symlink_to(ROOT / "bench")
-        probes = []
-        for package in packages:
-            environment = builder.variables | variables | {"PYTHONPATH": str(package)}
-            probes.append(stack.enter_context(Worker(_PROBE, environment, scratch, builder.python)))
-        if _both(probes, "location") != list(map(str, packages)):
-            raise GateError("a process imported another tsallis_sparse than the one built")
-        yield probes
+def _session(probes: list[Contender], name: str) -> list[list[float]]:
+    """The (base, head) seconds of each round."""
+    prepared = _both(probes, "prepare_check", *(TIMES | NAMED)[name])
+    for probe, details in zip(probes, prepared, strict=True):
+        probe.begin(details)
+    take_turns(probes, _MIN_PAIRS, _SESSION_SECONDS)
+    for side, probe in zip(_SIDES, probes, strict=True):
+        if not probe.is_running:
+            raise GateError(f"the {side} version failed: {probe.timing['cause']}")
+    return [
+        list(pair) for pair in zip(*(probe.timing["samples"] for probe in probes), strict=False)
+    ]
 
 
-def _both(probes: list[Worker], method: str, *arguments: object) -> list[Any]:
+def _both(probes: list[Contender], method: str, *arguments: object) -> list[Any]:
     """Side by side, so never for a timing."""
-    answers = []
-    for probe in probes:
-        probe.send(method, *arguments)
-    for side, probe in zip(("base", "head"), probes, strict=True):
+
+    def ask(side: str, probe: Contender) -> Any:
         try:
-            answers.append(probe.receive())
-        except (WorkerError, NotImplementedError) as error:
-            raise GateError(f"the {side} version failed: {error}") from error
-    return answers
+            return probe.call(method, *arguments)
+        except Stopped as stop:
+            raise GateError(f"the {side} version failed: {stop}") from stop
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(ask, _SIDES, probes))

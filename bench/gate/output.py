@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from bench.gate.verdicts import Finding
-from bench.worker import Record
+from bench.suite import Record
 from tsallis_sparse._util.messages import duration, size
 
 OUTCOMES = ("pass", "regression", "could not judge")

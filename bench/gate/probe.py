@@ -1,86 +1,58 @@
 """Measures one version of the package from inside, through its public interface."""
 
-import resource
 import subprocess
 import sys
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import jax
+import numpy as np
+import scipy.sparse as sp
 
 import tsallis_sparse as ts
-from bench import workloads
-from bench.worker import Record
+from bench import suite
+from bench.suite import Record
+from tsallis_sparse.measure import allocator
+from tsallis_sparse.measure.runner import Runner
+from tsallis_sparse.measure.timing import repeated, seconds_of
+from tsallis_sparse.measure.workloads import WORKLOADS, Workload
 
-_BURST_SECONDS = 0.03
-_MEMORY_NODES, _LARGE_NODES = 1_000_000, 6_500_000
-_SCAN = 10  # Steps, as `fit` takes on large graphs.
-_RESET_PEAK = Path("/proc/self/clear_refs")
+_SMALL, _BASE, _LARGE = (WORKLOADS[name] for name in ("sbm-600", "sbm-100k", "sbm-1m"))
 
 
-class Probe:
+class Probe(Runner):
+    call: Callable[[], object] | None = None  # Work that is timed in the place of a step.
+
     def location(self) -> str:
         return str(Path(ts.__file__).parent.parent)
 
-    def load_step(self, nodes: int, backend: str) -> None:
-        training = workloads.prepare(workloads.noisy_graph(nodes), backend)
-        self.steps = workloads.Steps(training, max(2, workloads.steps_a_scan(nodes) // 4))
-        self._load(self.steps, self.steps.count)
+    def prepare_check(self, backend: str, work: Workload | str) -> Record:
+        self.name, self.call = backend, None
+        if isinstance(work, Workload):
+            return self.prepare(work)
+        self.finish()
+        train = [sys.executable, "-m", "tsallis_sparse", "train", "--method=learned-q", "--steps=1"]
+        calls: dict[str, Callable[[], object]] = {
+            "generation": partial(ts.sbm, _BASE.nodes),
+            "preparation": partial(suite.prepare, _BASE, data=_BASE.data()),
+            "start-up": partial(subprocess.check_call, [*train, f"--device={self.device}"]),
+        }
+        self.call = calls[work]
+        return {}
 
-    def load_wide_step(self, nodes: int) -> None:
-        self._load(workloads.Steps(workloads.wide(nodes), 2), 2)
-
-    def load_large_step(self) -> None:
-        """Its rows outgrow any last-level cache. Few edges make it quick to draw."""
-        self._load(workloads.Steps(workloads.prepare(_beyond_the_caches()), _SCAN), _SCAN)
-
-    def load_standard_step(self, nodes: int) -> Record:
-        """Returns what it cost to get there."""
-        start = time.perf_counter()
-        data = workloads.noisy_graph(nodes)
-        generated = time.perf_counter()
-        training = workloads.prepare(data)
-        seconds = {"generate": generated - start, "prepare": time.perf_counter() - generated}
-        self._load(workloads.Steps(training, _SCAN), _SCAN)
-        return {"seconds": seconds, "peak_bytes": _peak_bytes()}
-
-    def load_race(self, name: str, path: str | None) -> None:
-        from bench.contenders import in_jax  # Their imports would add to the peak of a fit.
-        from bench.peers import races
-
-        steps = in_jax.ours("native", races.problem(name, path, inputs=""))
-        self._load(steps, steps.count)
-
-    def load_generation(self, nodes: int) -> None:
-        self._load(lambda: ts.sbm(nodes))
-
-    def load_preparation(self, nodes: int) -> None:
-        data = workloads.noisy_graph(nodes)
-        self._load(lambda: workloads.prepare(data))
-
-    def load_start_up(self) -> None:
-        train = ["train", "--nodes=600", "--steps=1", f"--device={workloads.device()}"]
-        command = [sys.executable, "-m", "tsallis_sparse", *train]
-        self._load(lambda: subprocess.run(command, check=True))
-
-    def _load(self, call: Callable[[], object], count: int = 1) -> None:
-        call()
-        self.call, self.count = call, count
-
-    def burst(self) -> float:
-        return workloads.seconds_a_call(self.call, _BURST_SECONDS) / self.count
+    def time(self, count: int) -> float:
+        return seconds_of(partial(repeated, self.call, count)) if self.call else super().time(count)
 
     def memory(self) -> dict[str, int]:
-        data = workloads.noisy_graph(_MEMORY_NODES)
-        ts.fit(data, steps=2, device=workloads.device())
-        found = {"peak of a fit": _peak_bytes()}
-        self.load_step(_MEMORY_NODES, "auto")
-        if _RESET_PEAK.exists():  # Preparing has the higher peak, and would hide the kernels'.
-            _RESET_PEAK.write_text("5")
-            self.steps()
-            found["peak in the step"] = _peak_bytes()
-        return found | {"temporaries": self.steps.temporary_bytes}
+        suite.fit(_LARGE, steps=2)
+        found, steps = {"peak of a fit": allocator.peak_bytes()}, suite.looped(_LARGE)
+        if sys.platform == "linux":  # Preparing has the higher peak, and would hide the kernels'.
+            allocator.return_freed_memory()
+            allocator.reset_peak()
+            steps.take(2)
+            found["peak in the step"] = allocator.peak_bytes()
+        return found | {"temporaries": steps.temporary_bytes}
 
     def compilations(self) -> Record:
         events: list[str] = []
@@ -90,36 +62,36 @@ class Probe:
         counts = {}
         for name, eta in (("first fit", 0.0), ("second fit", 0.4)):
             events.clear()
-            result = ts.fit(workloads.noisy_graph(600, eta), device=workloads.device())
+            result = suite.fit(_SMALL.varied(eta=eta))
             counts[name] = sum(event.endswith("backend_compile_duration") for event in events)
         if not counts["first fit"]:
             raise RuntimeError("this JAX reports no compilation, so they cannot be counted")
         return {"counts": counts, "backend": result.backend}
 
     def errors(self, eta: float, method: str, seeds: range) -> list[float]:
-        return [_error(workloads.noisy_graph(600, eta, seed=seed), method, seed) for seed in seeds]
+        runs = (_SMALL.varied(eta=eta, method=method, seed=seed) for seed in seeds)
+        return [1 - suite.fit(run).test_accuracy for run in runs]
 
     def errors_of_auto(self, graph: str, seeds: range) -> list[float] | None:
         """None where it is absent. The graphs suit belief propagation, and propagated features."""
-        if graph == "sbm":
-            data = ts.hold_out(workloads.noisy_graph(600, 0.0), 0.4)
-        else:
-            data = workloads.clustered_graph()
+        data = ts.hold_out(ts.sbm(600), 0.4) if graph == "sbm" else _clustered_graph()
+        runs = (
+            (Workload(method="auto", seed=s), ts.corrupt(data, 0.3, "uniform", s)) for s in seeds
+        )
         try:
-            return [_error(ts.corrupt(data, 0.3, "uniform", seed), "auto", seed) for seed in seeds]
+            return [1 - suite.fit(*run).test_accuracy for run in runs]
         except NotImplementedError:
             return None
 
 
-def _beyond_the_caches() -> ts.Dataset:
-    return ts.sbm(_LARGE_NODES, degree=1.5, train_count=_LARGE_NODES)
-
-
-def _error(data: ts.Dataset, method: str, seed: int) -> float:
-    test_error, _ = workloads.fit_once(data, method, seed)
-    return test_error
-
-
-def _peak_bytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else 1024 * peak
+def _clustered_graph(nodes: int = 1000, classes: int = 5, words: int = 300) -> ts.Dataset:
+    """Unlike a block model: nearest neighbours in a plane, with a few words each for features."""
+    random = np.random.default_rng(0)
+    labels = np.arange(nodes) % classes
+    places = np.exp(2j * np.pi * labels / classes) + random.normal(0, 0.35, (nodes, 2)) @ [1, 1j]
+    nearest = abs(places[:, None] - places).argsort(axis=1)[:, 1:4].ravel()
+    edges = np.ones(len(nearest)), (np.arange(nodes).repeat(3), nearest)
+    rates = np.where(np.arange(words) % classes == labels[:, None], 0.06, 0.03)
+    features = (random.random((nodes, words)) < rates).astype(np.float32)
+    train, val = np.arange(nodes) < 100, np.arange(nodes) // 200 == 1
+    return ts.Dataset(sp.csr_array(edges, (nodes, nodes)), features, labels, train, val)

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.worker import ROOT, Record
+from bench.releases import ROOT
+from bench.suite import Record
 
 
 class Trial(NamedTuple):

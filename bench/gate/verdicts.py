@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, median, stdev
+from statistics import fmean, median
 
-from tsallis_sparse._util.intervals import t_quantile
+from tsallis_sparse.measure.statistics import running_half_width
 
 PASS, REGRESSION, CANNOT_JUDGE = 0, 1, 2
 MIN_SAMPLES = 4
@@ -83,10 +83,9 @@ def exit_status(findings: Sequence[Finding]) -> int:
 
 
 def _mean_and_interval(values: Sequence[float]) -> tuple[float, float, float]:
-    mean, count = fmean(values), len(values)
-    if count < MIN_SAMPLES:
-        return mean, -math.inf, math.inf
-    half_width = float(t_quantile(count - 1)) * stdev(values) / math.sqrt(count)
+    """The gate looks after every sample, so the interval must hold at all looks together."""
+    mean = fmean(values)
+    half_width = running_half_width(values) if len(values) >= MIN_SAMPLES else math.inf
     return mean, mean - half_width, mean + half_width
 
 

@@ -8,14 +8,16 @@ import json
 import math
 import sys
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.gpu.asv_results import AsvResults, this_commit
 from bench.gpu.schedule import Job, schedule
-from bench.worker import ROOT, Record, Worker, WorkerError
+from bench.releases import ROOT
+from bench.suite import Record
 from tsallis_sparse._util.messages import duration
+from tsallis_sparse.measure.contender import environment
+from tsallis_sparse.measure.worker import Worker, WorkerError
 from tsallis_sparse.report.page import write_report
 
 _REHEARSED_NODES = 100_000
@@ -50,7 +52,7 @@ class Run:
     unfinished: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        with self._worker({}, None) as worker:
+        with self._worker(None) as worker:
             self.machine = worker.call("describe") | {"commit": self.commit}
             reason = worker.call("why_no_kernels")
         if reason and self.needs_kernels:
@@ -68,7 +70,7 @@ class Run:
         (self.places.findings / f"{name}.jsonl").write_text(json.dumps(self.machine) + "\n")
         for job in jobs:
             try:
-                with self._worker(job.variables, deadline) as worker:
+                with self._worker(deadline) as worker:
                     for finding in worker.stream(job.function, *job.arguments):
                         self._save(name, finding)
             except WorkerError as error:
@@ -78,11 +80,9 @@ class Run:
                 self._save(name, {"stopped": "out of time"})
                 return self.unfinished.append(name)
 
-    def _worker(self, variables: Mapping[str, str], deadline: float | None) -> Worker:
-        shared = {"TSALLIS_BENCH_DEVICE": self.device, "JAX_COMPILATION_CACHE_DIR": ""}
-        shared |= {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # Or XLA would keep its autotuning.
-        shared |= {"JAX_PLATFORMS": "cpu"} if self.device == "cpu" else {}
-        return Worker("bench.gpu.stages", {**shared, **variables}, ROOT, deadline=deadline)
+    def _worker(self, deadline: float | None) -> Worker:
+        variables = environment(self.device) | {"TSALLIS_BENCH_DEVICE": self.device}
+        return Worker("bench.gpu.stages", variables, deadline=deadline)
 
     def _save(self, name: str, finding: Record) -> None:
         if self.needs_kernels and "the native back end" in finding.get("skipped", ""):

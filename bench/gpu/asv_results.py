@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.gpu.suite import CLASSES, KINDS
 from bench.machine import slug
-from bench.worker import Record
+from bench.suite import Record
 from tsallis_sparse._util.files import replacing
 from tsallis_sparse._util.version import git, has_edits, sources_digest
 
@@ -60,7 +60,9 @@ class AsvResults:
         described = _describe(benchmark)
         grid = list(itertools.product(*CLASSES[benchmark].params))
         empty = [[math.nan] * len(grid), described["params"], described["version"]]
-        measured, _, _ = self.saved["results"].setdefault(benchmark, empty)
+        if self.saved["results"].get(benchmark, [])[1:] != empty[1:]:  # Or of another version.
+            self.saved["results"][benchmark] = empty
+        measured = self.saved["results"][benchmark][0]
         measured[grid.index(values)] = value
         _write(self.path, self.saved)
         _write(self.path.with_name("machine.json"), self.machine | {"version": 1})
@@ -76,7 +78,7 @@ def _describe(benchmark: str) -> Record:
         "code": "",
         "type": kind,
         "unit": getattr(getattr(owner, method), "unit", unit),
-        "version": owner.version,
+        "version": getattr(getattr(owner, method), "version", owner.version),
         "param_names": owner.param_names,
         "params": [list(map(repr, axis)) for axis in owner.params],
     }

@@ -1,27 +1,26 @@
 """The stages of the GPU run, the most wanted first. A job is one process."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from bench.gpu import suite
+from tsallis_sparse.measure.workloads import WORKLOADS, Workload
 
 _OURS = ["native", "gather", "segment"]
 _JAX = [*_OURS, "jax-by-hand", "jax-cusparse", "jraph"]
 _TORCH = ["torch-by-hand", "pyg-csr", "pyg-edges"]
-_SHARED_CARD = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # PyTorch's process imports JAX too.
+_STANDARD, _WIDE = WORKLOADS["sbm-1m"], WORKLOADS["wide-100k"]
 
 
 class Job(NamedTuple):
     function: str  # In stages.py.
     arguments: tuple[object, ...]
-    variables: Mapping[str, str] = {}
 
 
 def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]:
-    def race(names: list[str], *sizes: int, workload: str = "standard") -> Job:
+    def race(names: list[str], *sizes: int, workload: Workload = _STANDARD) -> Job:
         listed = sorted({min(size, max_nodes) for size in sizes})
-        return Job("timings", (listed, names, workload), {} if "native" in names else _SHARED_CARD)
+        return Job("timings", ([workload.varied(nodes=size) for size in listed], names))
 
     def asv(*prefixes: str, sizes: range = range(1, 10**9)) -> list[Job]:
         points = [p for p in suite.points(prefixes) if p.nodes in sizes and p.nodes <= max_nodes]
@@ -37,12 +36,12 @@ def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]
         "asv-steps": asv("speed.Step", "speed.Adaptive", "speed.Jraph"),
         "micro": [Job("micro", (str(micro),))],
         "asv-errors": asv("accuracy", sizes=range(1, 10**5)),
-        "wide": [race(names, 10**5, workload="wide") for names in (_JAX, _TORCH)],
-        "three-layers": [race(_OURS, 10**5, 10**7, workload="three-layers")],
+        "wide": [race(names, 10**5, workload=_WIDE) for names in (_JAX, _TORCH)],
+        "three-layers": [race(_OURS, 10**5, 10**7, workload=_STANDARD.varied(layers=3))],
         "largest": [race(_JAX, 10**8)],
         "torch-compiled": [race(["pyg-compiled"], 10**5, 10**7)],
         "asv-rest": [
             *asv("accuracy", sizes=range(10**5, 10**9)),
-            *asv("speed.Wide", "speed.Shape", "speed.Generation", "speed.Run"),
+            *asv("speed.Wide", "speed.Named", "speed.Shape", "speed.Generation", "speed.Run"),
         ],
     }

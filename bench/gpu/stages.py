@@ -1,27 +1,26 @@
 """What the GPU run's processes do."""
 
-import gc
 import io
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-
-from bench import axes, workloads
-from bench.contenders import registry
-from bench.contenders.problem import FirstStep, Problem
+from bench import suite
+from bench.contenders.names import full_name
 from bench.contenders.reference import reference_step
 from bench.gpu.suite import benchmarks
-from bench.worker import ROOT, Record
+from bench.releases import ROOT
+from bench.suite import Record
 from tsallis_sparse import cli
 from tsallis_sparse.engine.backends.native.library import why_unavailable
 from tsallis_sparse.engine.devices import find_devices
-from tsallis_sparse.engine.timing import alternate, seconds_a_call
+from tsallis_sparse.measure.contender import Contender
+from tsallis_sparse.measure.race import disagreement, race
+from tsallis_sparse.measure.rivals import JRAPH, Task
+from tsallis_sparse.measure.workloads import BACKENDS, Workload
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import is_out_of_memory
 
@@ -29,83 +28,62 @@ __all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings", "wh
 
 Findings = Iterator[Record]
 _CHECKED_MODELS: list[Record] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
-_WORKLOADS: dict[str, tuple[Record, Record]] = {  # The block model, and the settings.
-    "standard": ({}, {}),
-    "wide": ({"features": 64, "classes": 16}, {"hidden": 128}),
-    "three-layers": ({}, {"layers": 3}),
-}
-_ROUNDS, _BURST_SECONDS, _MAX_CHECKED_NODES = 7, 0.02, 100_000
+_ROUNDS, _MAX_CHECKED_NODES = 7, 100_000
 
 
 def describe() -> Record:
     """From the device that JAX found, so that no other can be filed as a GPU."""
-    platform = find_devices(workloads.device())[0].platform
+    platform = find_devices(suite.device())[0].platform
     return {"device": platform, **describe_environment(platform)}
 
 
 def why_no_kernels() -> str | None:
-    return why_unavailable(workloads.device())
+    return why_unavailable(suite.device())
 
 
 def check(nodes: int) -> Findings:
     """Every back end against SciPy in float64, and against itself for the same bits."""
     for model in _CHECKED_MODELS:
-        problem = Problem(workloads.noisy_graph(nodes, **model))
-        reference = reference_step(problem)
-        for backend in registry.OURS:
+        workload = Workload(nodes, **model)
+        reference = reference_step(Task.of(workload.data(), workload, suite.device()))
+        for backend in BACKENDS:
             try:
-                workloads.skip_unless_available(backend)
+                suite.skip_unless_available(backend)
             except NotImplementedError as reason:
                 yield {"backend": backend, "skipped": str(reason)}
                 continue
-            contender = registry.build(backend, problem)
-            first, second = contender.first_step(), contender.first_step()
-            error = registry.disagreement(first, reference)
-            repeats = registry.disagreement(first, second) == 0
+            steps = suite.looped(workload, backend)
+            first, second = steps.first_step(), steps.first_step()
+            error, repeats = disagreement(first, reference), disagreement(first, second) == 0
             wrong = {} if error < 1e-4 else {"failed": "it differs from the reference"}
             yield {"backend": backend, **model, "error": error, "same_bits": repeats, **wrong}
 
 
-def timings(sizes: list[int], names: list[str], workload: str = "standard") -> Findings:
+def timings(workloads: list[Workload], names: list[str]) -> Findings:
     """One contender after another, because at these sizes they do not fit side by side."""
-    remaining, (model, settings) = list(names), _WORKLOADS[workload]
-    for nodes in sizes:
-        problem = Problem(workloads.noisy_graph(nodes, **model), settings=settings)
-        reference = reference_step(problem) if nodes <= _MAX_CHECKED_NODES else None
-        for name in list(remaining):
-            try:
-                finding = _time(name, problem, reference)
-            except Exception as error:  # The other contenders still get their turn.
-                finding = _excuse(error)
-            if "median" not in finding:
-                remaining.remove(name)
-            yield {"contender": name, "nodes": nodes, **finding}
-            gc.collect()
+    remaining = {
+        name: Contender(full_name(name), suite.device(), in_process=True) for name in names
+    }
+    reference = Contender(JRAPH, suite.device(), in_process=True)
+    for workload in workloads:
+        is_checked = workload.nodes <= _MAX_CHECKED_NODES
+        for name, contender in list(remaining.items()):
+            (timing,) = race([contender], workload, _ROUNDS, reference if is_checked else None)
+            if timing["status"] != "ok":
+                del remaining[name]
+                timing = _cause(timing["status"], timing["cause"])
+            yield {"contender": name, "nodes": workload.nodes, **timing}
 
 
-def _time(name: str, problem: Problem, reference: FirstStep | None) -> Record:
-    contender, finding = registry.build(name, problem), {}
-    if reference is not None:
-        finding["error"] = registry.disagreement(contender.first_step(), reference)
-        if not finding["error"] < registry.TOLERANCE:
-            return {**finding, "failed": "it does other work than the reference"}
-    rows = alternate([partial(seconds_a_call, contender, _BURST_SECONDS)], _ROUNDS)
-    steps = np.divide(rows, contender.count)
-    return finding | {"median": np.median(steps), "min": np.min(steps), "max": np.max(steps)}
-
-
-def _excuse(error: Exception) -> Record:
-    cause = str(error).partition("\n")[0]
-    if is_out_of_memory(error) or "out of memory" in cause:
-        return {"skipped": "out of memory"}
-    if isinstance(error, NotImplementedError | ValueError):  # It is missing, or refuses the size.
-        return {"skipped": cause}
-    return {"failed": f"{type(error).__name__}: {cause}"}
+def _cause(status: str, cause: str) -> Record:
+    """A peer that is not installed, or that outgrows the card, is no fault of the run."""
+    is_absent = cause.startswith("ModuleNotFoundError") or is_out_of_memory(Exception(cause))
+    return {"skipped" if status == "skipped" or is_absent else "failed": cause}
 
 
 def profile(nodes: int, out: str) -> Findings:
     """The command itself, as a user runs it."""
-    flags = ["--nodes", str(nodes), "--eta", str(axes.TIMED_ETA), "--device", workloads.device()]
+    flags = ["--nodes", str(nodes), "--eta", str(Workload().eta), "--device", suite.device()]
     with redirect_stdout(io.StringIO()) as printed:
         if status := cli.main(["profile", *flags, "--out", out, "--json"]):
             sys.exit(status)

@@ -10,19 +10,20 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from bench import accuracy, speed
-from bench.worker import Record
-from tsallis_sparse._util.memory import peak_host_bytes
-from tsallis_sparse.engine.timing import alternate, seconds_a_call
+from bench.suite import CLOCK, Record
+from tsallis_sparse.measure.allocator import peak_bytes
+from tsallis_sparse.measure.timing import seconds_a_call
+from tsallis_sparse.measure.workloads import WORKLOADS
 
 # By the start of a method's name: asv's type, and its unit.
 KINDS = {"time": ("time", "seconds"), "peakmem": ("peakmemory", "bytes"), "track": ("track", "")}
-_SAMPLE_SECONDS, _SAMPLES, _SECONDS_A_POINT = 0.01, 3, 0.15
+_SAMPLES = 3
 
 CLASSES: dict[str, Any] = {
     f"{module.__name__.removeprefix('bench.')}.{name}.{method}": owner
     for module in (speed, accuracy)
     for name, owner in inspect.getmembers(module, inspect.isclass)
-    for method in vars(owner)
+    for method in dir(owner)
     if hasattr(owner, "params") and method.partition("_")[0] in KINDS
 }
 
@@ -33,7 +34,8 @@ class Point(NamedTuple):
 
     @property
     def nodes(self) -> int:
-        return int(self.values[CLASSES[self.benchmark].param_names.index("nodes")])
+        size = self.values[0]  # Or a workload's name.
+        return WORKLOADS[size].nodes if isinstance(size, str) else int(size)
 
     @property
     def needs_fresh_process(self) -> bool:
@@ -70,8 +72,9 @@ def _measure(point: Point) -> float:
     if hasattr(suite, "setup"):
         suite.setup(*given)
     call = partial(getattr(suite, name), *given)
+    if name == "time_step":
+        return median(CLOCK.sample() for _ in range(_SAMPLES))
     if name.startswith("time_"):
-        burst = partial(seconds_a_call, call, _SAMPLE_SECONDS)
-        return median(seconds for (seconds,) in alternate([burst], _SAMPLES, _SECONDS_A_POINT))
+        return seconds_a_call(call, _SAMPLES)
     value = call()
-    return peak_host_bytes() if name.startswith("peakmem_") else value
+    return peak_bytes() if name.startswith("peakmem_") else value

@@ -6,21 +6,62 @@ import json
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
-from bench.contenders.registry import CONTENDERS
+from bench.contenders.names import NAMES, full_name
+from bench.contenders.problem import INPUTS_VARIABLE
 from bench.contenders.slices import INPUTS
-from bench.peers.races import RACES, source
-from bench.peers.rounds import Rounds
 from bench.peers.tables import page, table
-from bench.worker import Record
+from bench.releases import PRELUDE, ROOT
+from bench.suite import Record
+from tsallis_sparse._util.memory import room_check
 from tsallis_sparse.data.readers.planetoid import cache_folder
+from tsallis_sparse.measure.contender import Contender, Timing, compile_cache
+from tsallis_sparse.measure.race import race
+from tsallis_sparse.measure.workloads import DATA_VARIABLE, WORKLOADS, Workload
+from tsallis_sparse.settings import PRESETS
 from tsallis_sparse.study.environment import describe_environment
+
+_FORMAT = 2
+
+
+class _Warm(Contender):
+    """A process that had to compile is replaced by a fresh one, which finds the cache warm."""
+
+    def __init__(self, name: str, arguments: argparse.Namespace) -> None:
+        self._cache = arguments.cache.resolve()
+        variables = compile_cache(self._cache) | {INPUTS_VARIABLE: arguments.inputs or ""}
+        options: Record = {"environment": variables, "has_room": room_check()}
+        for pythons in filter(lambda given: name in given, arguments.python):
+            variables["PYTHONPATH"] = str(ROOT)
+            options |= {"python": pythons[name], "prelude": PRELUDE}
+        super().__init__(full_name(name), **options)
+
+    def enter(self, workload: Workload) -> None:
+        print(f"starting {Path(self.name).name}", file=sys.stderr)
+        cached = set(self._cache.rglob("*"))
+        super().enter(workload)
+        if not set(self._cache.rglob("*")) <= cached:
+            self.close()
+            super().enter(workload)
+        self.timing["steps"] = PRESETS["noisygl" if workload.file else "sbm"]["steps"]
+
+    def leave(self) -> None:
+        super().leave()
+        self.close()
+
+
+def _race(workload: Workload, names: list[str], arguments: argparse.Namespace) -> dict[str, Timing]:
+    with ExitStack() as stack:
+        contenders = [stack.enter_context(_Warm(name, arguments)) for name in names]
+        timings = race(contenders, workload, arguments.rounds, reference=contenders[0])
+    return dict(zip(names, timings, strict=True))
 
 
 def _python_for(text: str) -> dict[str, str]:
     pattern, _, python = text.partition("=")
-    if not (names := fnmatch.filter(CONTENDERS, pattern)):
+    if not (names := fnmatch.filter(NAMES, pattern)):
         raise argparse.ArgumentTypeError(f"no contender is named {pattern!r}")
     if not (found := shutil.which(python)):
         raise argparse.ArgumentTypeError(f"{python!r} is not a program")
@@ -30,16 +71,14 @@ def _python_for(text: str) -> dict[str, str]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)
     add = parser.add_argument
-    add("--workloads", nargs="*", choices=RACES, help="default: all; with none, only --markdown")
-    add("--contenders", nargs="+", choices=CONTENDERS, help="default: all")
-    add("--rounds", type=int, default=5, help="default: %(default)s")
     add(
-        "--data",
-        type=Path,
-        default=os.environ.get("TSALLIS_SPARSE_DATA") or None,
-        help="the folder of public graphs (default: TSALLIS_SPARSE_DATA)",
+        "--workloads", nargs="*", choices=WORKLOADS, help="default: all; with none, only --markdown"
     )
-    add("--cora", help="its Planetoid folder (default: in --data, or else download)")
+    add(
+        "--contenders", nargs="+", help=f"FILE.py:FUNCTION, or by default all of {', '.join(NAMES)}"
+    )
+    add("--rounds", type=int, default=15, help="default: %(default)s")
+    add("--data", help=f"the folder of public graphs (default: {DATA_VARIABLE})")
     add(
         "--python",
         type=_python_for,
@@ -57,12 +96,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def _saved(arguments: argparse.Namespace) -> Record:
     """What the race adds to."""
-    fresh = describe_environment("cpu") | {"compile_cache": "warm", "races": {}}
+    fresh = describe_environment("cpu") | {"format": _FORMAT, "races": {}}
     whole = arguments.workloads is None and arguments.contenders is None
     if whole or not (arguments.json and arguments.json.exists()):
         return fresh
     saved = json.loads(arguments.json.read_text())
-    same = ["compile_cache"]
+    same = ["format"]
     if arguments.workloads != []:  # Saved samples can be read on any machine.
         same += ["hardware", "versions"]
     if other := [key for key in same if saved.get(key) != fresh[key]]:
@@ -81,31 +120,23 @@ def main(argv: list[str] | None = None) -> int:
         saved = _saved(arguments)
     except ValueError as error:
         parser.error(f"cannot use {arguments.json}: {error}")
-    pythons = {name: python for given in arguments.python for name, python in given.items()}
-    timed = arguments.workloads == []
-    for workload in RACES if arguments.workloads is None else arguments.workloads:
-        try:
-            path = source(workload, arguments.data, arguments.cora)
-        except NotImplementedError as reason:
-            print(f"\n{workload} skipped: {reason}", flush=True)
+    if arguments.data:
+        os.environ[DATA_VARIABLE] = arguments.data
+    for name in WORKLOADS if arguments.workloads is None else arguments.workloads:
+        earlier = saved["races"].get(name, {})
+        names = list(dict.fromkeys([*list(earlier)[:1], *(arguments.contenders or NAMES)]))
+        timings = _race(WORKLOADS[name], names, arguments)
+        if (first := timings[names[0]])["status"] != "ok":  # All ratios are to it.
+            print(f"\n{name} {first['status']}, as {names[0]} was: {first['cause']}", flush=True)
             continue
-        earlier = saved["races"].get(workload, {})
-        first = [name for name in earlier if "skipped" not in earlier[name]][:1]
-        names = list(dict.fromkeys([*first, *(arguments.contenders or CONTENDERS)]))
-        cache = arguments.cache.resolve()
-        rounds = Rounds(workload, arguments.rounds, cache, path, arguments.inputs, pythons)
-        results = rounds.run(names)
-        if first and "skipped" in results[first[0]]:
-            sys.exit(f"error: the saved ratios are to {first[0]}: {results[first[0]]['skipped']}")
-        timed |= any("skipped" not in result for result in results.values())
-        kept = {name: r for name, r in earlier.items() if name not in results}
-        saved["races"][workload] = results | kept
-        print(f"\n## {workload}\n\n{table(saved['races'][workload])}", flush=True)
+        saved["races"][name] = earlier | timings
+        print(f"\n## {name}\n\n{table(saved['races'][name])}", flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(saved) + "\n")
-    if arguments.markdown and timed:
+    if arguments.markdown:
         arguments.markdown.write_text(page(saved))
-    return 0 if timed else 2
+    statuses = {each["status"] for timings in saved["races"].values() for each in timings.values()}
+    return 1 if "wrong" in statuses else 0 if statuses else 2
 
 
 if __name__ == "__main__":

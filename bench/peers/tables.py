@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.worker import Record
+from bench.suite import Record
 from tsallis_sparse._util.messages import duration, size
 
 _METHOD = (
@@ -19,33 +19,32 @@ def page(saved: Record) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def table(results: dict[str, Record]) -> str:
-    timed = {name: result for name, result in results.items() if "skipped" not in result}
-    skips = [
-        f"- {name} skipped: {results[name]['skipped']}" for name in results if name not in timed
+def table(timings: dict[str, Record]) -> str:
+    timed = {name: timing for name, timing in timings.items() if timing["status"] == "ok"}
+    others = [
+        f"- {name} {t['status']}: {t['cause']}" for name, t in timings.items() if name not in timed
     ]
     if not timed:
-        return "\n".join(skips)
+        return "\n".join(others)
     titles = ["Contender", "Step", f"Ratio to {next(iter(timed))} (range)", "Rounds", "Peak memory"]
     titles += ["Set-up, warm cache", "Whole run", "With"]
     rows = [titles, ["---"] * len(titles)]
-    for name, result in sorted(timed.items(), key=lambda item: np.median(_ratios(item[1]))):
-        step, ratios = np.median(result["step_seconds"]), _ratios(result)
-        used = [f"{package} {version}" for package, version in result["versions"].items()]
+    for name, timing in sorted(timed.items(), key=lambda item: np.median(_ratios(item[1]))):
+        ratios, set_up = _ratios(timing), timing["setup_seconds"] + (timing["compile_seconds"] or 0)
         rows.append(
             [
                 name,
-                duration(step),
+                duration(timing["step_seconds"]),
                 f"{np.median(ratios):.1f} ({ratios.min():.1f} to {ratios.max():.1f})",
                 str(len(ratios)),
-                size(result["peak_bytes"]),
-                duration(result["setup_seconds"]),
-                duration(result["setup_seconds"] + result["steps"] * step),
-                ", ".join(filter(None, [*used, result["inputs"]])),
+                size(timing["peak_bytes"]),
+                duration(set_up),
+                duration(set_up + timing["steps"] * timing["step_seconds"]),
+                timing.get("uses", ""),
             ]
         )
-    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *skips]).rstrip()
+    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *others]).rstrip()
 
 
-def _ratios(result: Record) -> np.ndarray:
-    return np.divide(result["step_seconds"], result["first_seconds"])
+def _ratios(timing: Record) -> np.ndarray:
+    return np.divide(timing["samples"], timing.get("paired") or timing["samples"])

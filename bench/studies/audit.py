@@ -11,7 +11,7 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 
 import tsallis_sparse as ts
-from bench.worker import Record
+from bench.suite import Record
 from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse.study.audit.trial import against_truth, corrupt_all
 

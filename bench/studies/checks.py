@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import tsallis_sparse as ts
-from bench.worker import Record
+from bench.suite import Record
 from tsallis_sparse._util.messages import DoubtWarning
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, trusted

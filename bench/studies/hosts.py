@@ -16,7 +16,8 @@ from pathlib import Path
 from subprocess import Popen
 
 from bench.studies import network
-from bench.worker import Record, Worker
+from bench.suite import Record
+from tsallis_sparse.measure.worker import Worker
 
 _COMMAND = "from tsallis_sparse.cli import main; raise SystemExit(main())"
 _OTHER_VERSION = "import tsallis_sparse._util.version as v; v.find_version = lambda: '9.9'; "
@@ -79,7 +80,7 @@ def counted(nodes: int = 1_000_000) -> Record:
 def planned_bytes(nodes: int, shards: int) -> float:
     # Only here, because a process starts with the peak of the one that launched it.
     import tsallis_sparse as ts
-    from tsallis_sparse.study.floor import sent_bytes
+    from tsallis_sparse.measure.floor import sent_bytes
 
     state, operands, *_ = ts.prepare(ts.sbm(nodes), device="cpu", shards=shards)
     return sent_bytes(state, operands, shards) / (nodes / shards)

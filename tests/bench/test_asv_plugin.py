@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +11,7 @@ import sys
 import numpy as np
 import pytest
 
-from bench.worker import ROOT
+from bench.releases import ROOT
 
 TOY = """
 import os, shutil
@@ -50,6 +52,15 @@ def test_a_machine_takes_the_name_that_it_is_given(asv, tmp_path):
     asv("machine", "--yes", "--machine", "github")
     asv("run", "--python=same", "--set-commit-hash=HEAD")
     assert [path.parent.name for path in tmp_path.glob("results/*/*-*.json")] == ["github"]
+
+
+def test_a_name_of_ours_follows_the_processor(asv, tmp_path):
+    asv("machine", "--yes", "--machine", "Another-Chip-2-cores")
+    asv("run", "--python=same", "--set-commit-hash=HEAD")
+    (name,) = [path.parent.name for path in tmp_path.glob("results/*/*-*.json")]
+    assert name.endswith("-cores") and "Another" not in name
+    if sys.platform == "linux" and platform.machine() == "x86_64":
+        assert re.search(r"family-\d+-model-\d+-", name)
 
 
 def test_what_lacked_valgrind_is_counted_once_it_is_there(asv, tmp_path):

@@ -10,7 +10,7 @@ from asv import config, environment
 from asv.machine import Machine
 
 from bench import gpu_machine
-from bench.worker import ROOT
+from bench.releases import ROOT
 
 
 @pytest.mark.parametrize(

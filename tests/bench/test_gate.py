@@ -1,12 +1,12 @@
 import json
 import subprocess
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from bench.gate import builds, output, verdicts
-from bench.gate.trials import TRIALS, edited
 
 # Bursts of one commit against itself, as `--json` saved them.
 RECORDED = json.loads(Path(__file__).with_name("same-commit.json").read_text())
@@ -14,18 +14,19 @@ RECORDED = json.loads(Path(__file__).with_name("same-commit.json").read_text())
 
 def slowed(*factors):
     return [
-        np.multiply(pairs, [1, f]).tolist() for pairs, f in zip(RECORDED, factors, strict=False)
+        np.multiply(pairs, [1, f]).tolist()
+        for pairs, f in zip(cycle(RECORDED), factors, strict=False)
     ]
 
 
 @pytest.mark.parametrize(
     ("factors", "verdict", "status"),
     [
-        ([1] * 4, "ok", 0),
+        ([1] * 12, "ok", 0),
         ([1.15] * 4, "regression", 1),
         ([0.8] * 4, "better", 0),
         ([1.08] * 4, "regression", 1),
-        ([1.0, 1.07, 1.02, 1.06], "inconclusive", 0),
+        ([1.0, 1.07, 1.02, 1.06] * 2, "inconclusive", 0),
         ([0.8, 1.3, 0.9, 1.1], "inconclusive", 2),
         ([1] * 3, "inconclusive", 2),
     ],
@@ -33,6 +34,27 @@ def slowed(*factors):
 def test_time(factors, verdict, status):
     finding = verdicts.judge_time("step", slowed(*factors))
     assert (finding.verdict, finding.status) == (verdict, status)
+
+
+def verdicts_of_runs(slowdown, scatter, runs=400):
+    """Each looks after every pair of processes, and stops as the gate does."""
+    for ratios in np.random.default_rng(0).normal(np.log1p(slowdown), scatter, (runs, 60)):
+        looks = (
+            verdicts.judge_time("", [[(1, np.exp(r))] for r in ratios[:n]]) for n in range(4, 61)
+        )
+        yield next((look for look in looks if look.verdict != "inconclusive"), None)
+
+
+@pytest.mark.parametrize("slowdown", [0, 0.04, 0.08])
+def test_the_interval_at_which_it_stops_covers_the_truth(slowdown):
+    stops = [stop for stop in verdicts_of_runs(slowdown, 0.02) if stop]
+    assert np.mean([stop.interval[0] <= slowdown <= stop.interval[1] for stop in stops]) >= 0.95
+
+
+@pytest.mark.parametrize(("slowdown", "least", "most"), [(0, 0, 0.005), (0.068, 0.97, 1)])
+def test_it_catches_a_slowdown_and_raises_no_false_alarm(slowdown, least, most):
+    caught = [bool(stop and stop.status) for stop in verdicts_of_runs(slowdown, 0.03, runs=200)]
+    assert least <= np.mean(caught) <= most
 
 
 def test_a_slow_spell_that_hits_both_sides_changes_nothing():
@@ -100,12 +122,3 @@ def test_the_working_tree_is_judged_whole_and_left_untouched(tmp_path, monkeypat
     assert (git("status", "--porcelain"), builds.commit_of(None)) == (before, commit)
     with pytest.raises(builds.GateError, match="'nowhere' is not a commit"):
         builds.commit_of("nowhere")
-
-
-def test_each_planted_fault_still_has_its_place():
-    faults = [(trial.file, trial.edits) for trial in TRIALS.values() if trial.file]
-    for file, edits in faults:
-        path = builds.ROOT / "tsallis_sparse" / file
-        assert edited(path, edits) != path.read_text()
-    with pytest.raises(ValueError, match="exactly once"):
-        edited(path, {"text that is not there": ""})

@@ -5,18 +5,18 @@ import math
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from asv import results, util
+from asv import benchmark, results, util
 
 from bench.gpu import asv_results, suite
 from bench.gpu.__main__ import Places, Run, main
 from bench.gpu.schedule import Job
-from bench.worker import ROOT, Worker
+from bench.releases import ROOT
+from tsallis_sparse.measure.workloads import Workload
 from tsallis_sparse.report import latest
-from tsallis_sparse.report.asv_results import read_results
+from tsallis_sparse.report.asv_results import read_history
 
 UNUSED = ["asv", "asv_runner", "platformdirs", "pooch"]
 SHORTENED = """
@@ -24,8 +24,9 @@ import sys
 from bench.gpu import __main__ as run, schedule
 whole = schedule.schedule(600, run.Path(), run.Path())
 steps = whole["asv-steps"][0].arguments[0][:1]
+names = ["jax-cusparse", "unknown", "segment"]
 run.schedule = lambda *_: {
-    "jax": [schedule.Job("timings", ([600], ["jax-cusparse", "unknown", "segment"]))],
+    "jax": [schedule.Job("timings", ([schedule.Workload(600)], names))],
     "asv-steps": [schedule.Job("benchmarks", (steps,))],
 }
 run._RESULTS = run.Path("no CPU results, which take long to draw")
@@ -48,8 +49,8 @@ def test_a_rehearsal_outlives_a_failure_and_needs_no_unused_package_or_git(tmp_p
     machine, skipped, failed, timed = map(json.loads, lines)
     assert (machine["device"], machine["commit"][:4]) == ("cpu", "src-")
     assert skipped["skipped"] == "cuSPARSE needs a GPU"
-    assert failed["failed"].startswith("KeyError")
-    assert timed["error"] < 1e-5 and timed["median"] > 0
+    assert failed["failed"].startswith("AssertionError")
+    assert timed["error"] < 1e-5 and timed["step_seconds"] > 0
     page = (tmp_path / "out/page/report.html").read_text("utf-8")
     assert "rehearsal-on-" in page
 
@@ -109,39 +110,30 @@ def test_kernels_that_a_later_process_cannot_load_fail_its_stage(native, tmp_pat
     run = Run("cpu", Places.of("cpu", tmp_path), 40 * "a", needs_kernels=True)
     request.getfixturevalue("without_kernels")
     point = suite.Point("speed.Step.time_step", (600, "native", "learned-q"))
-    run.stage("race", [Job("timings", ([600], ["native"]))], 600)
+    run.stage("race", [Job("timings", ([Workload(600)], ["native"]))], 600)
     run.stage("asv", [Job("benchmarks", ([point],))], 600)
     assert run.failed == ["race", "asv"]
     values = json.loads(run.asv.path.read_bytes())["results"][point.benchmark][0]
     assert [value for value in values if value is None or not math.isnan(value)] == [None]
 
 
-def test_no_worker_keeps_what_it_compiles_or_autotunes(tmp_path, monkeypatch):
-    (tmp_path / "asked.py").write_text(
-        "from jax._src import compiler\n"
-        "def folder():\n"
-        "    options = compiler.get_compile_options(1, 1)\n"
-        "    debug = options.executable_build_options.debug_options\n"
-        "    return debug.xla_gpu_per_fusion_autotune_cache_dir\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr("bench.gpu.__main__.Worker", lambda _, *a, **k: Worker("asked", *a, **k))
-    with Run._worker(SimpleNamespace(device="cpu"), {}, None) as worker:
-        assert worker.call("folder") == ""
-
-
-def test_the_run_knows_the_benchmarks_that_asv_found():
-    found = json.loads((ROOT / "results/asv/benchmarks.json").read_bytes())
-    for name in [name for name in found if name.startswith(("speed.", "accuracy."))]:
-        assert name in suite.CLASSES
-        for field in ("type", "unit"):
-            assert asv_results._describe(name)[field] == found[name][field]
+def test_the_run_knows_the_benchmarks_that_asv_finds(tmp_path):
+    discover = [sys.executable, benchmark.__file__, "discover", ROOT / "bench", tmp_path / "found"]
+    subprocess.run(discover, check=True)
+    found = json.loads((tmp_path / "found").read_bytes())
+    found = {
+        each["name"]: each for each in found if each["name"].startswith(("speed.", "accuracy."))
+    }
+    assert found.keys() == suite.CLASSES.keys()
+    for name, theirs in found.items():
+        fields = "type", "unit", "version", "params"
+        assert [asv_results._describe(name)[f] for f in fields] == [theirs[f] for f in fields]
 
 
 def test_machines_side_by_side(tmp_path):
     save(tmp_path / "first", "Slow", (600, 0.5), (10_000, 2.0))
     save(tmp_path / "second", "Fast", (10_000, 0.004))
-    rows = read_results(tmp_path / "first") + read_results(tmp_path / "second")
+    rows = read_history([tmp_path / "first", tmp_path / "second"])
     table = latest.latest_tables(pd.DataFrame(rows))["step time (ms), side by side"]
     assert [name[:4] for name in table.columns[2:4]] == ["Slow", "Fast"]
     assert table.to_numpy().tolist() == [

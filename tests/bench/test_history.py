@@ -4,14 +4,11 @@ import shutil
 import subprocess
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from bench import instructions
 from bench.build_wheel import kept_sources
-from bench.worker import ROOT
-from tsallis_sparse.report.asv_results import read_results
-from tsallis_sparse.report.changes import judged_series, movements, steps_in
+from tsallis_sparse.report.changes import movements, steps_in
 
 COUNTED, TIMED = "counted.Defaults.track_instructions", "speed.Generation.time_generate"
 
@@ -81,13 +78,6 @@ def test_a_rise_and_a_fall_do_not_cancel():
     steps, drifts = movements(tent, 0.01, by_ratio=False)
     assert not steps
     assert [drift.size for drift in drifts] == pytest.approx([0.032, -0.032], abs=0.005)
-
-
-def test_the_saved_history_has_no_drift():
-    results = pd.DataFrame(read_results(ROOT / "results/asv")).sort_values("order")
-    counts = [rows.value for rows in judged_series(results) if rows.unit.iloc[0] == "instructions"]
-    assert len(counts) >= 4
-    assert not any(movements(values.to_numpy(), 0.03, by_ratio=True)[1] for values in counts)
 
 
 def test_the_page_opens_with_the_guilty_commit_and_judges_no_time(tmp_path, command):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from tsallis_sparse.report import latest, verdict
-from tsallis_sparse.report.asv_results import read_history, read_results
+from tsallis_sparse.report.asv_results import read_history
 from tsallis_sparse.report.page import write_report
 
 NAME, STEP = "counted.Defaults.track_instructions", [["'step'"]]
@@ -101,7 +101,7 @@ def test_commits_ahead_of_head_are_neither_judged_nor_the_latest(project):
     commits = project.measure([1, 2, None, 4], name=timed, axes=[["600"]])
     project.git("reset", "--quiet", "HEAD~2")
     assert judged(project.results)[0] == []
-    (title,) = latest.latest_tables(pd.DataFrame(read_results(project.results)))
+    (title,) = latest.latest_tables(pd.DataFrame(read_history([project.results])).query("~failed"))
     assert commits[1] in title
 
 
@@ -212,6 +212,12 @@ def test_results_with_other_parameters_are_left_out_but_listed(project, before):
     write_report([project.results], project.root / "page")
     with (project.root / "page/summary.csv").open(encoding="utf-8-sig") as file:
         assert sorted(float(row["value"]) for row in csv.DictReader(file))[:3] == [50, 50, 100]
+
+
+def test_a_point_that_left_its_benchmark_is_not_judged(project):
+    project.measure([[100, 100]] * 3 + [[100, 123]] * 3, axes=[["'step'", "'tiled step'"]])
+    changes, (_, note) = judged(project.results)
+    assert changes == [] and "other parameters" in note
 
 
 def test_reordered_parameters_and_values_continue_their_series(project):

@@ -2,18 +2,18 @@ import json
 import operator
 import runpy
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import tsallis_sparse as ts
-from tsallis_sparse._util.worker import OUT_OF_MEMORY, Worker, WorkerError
-from tsallis_sparse.study.scale import turns
+from tsallis_sparse.measure.contender import Stopped
+from tsallis_sparse.study.scale import measuring
 from tsallis_sparse.study.scale.grid import Grid
-from tsallis_sparse.study.scale.laws import power_law
+from tsallis_sparse.study.scale.timings import Series, time_point
 
 BASE = {"eta": 0.2, "method": "adaptive-q", "degree": 6, "features": 4, "hidden": 8}
 BASE |= {"degree_exponent": [None], "device": "cpu"}
@@ -79,7 +79,7 @@ def by_contender(found, column):
     return points.groupby(points.contender.str.rpartition(":")[2])[column].agg(list).to_dict()
 
 
-def test_only_what_equals_the_page_is_timed_and_a_crash_stops_no_other(found):
+def test_only_what_equals_the_reference_is_timed_and_a_crash_stops_no_other(found):
     statuses = {name: set(own) for name, own in by_contender(found, "status").items()}
     assert statuses == {
         **{name: {"ok"} for name in ("segment", "jraph", "bcsr", "square")},
@@ -109,18 +109,17 @@ def test_the_files_hold_the_graph_s_edges_and_the_accuracy_of_fit(found, home):
 
 
 def test_it_resumes_and_predicts(found, home, arguments, monkeypatch):
-    monkeypatch.setattr(turns.Turns, "measure", lambda *_: pytest.fail("timed again"))
-    fewer = arguments | {"contender": arguments["contender"][::4], "seeds": 0}
+    monkeypatch.setattr(measuring, "time_point", lambda *_: pytest.fail("timed again"))
+    fewer = arguments | {"contender": arguments["contender"][:3:2], "seeds": 0}
     shutil.copytree(home / "out", home / "again")
     again = ts.scale(home / "again", predict=[20_000, 2 * 10**9], **fewer)
     assert by_contender(again, "samples")["segment"] == by_contender(found, "samples")["segment"]
-    near, far, wrong, _ = again["predictions"]
+    near, far, *_ = again["predictions"]
     known = again["points"][1]
     assert near["step_seconds_low"] < near["step_seconds"] < near["step_seconds_high"]
     assert near["step_seconds"] >= 10 * known["step_seconds"] * (1 - 1e-9)
     assert near["fits"] and near["peak_bytes"] > known["peak_bytes"]
     assert not far["fits"] and "over 10 times" in far["doubt"]
-    assert wrong["step_seconds"] is None
 
 
 def test_another_machine_s_folder_is_not_resumed_but_stands_beside(found, home, command):
@@ -136,14 +135,44 @@ def test_another_machine_s_folder_is_not_resumed_but_stands_beside(found, home, 
 
 def test_one_that_hangs_fails_and_one_that_would_take_too_long_is_skipped(home):
     grid = Grid(BASE | {"nodes": [300, 3000]})
-    hanging = turns.Contender(f"{home}/mine.py:hanging", "cpu", 0, time_limit=1)
-    with pytest.raises(turns.Stopped, match="no answer in 1 s"):
-        hanging.call(grid.base, "prepare", grid.base, hanging.form)
-    slow = turns.Contender("jraph", "cpu", 0, time_limit=60)
+    with pytest.raises(Stopped, match="no answer in 1 s"):
+        Series(f"{home}/mine.py:hanging", "cpu", time_limit=1).enter(grid.base)
+    slow = Series("jraph", "cpu", time_limit=60)
     slow.rows[grid.points[0]] = {"status": "ok", "step_seconds": 2.0, "step_bytes": 1}
-    row = turns.Turns(grid, [slow], slow).measure(grid.points[1])["jraph"]
-    slow.close()
+    (row,) = time_point(grid, grid.points[1], [slow], slow)
     assert row == {"status": "skipped", "cause": "a step would take 20.00 s; see --time-limit"}
+
+
+def test_an_edit_to_an_import_is_timed_again_and_nothing_timed_is_a_failure(tmp_path, command):
+    (tmp_path / "factor.py").write_text("FACTOR = 1\n")
+    (tmp_path / "own.py").write_text(
+        "import warnings\n"
+        "def scaled(a_hat):\n"
+        "    from factor import FACTOR\n"
+        "    warnings.warn('a word from the worker')\n"
+        "    return FACTOR * a_hat.toarray()\n"
+    )
+    flags = ["scale", "--workload=sbm-600", "--seeds=0", "--device=cpu", "--json", "--contender"]
+    flags += [f"{tmp_path}/own.py:scaled", "--out", tmp_path / "out"]
+    status, printed, said = command(*flags)
+    (point,) = json.loads(printed)["points"]
+    assert (status, point["nodes"], point["method"]) == (0, 600, "learned-q")
+    assert "a word from the worker" in said
+    (tmp_path / "factor.py").write_text("FACTOR = 1.5\n")
+    status, printed, said = command(*flags)
+    assert (status, json.loads(printed)["points"][0]["status"]) == (1, "wrong")
+    assert "no step was timed" in said
+
+
+def test_a_release_s_folder_is_reported_whole(tmp_path, command):
+    saved = Path(__file__).with_name("scaling-format-1.json")
+    shutil.copy(saved, tmp_path / "scaling.json")
+    status, printed, _ = command("report", tmp_path)
+    points = json.loads(saved.read_text())["points"]
+    table = pd.read_csv(tmp_path / "scaling.csv")
+    assert status == 0 and "Predictions" in printed
+    for column in ("step_seconds", "test_accuracy"):
+        assert table[column].tolist() == pytest.approx([point[column] for point in points])
 
 
 def test_the_manual_s_contenders_multiply_any_slice(request):
@@ -152,14 +181,6 @@ def test_the_manual_s_contenders_multiply_any_slice(request):
     for name in ("bcsr", "coo"):
         product = jax.jit(operator.matmul)(names[name](data.adjacency[:20]), data.features)
         np.testing.assert_allclose(product, data.adjacency[:20] @ data.features, atol=1e-5)
-
-
-def test_a_worker_is_ended_before_the_memory_runs_out():
-    with (
-        Worker("time", has_room=lambda: False) as worker,
-        pytest.raises(WorkerError, match=OUT_OF_MEMORY),
-    ):
-        worker.call("sleep", 600)
 
 
 def test_three_axes_are_crossed_and_the_others_vary_alone():
@@ -172,25 +193,13 @@ def test_three_axes_are_crossed_and_the_others_vary_alone():
     )
 
 
-def test_a_law_is_the_regression_of_the_logarithms_and_finds_its_bend():
-    sizes = np.logspace(3, 7, 5)
-    seconds = sizes * np.maximum(sizes / 1e5, 1) ** 0.3
-    law, line = power_law(sizes, *[seconds] * 3), stats.linregress(np.log(sizes), np.log(seconds))
-    assert law["exponent"] == pytest.approx(line.slope)
-    assert law["exponent_high"] == pytest.approx(line.slope + stats.t.ppf(0.975, 3) * line.stderr)
-    bend = [law[name] for name in ("bends_at", "exponent_below", "exponent_above")]
-    assert bend == pytest.approx([1e5, 1, 1.3])
-    assert power_law(*[sizes] * 4)["bends_at"] is None
-    two = power_law(*np.array([[1, 10], [1, 10], [1, 10], [10, 100]]))
-    assert [two["exponent_low"], two["exponent_high"]] == pytest.approx([0, 2])
-
-
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
         ("--contender=natve", "unknown contender 'natve'"),
         ("--contender=absent.py:f", "there is no file absent.py"),
         ("--nodes=0", "nodes"),
+        ("--workload=photo", "cannot grow"),
         ("--eta=0,2", "eta must be"),
         ("--method=shanon", "unknown method"),
         ("--predict=-5", "a size to predict"),

@@ -28,6 +28,11 @@ def naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
+def write_file(path: Path, content: bytes) -> None:
+    with naming(path):
+        path.write_bytes(content)
+
+
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """Yields an empty folder. If the block ends well, its files move into `folder` together."""

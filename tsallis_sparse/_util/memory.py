@@ -4,7 +4,6 @@ import ctypes
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -50,24 +49,6 @@ def release() -> None:
     gc.collect(0)  # JAX lets go of the NumPy arrays that it adopted only at a collection.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
-
-
-def reset_peak() -> None:
-    """Only Linux can. Elsewhere the peak remains that of the process's whole life."""
-    with suppress(OSError):
-        (_PROCESS / "clear_refs").write_text("5")
-
-
-def peak_host_bytes() -> int:
-    """This process's largest resident size so far."""
-    if sys.platform == "linux":
-        # getrusage would include the peak of the parent process.
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _left_by_ulimits() -> Iterator[int]:

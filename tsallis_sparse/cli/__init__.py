@@ -14,6 +14,7 @@ import tsallis_sparse
 from tsallis_sparse._util.messages import DivergedError, DoubtWarning, printable
 from tsallis_sparse.cli.commands import COMMANDS
 from tsallis_sparse.cli.stop import FAILED, Stop, refusals_as_stops
+from tsallis_sparse.measure import allocator
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             with refusals_as_stops():
                 parsed = parser.parse_args(arguments)
+                if parsed.command == "profile" and arguments is None:  # It times in this process.
+                    allocator.restart_tuned("-m", "tsallis_sparse", *sys.argv[1:])
                 if not getattr(parsed, "coordinator", None):
                     return _execute(parsed)
                 from tsallis_sparse.cli.supervisor import supervise

@@ -96,6 +96,7 @@ def profile(parser: ArgumentParser) -> None:
     """Time each stage of a run, and write a trace of its step."""
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--out", type=Path, default="runs/profile", help="default: %(default)s")
+    flags.add_workload(parser, "the graph, the noise, the method and the model")
     flags.add_run_arguments(parser)
 
 

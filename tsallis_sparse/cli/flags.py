@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from tsallis_sparse._util.constants import SCALE_TIME_LIMIT, SbmDefaults
+from tsallis_sparse.measure.workloads import AXES, WORKLOADS
 from tsallis_sparse.resolving import help_text
 from tsallis_sparse.settings import DECLARED, DEFAULTS
-from tsallis_sparse.study.workloads import AXES
 
 BLOCK_MODEL = {
     "classes": (int, "number of classes"),
@@ -119,6 +119,7 @@ def add_scale_arguments(parser: ArgumentParser) -> None:
             for part in parts
         ]
 
+    add_workload(parser, "the default lists")
     for name, usual in AXES.items():
         parse = exponents if name == "degree_exponent" else _values(type(usual[0]), True)
         default = ",".join(str(value).lower() for value in usual)
@@ -148,6 +149,11 @@ def add_scale_arguments(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="for a contender to answer, for each million nodes (default: %(default)g)",
     )
+
+
+def add_workload(parser: ArgumentParser, replaced: str) -> None:
+    text = f"{', '.join(WORKLOADS)}: its values replace {replaced}"
+    parser.add_argument("--workload", choices=WORKLOADS, metavar="NAME", help=text)
 
 
 def add_device_check(parser: ArgumentParser) -> None:

@@ -9,13 +9,17 @@ import jax
 from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import duration, size
 from tsallis_sparse.cli.display import print_result
+from tsallis_sparse.cli.flags import BLOCK_MODEL
 from tsallis_sparse.cli.options import one_run
+from tsallis_sparse.measure.workloads import GRAPH_FIELDS, SETTING_FIELDS, WORKLOADS, Workload
 from tsallis_sparse.study.profiling import profile
 from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.traces import TRACE
 
 
 def execute(arguments: Namespace) -> int:
+    if arguments.workload:
+        vars(arguments).update(_flags_of(WORKLOADS[arguments.workload]))
     run = one_run(arguments)
     index = jax.process_index()
     out = arguments.out / f"process-{index}" if index else arguments.out
@@ -24,6 +28,17 @@ def execute(arguments: Namespace) -> int:
     if index == 0:
         print_result(arguments.json, figures, _rows(figures, out))
     return 0
+
+
+def _flags_of(workload: Workload) -> dict[str, object]:
+    try:
+        graph = [workload.path()] if workload.file else None
+    except NotImplementedError as reason:
+        raise ValueError(str(reason)) from None
+    fields = workload.given("nodes", "eta", "noise", "method", *GRAPH_FIELDS, *SETTING_FIELDS)
+    return {name: value if name in BLOCK_MODEL else [value] for name, value in fields.items()} | {
+        "graph": graph
+    }
 
 
 def _rows(figures: Record, out: Path) -> Iterator[tuple[str, str]]:

@@ -7,19 +7,19 @@ from argparse import Namespace
 from tsallis_sparse._util.messages import printable, warn
 from tsallis_sparse.cli.display import progress_bar
 from tsallis_sparse.cli.report import write_and_print
+from tsallis_sparse.cli.stop import FAILED, Stop
+from tsallis_sparse.measure.workloads import AXES
 from tsallis_sparse.report.page import write_report
-from tsallis_sparse.study.scale import measure
-from tsallis_sparse.study.workloads import AXES
+from tsallis_sparse.scaling import scale
 
-_OPTIONS = "predict", "processes", "seed", "seeds", "device", "time_limit"
+_OPTIONS = "workload", "contender", "predict", "processes", "seed", "seeds", "device", "time_limit"
 
 
 def execute(arguments: Namespace) -> int:
-    out, axes = arguments.out, {name: getattr(arguments, name) for name in AXES}
-    options = {name: getattr(arguments, name) for name in _OPTIONS}
+    out, given = arguments.out, {name: getattr(arguments, name) for name in (*AXES, *_OPTIONS)}
     try:
         with progress_bar() as show:
-            found = measure(out, axes, arguments.contender, show=show, **options)
+            found = scale(out, progress=show, report=False, **given)
     except KeyboardInterrupt:
         print(
             f"{printable(out)} holds the finished points; the same command resumes", file=sys.stderr
@@ -45,4 +45,6 @@ def execute(arguments: Namespace) -> int:
                     **row
                 )
             )
+    if not any(row["status"] == "ok" for row in found["points"]):
+        raise Stop(FAILED, f"no step was timed: {found['points'][0]['cause']}")
     return 0

@@ -23,11 +23,6 @@ class Environment(NamedTuple):
     asv_name: str
 
 
-def read_results(folder: Path) -> list[Record]:
-    """One row a measurement. Like asv, it leaves out what an older workload measured."""
-    return [row for row in read_history([folder]) if not (row["failed"] or row["outdated"])]
-
-
 def read_history(folders: list[Path]) -> list[Record]:
     """One row a measurement or failure. `outdated` says why one is not today's benchmark's."""
     rows = [row for folder in folders for row in _read_folder(folder)]
@@ -75,13 +70,16 @@ def _rows(saved: Record, benchmarks: Record) -> Iterator[Record]:
     for name, columns in saved["results"].items():
         result = dict(zip(saved["result_columns"], columns, strict=False))
         axes, described = result.get("params") or [], benchmarks.get(name, {})
-        order, outdated = _fit(axes, result.get("version"), described)
+        order, reason = _fit(axes, result.get("version"), described)
         grid = list(itertools.product(*axes))
         # asv saves a failure as None, also one for all points, and a skip as NaN.
         values = result.get("result") or [None] * len(grid)
         for value, texts in zip(values, grid, strict=False):
             if value is None or not np.isnan(value):
                 point = [_parsed(texts[axis]) for axis in order]
+                today = zip(order, described.get("params", []), strict=False)
+                is_dropped = any(texts[axis] not in now for axis, now in today)
+                outdated = reason or ("measured with other parameters" if is_dropped else "")
                 yield (
                     where
                     | {"benchmark": name, "value": np.nan if value is None else value}

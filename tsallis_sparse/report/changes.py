@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tsallis_sparse._util.intervals import t_quantile
+from tsallis_sparse.measure.statistics import t_quantile
 from tsallis_sparse.report.drift import Drift, drifts_in, jump_noise
 
 # The smallest change that is reported, by unit. Times are absent: they drift with the machine.

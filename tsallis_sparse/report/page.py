@@ -8,7 +8,7 @@ import jinja2
 import matplotlib
 import pandas as pd
 
-from tsallis_sparse._util.files import staged
+from tsallis_sparse._util.files import naming, staged, write_file
 from tsallis_sparse._util.spreadsheet import write_csv
 from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.report import (
@@ -64,7 +64,7 @@ def _write(
             runs = run_table(tuned(records, tune) if tune else records)
             cells, variants = summarize(runs), list(runs.variant.unique())
             _save_table(out / "summary.csv", cells)
-            (out / "table.tex").write_text(latex_tables(cells, variants), "utf-8")
+            write_file(out / "table.tex", latex_tables(cells, variants).encode())
             tables |= _study_tables(runs, cells)
             remarks = list(_remarks(runs, cells, tune))
             charts += [
@@ -100,7 +100,7 @@ def _write(
             {_environment(record) for record in [*records, *(s.environment for s in scalings)]}
         ),
     )
-    (out / "report.html").write_text(page, "utf-8")
+    write_file(out / "report.html", page.encode())
     printed = "".join(
         f"\n{title}\n{table.to_string(index=False)}\n"
         for title, table in tables.items()
@@ -213,7 +213,8 @@ def _save_figure(chart: Chart, out: Path) -> str | None:
     if layout := chart.figure.get_layout_engine():
         layout.execute(chart.figure)
     chart.figure.set_layout_engine(None)  # Or each file would lay it out again, and draw it twice.
-    chart.figure.savefig(out / f"{chart.name}.pdf", metadata={"CreationDate": None})
-    png = out / f"{chart.name}.png"
-    chart.figure.savefig(png, dpi=130)
+    with naming(pdf := out / f"{chart.name}.pdf"):
+        chart.figure.savefig(pdf, metadata={"CreationDate": None})
+    with naming(png := out / f"{chart.name}.png"):
+        chart.figure.savefig(png, dpi=130)
     return base64.b64encode(png.read_bytes()).decode()

@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-
-def half_width(values: pd.Series) -> float:
-    return stats.t.isf(0.025, len(values) - 1) * values.sem() if len(values) > 1 else np.nan
+from tsallis_sparse.measure.statistics import t_quantile
 
 
 def p_value(gains: pd.Series) -> float:
@@ -23,7 +21,7 @@ def corrected(cells: pd.DataFrame) -> pd.DataFrame:
     ascending = cells.gain_p.dropna().sort_values()
     count, freedom = len(ascending), cells.pairs - 1
     holm = (ascending * np.arange(count, 0, -1)).cummax().clip(upper=1)
-    widening = stats.t.isf(0.025 / max(count, 1), freedom) / stats.t.isf(0.025, freedom)
+    widening = t_quantile(freedom, max(count, 1)) / t_quantile(freedom)
     return cells.assign(
         gain_p_corrected=holm, gain_interval_corrected=cells.gain_interval * widening
     )

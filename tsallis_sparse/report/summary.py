@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from tsallis_sparse.measure.statistics import half_width
 from tsallis_sparse.report import names
-from tsallis_sparse.report.significance import corrected, half_width, p_value
+from tsallis_sparse.report.significance import corrected, p_value
 from tsallis_sparse.study.store import Record, kept_cross_entropy
 
 BASELINE = "shannon"

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tsallis_sparse._util.arrays import Float, Int
-from tsallis_sparse._util.files import staged
+from tsallis_sparse._util.files import naming, staged, write_file
 from tsallis_sparse._util.spreadsheet import Columns, csv_lines, write_csv
 from tsallis_sparse.data.dataset import Dataset, partition_of
 from tsallis_sparse.data.normalized import Normalized
@@ -70,11 +70,14 @@ def write_outputs(folder: Path, data: Dataset, result: Result, record: Record) -
         return []
     with staged(folder) as unfinished:
         for name, own in lines.items():
-            with (unfinished / name).open("w", newline="", encoding="utf-8") as file:
+            with (
+                naming(path := unfinished / name),
+                path.open("w", newline="", encoding="utf-8") as file,
+            ):
                 file.writelines(own)
         write_csv(unfinished / "classes.csv", {"class": data.class_names, **scores})
         result.model.save(unfinished / "model.npz")
-        (unfinished / "record.json").write_text(json.dumps(record, indent=1) + "\n")
+        write_file(unfinished / "record.json", f"{json.dumps(record, indent=1)}\n".encode())
     return [folder / name for name in (*lines, "classes.csv", "model.npz", "record.json")]
 
 

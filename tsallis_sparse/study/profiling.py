@@ -1,75 +1,70 @@
 """Where a run's time and memory go, and how far its step is from the device's floor."""
 
 import statistics
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
 
-from tsallis_sparse._util import memory
-from tsallis_sparse.engine.loop import scan_length
-from tsallis_sparse.engine.timing import seconds_a_call
-from tsallis_sparse.fitting import prepare_with
+from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.fitting import Training, prepare_with
+from tsallis_sparse.measure import allocator
+from tsallis_sparse.measure.floor import device_rates, least_work
+from tsallis_sparse.measure.steps import Looped
+from tsallis_sparse.measure.timing import Stopwatch, seconds_of, timed
 from tsallis_sparse.study.environment import describe_environment
-from tsallis_sparse.study.floor import device_rates, least_work
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.traces import trace_stages
 
-_SECONDS, _SCANS, _TRACED_STEPS = 3.0, 9, 10
+_SECONDS, _BURSTS, _TRACED_STEPS = 3.0, 9, 10
 
 
 def profile(run: Run, out: Path) -> Record:
     """Also writes `out/trace.json.gz` for Perfetto, and `out/plugins` for XProf."""
-    seconds: dict[str, float] = {}
-    with _timed(seconds, "generate"):
-        data, run = run.own_task()
-    with _timed(seconds, "prepare"):
-        built = prepare_with(data, run.settings)
-    step, state, operands, devices = built.step, built.state, built.operands, built.devices
-    seconds["transfer"] = built.transfer_seconds
-    seconds["prepare"] -= seconds["transfer"]
+    (data, run), generating = timed(run.own_task)
+    built, preparing = timed(partial(prepare_with, data, run.settings))
+    step, state, operands, settings = built.step, built.state, built.operands, built.settings
+    allocator.return_freed_memory()
+    steps = Looped(Training(state, operands, step, settings.backend))
+    allocator.keep_freed_memory()
+    stopwatch = Stopwatch(
+        lambda count: _agreed(seconds_of(partial(steps.take, count))), steps.details["period"]
+    )
+    times = [stopwatch.burst()]
+    affordable = max(1, int(_SECONDS / times[0]))  # Steps, for the timing and again for the trace.
+    times += [stopwatch.burst() for _ in range(min(affordable, _BURSTS) - 1)]
+    everywhere = find_devices(settings.device, settings.shards)
+    devices = [device for device in everywhere if device.process_index == jax.process_index()]
+    usage = {
+        "peak_host": allocator.peak_bytes(),
+        "peak_device": (devices[0].memory_stats() or {}).get("peak_bytes_in_use"),
+        "temporary": steps.temporary_bytes,
+    }
     # A CUDA graph would hide from the trace which operation a kernel belongs to.
     single = step.jitted().lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
-    first = _agreed(seconds_a_call(lambda: single(state, operands)))
-    affordable = max(1, int(_SECONDS / first))  # Steps, for the timing and again for the trace.
-    length = scan_length(int(np.clip(affordable // _SCANS, 1, 100)), run.described["nodes"])
-    with _timed(seconds, "compile"):
-        scan = step.compiled(state, operands)
-    scans = int(np.clip(affordable // length, 1, _SCANS))
-    times = [
-        seconds_a_call(lambda: scan(state, operands, np.int32(length))) / length
-        for _ in range(scans)
-    ]
-    device = devices[0]
-    usage = {
-        "peak_host": memory.peak_host_bytes(),
-        "peak_device": (device.memory_stats() or {}).get("peak_bytes_in_use"),
-        "temporary": getattr(scan.memory_analysis(), "temp_size_in_bytes", None),
-    }
+    jax.block_until_ready(single(state, operands))
     stages = trace_stages(single, state, operands, min(affordable, _TRACED_STEPS), out, devices)
-    work, rates = least_work(state, operands, run.settings.shards), device_rates(device)
+    allocator.return_freed_memory()
+    work = least_work(state, operands, settings.dropout, settings.shards)
+    rates = device_rates(devices[0])
     floor = work._asdict() | {"flops_a_second": rates.flops, "bytes_a_second": rates.bytes}
     return {
         **run.described,
-        "seconds": seconds,
+        "seconds": {
+            "generate": generating,
+            "prepare": preparing - built.transfer_seconds,
+            "transfer": built.transfer_seconds,
+            "compile": steps.details["compile_seconds"],
+        },
         "step_seconds": {"median": statistics.median(times), "min": min(times), "max": max(times)},
         "stage_seconds": stages,
         "bytes": usage,
         "floor": floor | {"seconds": work.seconds(rates)},
-        **describe_environment(device.platform),
+        **describe_environment(devices[0].platform),
     }
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[name] = time.perf_counter() - start
 
 
 def _agreed(seconds: float) -> float:

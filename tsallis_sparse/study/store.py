@@ -7,6 +7,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from tsallis_sparse._util.files import naming
+
 FORMAT = 1
 RECORDS = "records.jsonl"
 Record = dict[str, Any]  # A JSON object.
@@ -32,7 +34,7 @@ class Store:
 
     def refresh(self) -> None:
         """Read what is new, and remove a torn last line. Under the lock, nobody is writing it."""
-        with self._lock, self.path.open("a+b") as file:
+        with self._lock, naming(self.path), self.path.open("a+b") as file:
             file.seek(self._bytes_read - len(self._last_line))
             if file.read(len(self._last_line)) != self._last_line:  # Somebody has edited it.
                 self.records, self._bytes_read, self._lines_read = {}, 0, 0
@@ -57,7 +59,7 @@ class Store:
         with self._lock:
             self.refresh()
             if record["key"] not in self.records:
-                with self.path.open("ab") as file:
+                with naming(self.path), self.path.open("ab") as file:
                     file.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
                     file.flush()
                     os.fsync(file.fileno())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 
+from tsallis_sparse._util.files import write_file
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse.engine.step import Operands, State
 from tsallis_sparse.study.store import Record
@@ -35,8 +36,8 @@ def trace_stages(
     trace["traceEvents"] = [event for event in trace["traceEvents"] if event]
     program = compiled.as_text() or ""
     seconds = name_stages(trace["traceEvents"], program, devices[0].platform)
-    (out / PROGRAM).write_text(program, "utf-8")
-    (out / TRACE).write_bytes(gzip.compress(json.dumps(trace).encode()))
+    write_file(out / PROGRAM, program.encode())
+    write_file(out / TRACE, gzip.compress(json.dumps(trace).encode()))
     return {stage: total / (steps * len(devices)) for stage, total in seconds.items()}
 
 

@@ -114,6 +114,7 @@ def fetch(name: str) -> Path:
             pooch.retrieve(url + file, hashes.get(file), fname=file, path=folder)
         except (OSError, ValueError) as error:
             cause = "its hash is wrong" if type(error) is ValueError else type(error).__name__
+            cause = getattr(error, "strerror", None) or cause
             raise ValueError(
                 f"cannot download {file} ({cause}); put {', '.join(files)} from {url} into {folder}"
             ) from error

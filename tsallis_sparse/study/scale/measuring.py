@@ -1,24 +1,25 @@
 """A run of `scale`: the timings, the accuracy, and the predictions. It resumes."""
 
 import json
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 
 from tsallis_sparse._util.files import check_writable
-from tsallis_sparse._util.intervals import t_quantile
+from tsallis_sparse._util.memory import room_check
 from tsallis_sparse._util.messages import warn
-from tsallis_sparse._util.worker import WorkerError
-from tsallis_sparse.study.floor import Work
-from tsallis_sparse.study.scale.forms import REFERENCE
-from tsallis_sparse.study.scale.grid import Grid, Point
-from tsallis_sparse.study.scale.laws import laws
+from tsallis_sparse.measure.contender import Timing, environment
+from tsallis_sparse.measure.floor import Work
+from tsallis_sparse.measure.rivals import JRAPH
+from tsallis_sparse.measure.statistics import half_width, share_half_width
+from tsallis_sparse.measure.worker import Worker, WorkerError
+from tsallis_sparse.measure.workloads import Workload
+from tsallis_sparse.study.scale.grid import Grid, coordinates
 from tsallis_sparse.study.scale.prediction import predict
 from tsallis_sparse.study.scale.processes import by_processes
 from tsallis_sparse.study.scale.saved import SCALING, read_scaling, write_scaling
-from tsallis_sparse.study.scale.turns import Contender, Turns, start_worker
+from tsallis_sparse.study.scale.timings import Series, time_point, try_out
 from tsallis_sparse.study.store import Record
 
 ShowProgress = Callable[[float, str], None]
@@ -34,17 +35,16 @@ class Measuring:
         grid: Grid,
         names: Sequence[str],
         device: str | None,
-        seed: int,
         seeds: int | None,
         time_limit: float,
     ) -> None:
-        self._out, self._grid, self._seed, self._seeds = out, grid, seed, seeds
+        self._out, self._grid, self._seeds = out, grid, seeds
         self._time_limit = time_limit
         self._saved = _opened(out, device)
         self._device = self._saved["environment"]["device"]
-        by_name = {n: Contender(n, self._device, seed, time_limit) for n in (*names, REFERENCE)}
-        self._contenders, self._reference = [by_name[n] for n in names], by_name[REFERENCE]
-        self._settings = seed, time_limit, self._saved["environment"]["versions"]
+        by_name = {n: Series(n, self._device, time_limit) for n in (*names, JRAPH)}
+        self._contenders, self._reference = [by_name[n] for n in names], by_name[JRAPH]
+        self._settings = time_limit, self._saved["environment"]["versions"]
 
     def run(
         self, sizes_to_predict: Sequence[int], processes: Sequence[int], show: ShowProgress
@@ -54,7 +54,7 @@ class Measuring:
         total = sum(point.nodes + _OVERHEAD_NODES for point in [*self._grid.points, *fitted])
         done = 0
 
-        def visit(points: list[Point], doing: str) -> Iterator[Point]:
+        def visit(points: list[Workload], doing: str) -> Iterator[Workload]:
             nonlocal done
             for point in points:
                 show(
@@ -65,12 +65,12 @@ class Measuring:
 
         with ExitStack() as stack:
             for contender in (*self._contenders, self._reference):
-                stack.enter_context(closing(contender))
+                stack.enter_context(contender)
             self._time(visit(self._grid.points, "timing"))
         self._fit(visit(fitted, "training on"))
         limit = self._saved["environment"]["device_bytes"]
         for contender in self._contenders:
-            with closing(contender):
+            with contender:
                 found = [predict(self._grid, contender, nodes, limit) for nodes in sizes_to_predict]
             self._saved["predictions"] += found
         if processes:
@@ -79,38 +79,45 @@ class Measuring:
         self._save()
         return {name: value for name, value in self._saved.items() if name != "measured"}
 
-    def _time(self, points: Iterator[Point]) -> None:
-        turns, measured = (
-            Turns(self._grid, self._contenders, self._reference),
-            self._saved["measured"],
-        )
-        is_tried_out = False
+    def _time(self, points: Iterator[Workload]) -> None:
+        measured, is_tried_out = self._saved["measured"], False
+        for contender in self._contenders:
+            keys = [key for p in self._grid.points if (key := self._key(contender, p)) in measured]
+            if _may_have_changed(contender.name, [measured[key] for key in keys]):
+                for key in keys:
+                    del measured[key]
         for point in points:
-            keys = {
-                c: json.dumps([c.name, c.digest, point, self._settings]) for c in self._contenders
-            }
             # One that is new has all timed again, because only times taken in turn compare.
-            is_due = not all(key in measured for key in keys.values())
-            if is_due:
+            if is_due := any(self._key(c, point) not in measured for c in self._contenders):
                 if not is_tried_out:
-                    turns.try_out()
-                is_tried_out, rows = True, turns.measure(point)
-                measured |= {key: rows[contender.name] for contender, key in keys.items()}
-            for contender, key in keys.items():
-                contender.rows[point] = measured[key]
+                    try_out(self._grid, self._contenders, self._reference)
+                is_tried_out = True
+                rows = time_point(self._grid, point, self._contenders, self._reference)
+                for contender, row in zip(self._contenders, rows, strict=True):
+                    stamps = _stamps(contender.name, row.get("files", []))
+                    measured[self._key(contender, point)] = row | {"files": stamps}
+            for contender in self._contenders:
+                contender.rows[point] = measured[self._key(contender, point)]
             if is_due:
                 self._save()
 
-    def _fit(self, points: Iterator[Point]) -> None:
+    def _key(self, contender: Series, point: Workload) -> str:
+        return json.dumps([contender.name, point, self._settings])
+
+    def _fit(self, points: Iterator[Workload]) -> None:
         with ExitStack() as stack:
             worker = None
             for point in points:
                 usual = next((n for most, n in _SEEDS_UP_TO.items() if point.nodes <= most), 1)
-                settings = {"method": point.method, "device": self._device, "seed": self._seed}
-                settings["seeds"] = self._seeds or usual
-                worker = worker or stack.enter_context(start_worker("runner", self._device))
+                worker = worker or stack.enter_context(_probe(self._device))
                 try:
-                    records = worker.call("fits", str(self._out / "accuracy"), point, settings)
+                    records = worker.call(
+                        "fits",
+                        str(self._out / "accuracy"),
+                        point,
+                        self._device,
+                        self._seeds or usual,
+                    )
                 except WorkerError as error:
                     worker, records = None, [{"status": "failed", "error": str(error)}]
                 for cause in {record["error"] for record in records if record["status"] != "ok"}:
@@ -121,7 +128,7 @@ class Measuring:
     def _by_processes(self, counts: Sequence[int]) -> list[Record]:
         point, measured = self._grid.along("nodes")[-1], self._saved["measured"]
         if (key := json.dumps([sorted(counts), point, self._settings])) not in measured:
-            measured[key] = by_processes(point, counts, self._seed, self._time_limit)
+            measured[key] = by_processes(point, counts, self._time_limit)
         return measured[key]
 
     def _save(self) -> None:
@@ -129,19 +136,23 @@ class Measuring:
         fits: list[Record] = []
         for contender in self._contenders:
             rows = contender.rows
-            if wrong := [row for row in rows.values() if row["status"] == "wrong"]:
-                rows = dict.fromkeys(rows, wrong[0])  # It loses its times at other points too.
+            if wrong := contender.wrong_row():  # It loses its times at other points too.
+                rows = dict.fromkeys(rows, wrong)
             points += [self._row(contender, point, row) for point, row in rows.items()]
-            fits += laws(self._grid, contender.name, rows)
-        self._saved |= {"base": self._grid.base._asdict(), "points": points, "fits": fits}
+            fits += [] if wrong else contender.laws(self._grid)
+        self._saved |= {"base": coordinates(self._grid.base), "points": points, "fits": fits}
         write_scaling(self._out, self._saved)
 
-    def _row(self, contender: Contender, point: Point, measured: Record) -> Record:
-        row = {"contender": contender.name, **point._asdict(), "status": measured["status"]}
+    def _row(self, contender: Series, point: Workload, measured: Record) -> Record:
+        row = {"contender": contender.name, **coordinates(point), "status": measured["status"]}
         row |= dict.fromkeys(
             (*_TIMED_COLUMNS, "test_accuracy", "test_accuracy_interval", "seeds", "cause")
         )
-        row |= {name: value for name, value in measured.items() if name != "work"}
+        row |= {
+            name: value
+            for name, value in measured.items()
+            if name not in ("work", "files", "paired")
+        }
         if row["status"] != "ok":
             return row
         row |= {"step_seconds_low": min(row["samples"]), "step_seconds_high": max(row["samples"])}
@@ -156,11 +167,33 @@ class Measuring:
         return row
 
 
+def _probe(device: str | None) -> Worker:
+    return Worker(f"{__package__}.probe", environment(device), has_room=room_check())
+
+
+def _stamps(name: str, files: Iterable[str]) -> dict[str, list[int] | None]:
+    """The size and date of a user's file, and of those that it loads, as paths from its folder."""
+    own = Path(name.rpartition(":")[0])
+    paths = {file: own.parent / file for file in ([own.name, *files] if own.name else [])}
+    return {
+        file: [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else None
+        for file, path in paths.items()
+    }
+
+
+def _may_have_changed(name: str, rows: list[Timing]) -> bool:
+    """A user's contender that stopped may have done so before it told what it loads."""
+    statuses = {row["status"] for row in rows}
+    has_stopped = "ok" not in statuses or not statuses.isdisjoint({"failed", "wrong"})
+    is_edited = any(row["files"] != _stamps(name, row["files"]) for row in rows)
+    return ":" in name and (has_stopped or is_edited)
+
+
 def _opened(out: Path, device: str | None) -> Record:
     """What the folder holds, if this machine measured it."""
     check_writable(out)
     saved = read_scaling(out) if (out / SCALING).exists() else {"measured": {}}
-    with start_worker("runner", device) as worker:
+    with _probe(device) as worker:
         try:
             now = worker.call("describe", device)
         except WorkerError as error:
@@ -177,13 +210,10 @@ def _opened(out: Path, device: str | None) -> Record:
         }
 
 
-def _accuracy(point: Point, records: list[Record]) -> Record:
-    """The interval is Student's t over the seeds, or with one seed binomial over its test nodes."""
+def _accuracy(point: Workload, records: list[Record]) -> Record:
+    """The interval is Student's t over the seeds, or with one seed Wilson's over its test nodes."""
     values = [record["test_accuracy"] for record in records]
     mean, seeds = fmean(values), len(values)
-    if seeds > 1:
-        half = float(t_quantile(seeds - 1)) * stdev(values) / math.sqrt(seeds)
-    else:
-        half = 1.96 * math.sqrt(mean * (1 - mean) / records[0]["test_nodes"])
+    half = half_width(values) if seeds > 1 else share_half_width(mean, records[0]["test_nodes"])
     task = {"nodes": point.nodes, "eta": point.eta, "method": point.method}
     return task | {"test_accuracy": mean, "test_accuracy_interval": half, "seeds": seeds}

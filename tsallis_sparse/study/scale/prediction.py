@@ -11,25 +11,31 @@ from functools import partial
 
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.splits import GENERATED_TRAIN_SHARE
+from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.backends.native.tiled import TiledMatrix, stream_bytes
+from tsallis_sparse.measure.contender import Stopped
+from tsallis_sparse.measure.rivals import DENSE, Savings
+from tsallis_sparse.measure.workloads import Workload
 from tsallis_sparse.methods import find_method
 from tsallis_sparse.settings import PRESETS, Settings
-from tsallis_sparse.study.scale.forms import Form, nearest_backend
-from tsallis_sparse.study.scale.grid import Grid, Point
-from tsallis_sparse.study.scale.turns import Contender, Stopped
+from tsallis_sparse.study.scale.grid import Grid, block_model
+from tsallis_sparse.study.scale.timings import Series
 from tsallis_sparse.study.sources import Generated
 from tsallis_sparse.study.store import Record
 
 _ALLOWANCE = 1.3  # For what the model leaves out, and the machine's drift.
+# Memory errs high, so that what is said to fit does. One peak differs from the next by a few
+# percent, and a peak grows by up to a sixth more than the arrays that are counted.
+_PEAK_MARGIN, _GROWTH_MARGIN = 1.05, 1.2
 _FEWEST_NODES, _FARTHEST = 100_000, 10  # Past these, a prediction says that it may be wrong.
 
 
-def predict(grid: Grid, contender: Contender, nodes: int, device_bytes: int | None) -> Record:
+def predict(grid: Grid, contender: Series, nodes: int, device_bytes: int | None) -> Record:
     """From the nearest size below at which the contender was timed, or else the smallest."""
     found: Record = {"contender": contender.name, "nodes": nodes}
     found |= dict.fromkeys(("step_seconds", "step_seconds_low", "step_seconds_high", "peak_bytes"))
     timed = contender.timed_among(grid.along("nodes"))
-    if not timed or any(row["status"] == "wrong" for row in contender.rows.values()):
+    if not timed or contender.wrong_row():
         return found | {"fits": None, "from_nodes": None, "doubt": "it has no time to start from"}
     known = max((p for p in timed if p.nodes <= nodes), default=timed[0])
     row, wanted = contender.rows[known], known._replace(nodes=nodes)
@@ -37,13 +43,13 @@ def predict(grid: Grid, contender: Contender, nodes: int, device_bytes: int | No
     try:
         waiting = _added_waiting(contender, known, wanted)
     except Stopped as stop:
-        waiting, doubt = 0, f"it is a straight line, since a probe failed: {stop.row['cause']}"
+        waiting, doubt = 0, f"it is a straight line, since a probe failed: {stop}"
     known_bytes = row["step_bytes"] or 0
     step_bytes = (known_bytes - _stream_bytes(contender, known)) * growth
     step_bytes += _stream_bytes(contender, wanted)
     added = _host_bytes(contender, wanted, 0 if device_bytes else step_bytes)
     added -= _host_bytes(contender, known, 0 if device_bytes else known_bytes)
-    peak = round(row["peak_bytes"] + added)
+    peak = round(_PEAK_MARGIN * row["peak_bytes"] + max(added, _GROWTH_MARGIN * added))
     allowance = _ALLOWANCE**2 if doubt else _ALLOWANCE
     return found | {
         "step_seconds": growth * (row["step_seconds"] + waiting),
@@ -65,48 +71,54 @@ def _doubt(known: int, wanted: int) -> str | None:
     return None
 
 
-def _added_waiting(contender: Contender, known: Point, wanted: Point) -> float:
+def _added_waiting(contender: Series, known: Workload, wanted: Workload) -> float:
     """What the known step would wait longer, were it to gather from arrays of the wanted size."""
-    if contender.is_dense or wanted.nodes <= known.nodes or _stream_bytes(contender, known):
+    row, classes = contender.rows[known], block_model(known).classes
+    savings, entries = row["savings"], 2 * row["edges"] + known.nodes
+    gathers = savings and contender.name != DENSE and not _stream_bytes(contender, known)
+    if not gathers or wanted.nodes <= known.nodes:
         return 0
-    row, classes = contender.rows[known], known.graph.classes
-    form, entries = Form(row["savings"]), 2 * row["edges"] + known.nodes
     # Each product of the step: the share of the nodes that it gathers from, and its width.
-    if form is Form.PLANNED:
+    if savings == Savings.ALL:
         entries *= GENERATED_TRAIN_SHARE
         products = [(1.0, classes), (GENERATED_TRAIN_SHARE, classes)]
     else:
-        products = [(1.0, classes)] * 2 + ([(1.0, known.hidden)] * 2 if form is Form.PAGE else [])
+        widths = [classes, known.hidden or 0] if savings == Savings.NONE else [classes]
+        products = [(1.0, width) for width in widths] * 2
     longer = {}
-    probe = partial(contender.call, wanted, "seconds_a_read", form)
+    probe = partial(contender.call, "seconds_a_read", savings)
     for share, width in set(products):
         before = probe(int(share * known.nodes), width, known.degree_exponent)
         if _stream_bytes(contender, wanted):
-            after = contender.call(wanted, "seconds_a_streamed_entry", width)
+            after = contender.call("seconds_a_streamed_entry", width)
         else:
             after = probe(int(share * wanted.nodes), width, known.degree_exponent)
         longer[share, width] = max(0, after - before)
     return entries * sum(longer[product] for product in products)
 
 
-def _stream_bytes(contender: Contender, point: Point) -> float:
+def _stream_bytes(contender: Series, point: Workload) -> float:
     """0 where the contender gathers. A source's first entry lies in a full tile, which skips it."""
     if (contender.name, contender.device) != ("native", "cpu"):
         return 0
-    targets, classes = GENERATED_TRAIN_SHARE * point.nodes, point.graph.classes
-    entries = targets * (1 + point.degree)
-    missed = (point.nodes - targets) * math.exp(-point.degree * GENERATED_TRAIN_SHARE)
+    graph = block_model(point)
+    targets, classes = GENERATED_TRAIN_SHARE * point.nodes, graph.classes
+    entries = targets * (1 + graph.degree)
+    missed = (point.nodes - targets) * math.exp(-graph.degree * GENERATED_TRAIN_SHARE)
     shape = int(point.nodes - missed), int(targets)
     streams = classes in TiledMatrix.widths_that_pay(shape, entries, math.inf)
     return stream_bytes(entries - shape[0], classes) if streams else 0
 
 
-def _host_bytes(contender: Contender, point: Point, step_bytes: float) -> float:
+def _host_bytes(contender: Series, point: Workload, step_bytes: float) -> float:
     """The graph, and the largest of drawing it, planning and stepping."""
-    graph, backend = point.graph, nearest_backend(contender.name)
-    settings = Settings(**PRESETS["sbm"])
-    settings = replace(
-        settings, method=find_method(point.method), hidden=point.hidden, backend=backend
+    graph, backend = (
+        block_model(point),
+        contender.name if contender.name in backends.NAMES else "segment",
     )
+    settings = Settings(
+        **PRESETS["sbm"] | point.given("hidden", "layers", "dropout", "train_count")
+    )
+    settings = replace(settings, method=find_method(point.method), backend=backend)
     planning = Generated(graph).workload(settings).planning_bytes()
     return graph.graph_bytes() + max(graph.drawing_bytes(), planning, step_bytes)

@@ -1,104 +1,112 @@
 """Strong and weak scaling over processes, on this machine's CPU and over loopback."""
 
+import itertools
 import os
 import socket
-import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
+import tsallis_sparse as ts
+from tsallis_sparse._util.memory import room_check
 from tsallis_sparse._util.threads import usable_cores
-from tsallis_sparse._util.worker import Worker, WorkerError
-from tsallis_sparse.engine.loop import scan_length
-from tsallis_sparse.engine.timing import alternate
-from tsallis_sparse.study.scale.grid import Point
-from tsallis_sparse.study.scale.turns import start_worker
+from tsallis_sparse.engine.joining import join
+from tsallis_sparse.fitting import prepare_with
+from tsallis_sparse.measure.contender import Contender, Stopped
+from tsallis_sparse.measure.floor import sent_bytes
+from tsallis_sparse.measure.race import race
+from tsallis_sparse.measure.runner import Runner
+from tsallis_sparse.measure.steps import Looped
+from tsallis_sparse.measure.workloads import Workload
+from tsallis_sparse.study.runs import Run
+from tsallis_sparse.study.scale.grid import block_model
+from tsallis_sparse.study.sources import Generated
 from tsallis_sparse.study.store import Record
 
 _ROUNDS = 7
-_MOST_STEPS = 20
 
 
-class Team(NamedTuple):
-    processes: int
-    nodes: int
-
-
-def by_processes(point: Point, counts: Sequence[int], seed: int, time_limit: float) -> list[Record]:
+def by_processes(point: Workload, counts: Sequence[int], time_limit: float) -> list[Record]:
     """Strong scaling keeps the point's nodes. Weak scaling reaches them with the most processes.
 
     Every process has the same number of cores, and the teams take turns.
     """
     most, fewest = max(counts), min(counts)
     series = {
-        "strong": [Team(count, point.nodes) for count in sorted(counts)],
-        "weak": [Team(count, point.nodes * count // most) for count in sorted(counts)],
+        "strong": [(count, point.nodes) for count in sorted(counts)],
+        "weak": [(count, point.nodes * count // most) for count in sorted(counts)],
     }
-    cores = max(1, usable_cores() // most)
-    found = _measure(
-        point, dict.fromkeys(series["strong"] + series["weak"]), seed, cores, time_limit
-    )
+    cores, shapes = max(1, usable_cores() // most), dict.fromkeys(series["strong"] + series["weak"])
+    with ExitStack() as stack:
+        teams = [stack.enter_context(Team(*shape, cores, time_limit)) for shape in shapes]
+        found = dict(zip(shapes, race(teams, point, _ROUNDS), strict=True))
     rows = []
-    for scaling, teams in series.items():
-        for team in teams:
-            row = {"scaling": scaling, **team._asdict(), "cores_each": cores, **found[team]}
-            row |= {"shares_cores": team.processes > usable_cores()}
-            row |= dict.fromkeys(("speedup", "efficiency"))
-            if row["status"] == found[teams[0]]["status"] == "ok":
-                pairs = zip(found[teams[0]]["samples"], row["samples"], strict=True)
-                speedup = median(a / b for a, b in pairs) * team.nodes / teams[0].nodes
-                row |= {"speedup": speedup, "efficiency": speedup * fewest / team.processes}
-            rows.append(row)
+    for scaling, own in series.items():
+        for count, nodes in own:
+            row = {"scaling": scaling, "processes": count, "nodes": nodes, "cores_each": cores}
+            row |= {"shares_cores": count > usable_cores(), "speedup": None, "efficiency": None}
+            first, timing = found[own[0]], found[count, nodes]
+            if first["status"] == timing["status"] == "ok":
+                pairs = zip(first["samples"], timing["samples"], strict=False)
+                speedup = median(a / b for a, b in pairs) * nodes / own[0][1]
+                row |= {"speedup": speedup, "efficiency": speedup * fewest / count}
+            rows.append(row | timing)
     return rows
 
 
-def _measure(
-    point: Point, teams: dict[Team, None], seed: int, cores: int, time_limit: float
-) -> dict[Team, Record]:
-    found: dict[Team, Record] = {team: {"status": "ok", "samples": []} for team in teams}
-    workers: dict[Team, list[Worker]] = {}
+class Team(Contender):
+    """Processes that take each step together. It answers with the largest of their answers."""
 
-    def ask(team: Team, method: str, arguments: Callable[[int], tuple[object, ...]]) -> list[Any]:
-        """Nothing, once the team has failed."""
-        try:
-            for index, worker in enumerate(workers[team]):
-                worker.deadline = time.monotonic() + time_limit * (1 + team.nodes / 1e6)
-                worker.send(method, *arguments(index))
-            return [worker.receive() for worker in workers[team]]
-        except (WorkerError, TimeoutError) as error:
-            found[team] = {"status": "failed", "cause": str(error)}
-            while workers[team]:
-                workers[team].pop().close()
-            return []
+    def __init__(self, processes: int, nodes: int, cores: int, time_limit: float) -> None:
+        super().__init__("auto")
+        self._own_nodes, self._cores = nodes, cores
+        options = "auto", "cpu", time_limit * (1 + nodes / 1e6), f"{__name__}:Member"
+        self._members = [Contender(*options, has_room=room_check()) for _ in range(processes)]
 
-    def start(team: Team) -> None:
+    def enter(self, workload: Workload) -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
-        shared = address, point._replace(nodes=team.nodes), seed, team.processes
-        if sent := ask(team, "start", lambda index: (*shared, index, _cores_of(index, cores))):
-            found[team]["sent_bytes"] = max(sent)
+        for member in self._members:
+            member.start()
+        shared = address, workload.varied(nodes=self._own_nodes), len(self._members), self._cores
+        joined = self._ask(lambda index, member: member.call("join", *shared, index))
+        self.begin(max(joined, key=lambda found: found["sent_bytes"]))
 
-    def burst(team: Team) -> None:
-        steps = scan_length(_MOST_STEPS, team.nodes / team.processes)  # As `fit` takes them.
-        if seconds := ask(team, "burst", lambda _: (steps,)):
-            found[team]["samples"].append(max(seconds))
+    def call(self, method: str, *arguments: object) -> Any:
+        return max(self._ask(lambda _, member: member.call(method, *arguments)))
 
-    with ExitStack() as stack:
-        for team in teams:
-            started = (start_worker("member:Member", "cpu") for _ in range(team.processes))
-            workers[team] = [stack.enter_context(worker) for worker in started]
-            start(team)
-        alternate([partial(burst, team) for team in teams], _ROUNDS, warm_up=False)
-        for team in teams:
-            if peaks := ask(team, "peak_bytes", lambda _: ()):
-                step = median(found[team]["samples"])
-                found[team] |= {"step_seconds": step, "peak_bytes": max(peaks)}
-    return found
+    def close(self) -> None:
+        for member in self._members:
+            member.close()
+
+    def _ask(self, ask: Callable[[int, Contender], Any]) -> list[Any]:
+        try:
+            with ThreadPoolExecutor(len(self._members)) as pool:
+                return list(pool.map(ask, itertools.count(), self._members))
+        except Stopped as stop:
+            raise self.stopped(stop) from None
 
 
-def _cores_of(index: int, each: int) -> list[int]:
-    """Empty where the system cannot hold a process to some."""
-    usable = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    return [usable[(index * each + i) % len(usable)] for i in range(each) if usable]
+class Member(Runner):
+    def load(self, name: str, device: str) -> None:
+        """JAX must not start before the processes have joined."""
+
+    def join(self, address: str, point: Workload, processes: int, cores: int, index: int) -> Record:
+        if hasattr(os, "sched_setaffinity"):  # JAX has yet to start its threads.
+            usable = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(
+                0, [usable[(index * cores + i) % len(usable)] for i in range(cores)]
+            )
+        if processes > 1:
+            join(address, address, "127.0.0.1", processes, index, shards=processes)
+        given = (
+            point.settings
+            | point.given("eta", "train_count")
+            | {"device": "cpu", "shards": processes}
+        )
+        data, run = Run.of(Generated(block_model(point)), given).own_task()
+        step, state, operands, *_ = prepare_with(data, run.settings)
+        self.steps = Looped(ts.Training(state, operands, step, run.settings.backend))
+        return self.steps.details | {"sent_bytes": sent_bytes(state, operands, processes)}

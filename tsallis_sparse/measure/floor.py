@@ -6,11 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tsallis_sparse._util.caches import cache_bytes
 from tsallis_sparse.engine.backends import dense
 from tsallis_sparse.engine.exchange import Exchange
 from tsallis_sparse.engine.plan import SparseInputs
 from tsallis_sparse.engine.step import Operands, State
-from tsallis_sparse.engine.timing import seconds_a_call
+from tsallis_sparse.measure.timing import seconds_of
+
+_GPU_CACHE_BYTES = 2**27  # More than the second level of any card.
 
 
 class Work(NamedTuple):
@@ -22,24 +25,29 @@ class Work(NamedTuple):
         return max(self.flops / rates.flops, self.bytes / rates.bytes)
 
 
-def least_work(state: State, operands: Operands, shards: int = 1) -> Work:
-    """On one device."""
+def least_work(state: State, operands: Operands, dropout: float, shards: int = 1) -> Work:
+    """On one device. It leaves out whatever a kernel could skip, or find in a cache."""
     inputs, hops = operands.train.sources.inputs, operands.train.sources.hops
     first, *later = state.params.weights.matrices
-    sources = hops[0].to_next.shape[1]
     # A product takes three passes: forward, and the gradients of its weights and of its input.
-    # The first needs no gradient of its input, and need not be computed again.
+    # The first has no input to differentiate. Only its forward pass needs the units that the relu
+    # then zeroes, which are half of them at the first weights.
+    kept, active = (1 - dropout, (1 - dropout) / 2) if later else (1, 1)
     if isinstance(inputs, SparseInputs):
-        weights = jax.tree.leaves((inputs.spread.weights, inputs.features.weights))
-        multiply_adds = sum(w.size for w in weights) / shards * first.size / first.shape[-2]
+        entries = sum(
+            w.size for w in jax.tree.leaves((inputs.spread.weights[0], inputs.features.weights[0]))
+        )
+        multiply_adds = (kept + active) * entries / shards * first.size / first.shape[-2]
     else:
-        multiply_adds = 2 * sources * first.size
+        multiply_adds = (kept + active) * hops[0].to_next.shape[1] * first.size
     # Operands are read once. What passes between stages is written and read, in each direction.
-    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands)) / shards + 6 * first.nbytes
+    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands.train)) / shards + 6 * first.nbytes
     for hop, w in zip(hops, later, strict=False):
-        multiply_adds += 3 * hop.to_next.shape[1] * w.size
+        multiply_adds += 3 * active * hop.to_next.shape[1] * w.size
         moved += 4 * 4 * w.shape[-1] * sum(hop.to_next.shape)
-    return Work(flops=2 * multiply_adds, bytes=moved)
+    is_on_cpu = next(iter(first.devices())).platform == "cpu"
+    cached = cache_bytes().last if is_on_cpu else _GPU_CACHE_BYTES
+    return Work(flops=2 * multiply_adds, bytes=max(0, moved - cached))
 
 
 def sent_bytes(state: State, operands: Operands, shards: int) -> int:
@@ -64,10 +72,10 @@ def _matrix_rate(platform: str) -> float:
     side = 8192 if platform == "gpu" else 3072
     matrix = jax.random.uniform(jax.random.key(0), (side, side), jnp.float32)
     multiply = jax.jit(dense.dot)
-    times = [seconds_a_call(lambda: multiply(matrix, matrix)) for _ in range(4)]
+    times = [seconds_of(lambda: multiply(matrix, matrix).block_until_ready()) for _ in range(4)]
     if platform == "cpu":
         on_host = np.asarray(matrix)
-        times += [seconds_a_call(lambda: on_host @ on_host) for _ in range(4)]
+        times += [seconds_of(lambda: on_host @ on_host) for _ in range(4)]
     return 2 * side**3 / min(times)
 
 
@@ -76,9 +84,8 @@ def _copy_rate(platform: str) -> float:
     vector = jnp.arange(2**28 if platform == "gpu" else 2**25, dtype=jnp.float32)
     negate = jax.jit(jnp.negative, donate_argnums=0)
 
-    def copy() -> jax.Array:
+    def copy() -> None:
         nonlocal vector
-        vector = negate(vector)
-        return vector
+        vector = negate(vector).block_until_ready()
 
-    return 2 * vector.nbytes / min(seconds_a_call(copy) for _ in range(8))
+    return 2 * vector.nbytes / min(seconds_of(copy) for _ in range(8))

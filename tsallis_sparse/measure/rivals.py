@@ -1,0 +1,156 @@
+"""The contenders that are not back ends: "jraph", "dense", and a function in a user's file.
+
+A function of Â returns a matrix, which enters the step that `fit` runs. A function whose parameter
+is named `task` returns whole `Steps`, in any framework.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache, partial
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.sparse as sp
+
+import tsallis_sparse as ts
+from tsallis_sparse import gcn
+from tsallis_sparse._util.arrays import Array, PyTree
+from tsallis_sparse._util.memory import TooLargeError, require
+from tsallis_sparse.data.dataset import Dataset, Features
+from tsallis_sparse.data.features import dense as as_dense
+from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine import backends
+from tsallis_sparse.engine.architecture import Architecture
+from tsallis_sparse.engine.backends.interface import Backend, Format, PlainFormat
+from tsallis_sparse.engine.dropout import random_bits, unit_bits
+from tsallis_sparse.engine.operator import Operator
+from tsallis_sparse.fitting import prepare_with
+from tsallis_sparse.measure.steps import Looped, Steps, named_weights
+from tsallis_sparse.measure.workloads import Workload
+from tsallis_sparse.resolving import resolve
+from tsallis_sparse.settings import Settings
+
+JRAPH, DENSE = "jraph", "dense"
+BUILT_IN = (*backends.NAMES, JRAPH, DENSE)
+
+
+class Savings(StrEnum):
+    """Those of the engine that a contender gets."""
+
+    NONE = "none"
+    PROPAGATED = "Â X once"
+    ALL = "all"
+
+
+@dataclass
+class Task:
+    """What whole steps must do, and all that they need to agree with ours on the first one."""
+
+    data: Dataset
+    settings: Settings
+    weights: dict[str, np.ndarray]  # As `named_weights` names them.
+    dropout_key: np.ndarray
+    dropout_bits: list[np.ndarray]  # For each hidden layer [nodes, bytes], the lowest bit first.
+
+    @staticmethod
+    def of(data: Dataset, workload: Workload, device: str = "cpu") -> "Task":
+        given = workload.settings | {"preset": data.preset, "device": device, "backend": "segment"}
+        settings, classes = resolve(given), data.num_classes
+        # A tiny graph of the same widths starts from the same weights.
+        tiny = ts.prepare(
+            ts.sbm(64 * classes, classes=classes, features=data.features.shape[1]), **given
+        )
+        key, nodes = np.asarray(tiny.operands.dropout_key), np.arange(data.num_nodes)
+        words = [
+            unit_bits(random_bits(key, 0), layer, nodes, settings.hidden, settings.dropout)
+            for layer in range(settings.layers - 1 if settings.dropout else 0)
+        ]
+        bits = [np.array(each.T, order="C").view(np.uint8) for each in words]
+        return Task(data, settings, named_weights(tiny.state.params), key, bits)
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise ValueError("a contender runs in its own process, so name it as FILE.py:FUNCTION")
+    file, _, function = name.rpartition(":")
+    if name not in BUILT_IN and not (file.endswith(".py") and function.isidentifier()):
+        known = ", ".join(BUILT_IN)
+        raise ValueError(f"unknown contender {name!r}; choose from {known}, or FILE.py:FUNCTION")
+    if name not in BUILT_IN and not Path(file).is_file():
+        raise ValueError(f"there is no file {file}, for contender {name}")
+
+
+def builder(
+    name: str, device: str, data: Dataset, workload: Workload, savings: str | None
+) -> Callable[[], Steps]:
+    """What it takes from us, and its imports, are done by now, and so are not timed."""
+    if name not in BUILT_IN and "task" in inspect.signature(_function(name)).parameters:
+        return partial(_function(name), Task.of(data, workload, device))
+    settings = resolve(workload.settings | {"device": device, "backend": "segment"}, data.preset)
+    backend, architecture = backend_of(name, device), None
+    granted = {JRAPH: Savings.NONE, DENSE: Savings.PROPAGATED}.get(name, savings or Savings.ALL)
+    if granted == Savings.NONE:
+        architecture = Architecture(_whole_graph, _reference_logits)
+    elif granted == Savings.PROPAGATED:
+        architecture = Architecture(partial(_propagated, backend.format), _propagated_logits)
+
+    def build() -> Steps:
+        try:
+            if name == DENSE:
+                require("a dense adjacency", 8.0 * data.num_nodes**2)
+            step, state, operands, *_ = prepare_with(data, settings, backend, architecture)
+        except TooLargeError as error:
+            raise NotImplementedError(str(error)) from None
+        return Looped(ts.Training(state, operands, step, name), str(granted))
+
+    return build
+
+
+def backend_of(name: str, device: str) -> Backend:
+    if name in backends.NAMES or name == JRAPH:
+        return backends.choose_backend("segment" if name == JRAPH else name, device)
+    return Backend(name, PlainFormat(sp.csr_array.toarray if name == DENSE else _function(name)))
+
+
+@cache
+def _function(name: str) -> Callable[..., Any]:
+    file, _, function = name.rpartition(":")
+    sys.path.insert(0, str(Path(file).resolve().parent))  # As for a script.
+    spec = spec_from_file_location(f"contender_{Path(file).stem}", file)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not callable(getattr(module, function, None)):
+        raise ValueError(f"{file} has no function {function}")
+    return getattr(module, function)
+
+
+def _whole_graph(graph: Normalized, features: Features) -> PyTree:
+    return gcn.graph(graph.adjacency), as_dense(features)
+
+
+def _reference_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks = (None, None)) -> Array:
+    return gcn.logits(weights.layers(), *inputs, dropout)
+
+
+def _propagated(sparse_format: Format, graph: Normalized, features: Features) -> PyTree:
+    a_hat = graph.explicit(graph.rows)
+    a_hat.sort_indices()
+    matrix = sparse_format.build(a_hat, a_hat.data, sparse_format.sizes(a_hat))
+    return Operator(matrix, transpose=None), graph.propagate(as_dense(features))
+
+
+def _propagated_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks = (None, None)) -> Array:
+    a_hat, h = inputs
+    for number, ((matrix, bias), mask) in enumerate(zip(weights.layers(), dropout, strict=True)):
+        if number > 0:
+            h = jax.nn.relu(h) if mask is None else jax.nn.relu(h) * mask
+        h = a_hat @ (h @ matrix) if number > 0 else h @ matrix
+        h = h if bias is None else h + bias
+    return h

@@ -1,0 +1,62 @@
+"""The steps that a contender takes."""
+
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+import optax
+
+import tsallis_sparse as ts
+from tsallis_sparse.measure.timing import timed
+
+_ADAPTIVE_PERIOD = 4  # Steps, of which one moves q.
+
+
+class Steps(Protocol):
+    def take(self, count: int) -> None:
+        """Take so many steps, and wait for them."""
+
+    def first_step(self) -> dict[str, Any]:
+        """From the first weights: the loss, and each weight's gradient as Adam receives it."""
+
+
+class Looped:
+    """A jitted step in a compiled loop, which is how `fit` runs it."""
+
+    def __init__(self, training: "ts.Training", savings: str = "all") -> None:
+        def loop(state: Any, operands: Any, count: int) -> Any:
+            def advance(_: int, carried: Any) -> Any:
+                state, info = training.step(carried[0], operands)
+                return state, info.loss
+
+            return jax.lax.fori_loop(0, count, advance, (state, np.float32(0)))
+
+        self.training, arguments = training, (training.state, training.operands, 1)
+        self.compiled, compile_seconds = timed(lambda: jax.jit(loop).lower(*arguments).compile())
+        usage = self.compiled.memory_analysis()
+        self.temporary_bytes = usage and usage.temp_size_in_bytes
+        adapts = getattr(training.operands, "held_out", None) is not None
+        self.details: dict[str, Any] = {
+            "compile_seconds": compile_seconds,
+            "step_bytes": usage and usage.argument_size_in_bytes + usage.temp_size_in_bytes,
+            "period": _ADAPTIVE_PERIOD if adapts else 1,
+            "savings": savings,
+        }
+
+    def take(self, count: int) -> Any:
+        state, operands, *_ = self.training
+        return jax.block_until_ready(self.compiled(state, operands, count))
+
+    def first_step(self) -> dict[str, Any]:
+        state, loss = self.take(1)
+        moments = optax.tree_utils.tree_get(state.optimizer, "mu")
+        named = moments if isinstance(moments, dict) else named_weights(moments)
+        return {"loss": float(loss), **{name: 10 * np.asarray(m) for name, m in named.items()}}
+
+
+def named_weights(params: Any) -> dict[str, np.ndarray]:
+    """As w1, w2 and so on, b1 and so on where there are biases, and q_raw where q is learned."""
+    named = {"q_raw": params.q_raw}
+    for number, (matrix, bias) in enumerate(params.weights.layers(), 1):
+        named |= {f"w{number}": matrix, f"b{number}": bias}
+    return {name: np.asarray(value) for name, value in named.items() if value is not None}
