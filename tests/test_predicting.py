@@ -166,41 +166,51 @@ def test_what_it_needs_and_lacks_is_refused_with_the_way_out(trained, files):
         (EDGES[["caller", "callee"]], NODES, "with edge weights, from column 'calls'"),
         (EDGES.assign(calls=EDGES.calls * 60), NODES, "the edge weights run from 60"),
         (EDGES.assign(calls=EDGES.calls / 60), NODES, "the edge weights run from 0.0167"),
-        (EDGES[:100], NODES, "has 1 neighbours on average"),
         (EDGES, NODES.assign(c=NODES.c * 1000), "feature 'c' is far from its range"),
         (EDGES, NODES.assign(c=NODES.c / 1000), "feature 'c' is far from its range"),
         (EDGES, NODES.assign(c=NODES.c + 4), "feature 'c' is far from its range"),
+    ],
+)
+def test_a_graph_that_it_was_not_trained_for_is_refused(trained, files, edges, nodes, doubt):
+    model, _ = trained()
+    with pytest.raises(ValueError, match=f"{doubt}.*or train again"):
+        predicted(model, *files(edges, nodes))
+
+
+@pytest.mark.parametrize(
+    ("edges", "nodes", "doubt"),
+    [
+        (EDGES[:100], NODES, "has 1 neighbours on average"),
+        (EDGES, NODES.assign(c=NODES.c / 8), "feature 'c' is far from its range"),
         (EDGES, NODES.assign(c=NODES.c.mask(NODES.who == 4, -999)), "'c' .* from -999"),
     ],
 )
-def test_a_graph_that_it_was_not_trained_for_is_a_doubt(trained, files, edges, nodes, doubt):
+def test_what_a_long_tail_or_a_choice_of_nodes_could_explain_is_a_doubt(
+    trained, files, edges, nodes, doubt
+):
     model, _ = trained()
     with pytest.warns(UserWarning, match=doubt):
         predicted(model, *files(edges, nodes))
 
 
-def test_weights_that_training_lacked_stay_out_or_are_a_doubt(trained, files):
+def test_weights_that_training_lacked_stay_out(trained, files):
     model, expected = trained(weight_column="none")
     paths = files(EDGES.rename(columns={"calls": "weight"}))
     assert_same(predicted(model, *paths), expected)
-    with pytest.warns(UserWarning, match="trained without edge weights"):
-        predicted(model, *paths, weight_column="weight")
+    assert_same(predicted(model, *paths, weight_column="weight"), expected)
 
 
 def test_another_graph_with_the_same_ids(trained, files, command, tmp_path):
     model, _ = trained("belief")
     edges, nodes = tables(seed=1)
     paths = files(edges, nodes)
-    with pytest.warns(UserWarning, match="other edges and features .* pass --new-nodes"):
-        wrong = predicted(model, *paths)
+    with pytest.raises(ValueError, match=r"other edges and features .* pass --new-nodes"):
+        predicted(model, *paths)
     graph = ["--graph", paths[0], "--node-table", paths[1], "--out", tmp_path / "out"]
     assert command("predict", tmp_path, *graph, "--new-nodes")[0] == 0
     found = pd.read_csv(tmp_path / "out/predictions.csv")
-    truth = nodes.set_index(nodes.who.astype(str)).kind.map("wxyz".index).sort_index()
-    assert (
-        np.mean(wrong.idxmax(axis=1) == truth) < 0.9 < 0.95 < np.mean(found.predicted == nodes.kind)
-    )
-    with pytest.warns(UserWarning, match="these ids have other features"):
+    assert np.mean(found.predicted == nodes.kind) > 0.95
+    with pytest.raises(ValueError, match="these ids have other features"):
         predicted(model, *files(EDGES, nodes))
 
 
@@ -210,9 +220,9 @@ def test_ids_are_doubted_only_where_they_matter(trained, files):
     model = trained("belief")[0]
     assert len(predicted(model, *files(*relinked))) == 200  # Their features show who they are.
     model = trained("shannon", feature_columns=[])[0]
-    with pytest.warns(UserWarning, match="other edges than in training.*train again"):
+    with pytest.raises(ValueError, match=r"other edges than in training.*train again"):
         predicted(model, files(*other)[0])
-    with pytest.raises(ValueError, match="all of these nodes are new to it"):
+    with pytest.raises(ValueError, match="100% of these nodes are new to it"):
         model.predict(model.read(files()[0]), new_nodes=True)
 
 
@@ -228,7 +238,7 @@ def test_a_new_sample_of_the_same_kind_is_no_doubt(seed, draw, recwarn):
         return ts.sbm(nodes, seed=seed).replace(features=features)
 
     fingerprint, other = Fingerprint.of(graph(300, seed)), graph(600, seed + 10)
-    fingerprint.warn_of_features(other.features, range(300), 300)
+    fingerprint.check_features(other.features, range(300), 300)
     assert not recwarn
 
 

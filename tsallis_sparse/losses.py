@@ -89,7 +89,7 @@ def balanced_mean(
 
     With the name of a mapped `axis`, the rows of all its devices count.
     """
-    has_label = labels[:, None] == jnp.arange(classes)
+    has_label = jax.nn.one_hot(labels, classes, dtype=bool)
     sizes = jax.lax.psum(has_label.sum(axis=0), axis).astype(log_p.dtype)
 
     def by_label(values: jax.Array) -> jax.Array:
@@ -101,7 +101,7 @@ def balanced_mean(
     signed = jnp.where(has_label, sign * jax.lax.stop_gradient(log_p)[:, None], -jnp.inf)
     largest = jax.lax.pmax(signed.max(axis=0, initial=-jnp.inf), axis)
     heaviest = jnp.where(sizes > 0, sign * largest, 0)
-    own = jnp.where(has_label, heaviest, 0).sum(axis=1)
+    own = jnp.where(has_label, heaviest[None], 0).sum(axis=1)
     gaps = _with_gradient_of(log_p, jnp.where((labels < 0) | (log_p == own), 0, log_p - own))
     weights = jnp.exp((1 - q) * gaps.clip(-_FARTHEST_GAP, _FARTHEST_GAP))
     mean_weight = jnp.where(sizes > 0, by_label(weights), 1)
@@ -119,7 +119,8 @@ def label_log_probability(
     """NaN for a label out of range."""
     classes = logits.shape[-1]
     # A select, where indexing would put a scatter into the backward pass.
-    is_label = labels[..., None] == jnp.arange(classes)
+    labels = jnp.broadcast_to(labels, logits.shape[:-1])
+    is_label = jax.nn.one_hot(labels, classes, dtype=bool)
     log_p = jnp.where(is_label, jax.nn.log_softmax(logits), 0).sum(axis=-1)
     return jnp.where((labels >= 0) & (labels < classes), log_p, jnp.nan)
 

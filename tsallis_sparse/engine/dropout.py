@@ -34,7 +34,7 @@ def unit_bits(
     """A bit for each unit, as `dense.layer` reads them. Hidden layers count from 0."""
     words = -(-width // 32)
     keys = random_bits(key, jnp.arange(words) + 1 + layer * words)  # 0 is the features'.
-    return keep_bits(keys[:, None], nodes, rate)
+    return keep_bits(keys[:, None], nodes[None], rate)
 
 
 def random_bits(key: Array, ids: Array | int) -> jax.Array:

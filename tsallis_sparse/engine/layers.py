@@ -115,7 +115,7 @@ def _from_sparse(inputs: SparseInputs, features: Operator, w1: Array) -> jax.Arr
         return inputs.spread @ (features @ w1)
     weights, bias = jnp.split(w1, [features.shape[1]])
     sums = inputs.spread @ (features @ weights)
-    return (sums * inputs.scale + bias.sum(axis=0)) * inputs.scale
+    return (sums * inputs.scale + bias.sum(axis=0, keepdims=True)) * inputs.scale
 
 
 def _thinned_features(inputs: SparseInputs, key: jax.Array, rate: float) -> Operator:

@@ -39,6 +39,7 @@ class Loop:
     checkpoint: Checkpoint | None
     log: TrainingLog = field(default_factory=TrainingLog)
 
+    @jax.disable_jit(False)  # JAX runs no program that was compiled ahead while jit is off.
     def run(self, built: BuiltStep) -> PyTree:
         """Returns the weights to predict from."""
         log, checkpoint, shards = self.log, self.checkpoint, self.setup.shards

@@ -1,16 +1,15 @@
-"""A trained GCN, which predicts on the host, so that no device ever holds the whole graph."""
+"""A trained GCN, which predicts every node a layer at a time."""
 
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 import scipy.sparse as sp
 
+from tsallis_sparse._util.arrays import Array
 from tsallis_sparse._util.messages import DivergedError
-from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.features import first_layer_input
-from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.inference import Dot, propagate
 from tsallis_sparse.engine.layers import Weights
 from tsallis_sparse.engine.predictors import Inputs, Sizes, expect, saved_as
 from tsallis_sparse.settings import Settings
@@ -31,14 +30,18 @@ class Network:
         return Network(matrices, biases, settings.normalize_features)
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:
+        graph, (first, *later) = inputs.graph, self.weights
+        widest = max(matrix.shape[1] for matrix in self.weights)
+        x = first_layer_input(
+            inputs.features, first.shape[1], self.normalize_features, graph.partition
+        )
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = self._logits(inputs.graph, inputs.features)
-        if not np.isfinite(scores).all():
+            x, before = (x @ first, None) if sp.issparse(x) else (x, first)
+            for weights in zip_longest([before], self.biases, later):
+                x = propagate(graph, x, _finish, weights, widest, inputs.placement)
+        if not np.isfinite(x.sum()):
             raise DivergedError("training diverged: the logits are not finite")
-        scores -= scores.max(axis=1, keepdims=True)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(axis=1, keepdims=True)
-        return scores
+        return x
 
     def check(self, sizes: Sizes) -> None:
         widths = [sizes.features, *map(len, self.weights[1:]), sizes.classes]
@@ -46,22 +49,12 @@ class Network:
             expect(weights, *shape)
             expect(bias, shape[1])
 
-    def _logits(self, graph: Normalized, features: Features) -> np.ndarray:
-        """Rows go through the next weights as they are summed: no hidden layer is held twice."""
-        w1, widest = self.weights[0], max(w.shape[1] for w in self.weights)
-        features = first_layer_input(
-            features, w1.shape[1], self.normalize_features, graph.partition
-        )
-        if sp.issparse(features):
-            z = graph.propagate(features @ w1, partial(self._after, 0), widest)
-        else:
-            z = graph.propagate(features, lambda rows: self._after(0, rows @ w1), widest)
-        for layer in range(1, len(self.weights)):
-            z = graph.propagate(z, partial(self._after, layer), widest)
-        return z
 
-    def _after(self, layer: int, rows: np.ndarray) -> np.ndarray:
-        rows = rows + self.biases[layer]
-        if layer + 1 == len(self.weights):
-            return rows
-        return np.maximum(rows, 0, out=rows) @ self.weights[layer + 1]
+def _finish(rows: Array, weights: tuple[Array | None, Array, Array | None], dot: Dot) -> Array:
+    """From a layer's sums to the next one's terms, so that no hidden layer is held whole."""
+    (before, bias, after), xp = weights, rows.__array_namespace__()
+    rows = (rows if before is None else dot(rows, before)) + bias[None]
+    if after is not None:
+        return dot(xp.maximum(rows, 0), after)
+    odds = xp.exp(rows - rows.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)

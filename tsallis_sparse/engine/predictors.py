@@ -15,6 +15,7 @@ from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.features import in_units
 from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.inference import Placement
 
 Class = TypeVar("Class", bound=type)
 SAVED: dict[str, type] = {}
@@ -24,6 +25,7 @@ class Inputs(NamedTuple):
     graph: Normalized
     features: Features  # In the training graph's columns, also where they are its nodes' one-hots.
     known: Int[np.ndarray, " nodes"]  # Its row in the training graph, or -1 for a new node.
+    placement: Placement | None = None  # Where it trained, if that was in this process.
 
 
 class Sizes(NamedTuple):

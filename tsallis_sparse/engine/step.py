@@ -180,7 +180,8 @@ class Step:
             given_q = jnp.where(state.step == 0, first_q, state.q)
         (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
         loss, gradients = self._total((loss, Params(backward(z_gradient)[0], q_gradient)))
-        with jax.named_scope("optimizer"):
+        # optax mixes integers with floats, which JAX's strict promotion would refuse.
+        with jax.named_scope("optimizer"), jax.numpy_dtype_promotion("standard"):
             optimizer = self.optimizer(operands.weight_decay)
             updates, moments = optimizer.update(gradients, state.optimizer, state.params)
             params: PyTree = optax.apply_updates(state.params, updates)
@@ -308,5 +309,4 @@ def _compiled(
         state, history = jax.lax.fori_loop(0, count, advance, (state, StepInfo(unset, unset)))
         return step.validated(state, operands), history
 
-    with jax.disable_jit(False):  # Without jit, a loop could not take its count as an operand.
-        return jax.jit(steps).lower(*jax.tree.unflatten(tree, shapes), np.int32(0)).compile()
+    return jax.jit(steps).lower(*jax.tree.unflatten(tree, shapes), np.int32(0)).compile()

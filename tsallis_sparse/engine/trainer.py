@@ -12,6 +12,7 @@ from tsallis_sparse._util import memory
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.engine.build import Setup, Stage, build_step
 from tsallis_sparse.engine.checkpoint import Checkpoint
+from tsallis_sparse.engine.inference import Placement
 from tsallis_sparse.engine.loop import Loop, Progress
 from tsallis_sparse.engine.network import Network
 from tsallis_sparse.engine.predictors import Average, Fit, Inputs, Predictor
@@ -41,7 +42,7 @@ class Trainer:
     ) -> None:
         self.setup, self.settings, self.graph = setup, setup.settings, setup.graph
         self._loop = Loop(setup, progress, checkpoint)
-        self.log = self._loop.log
+        self.log, self._placement = self._loop.log, Placement(setup.backend, setup.shards.devices)
 
     def train(
         self,
@@ -82,13 +83,13 @@ class Trainer:
         else:
             members = (jax.tree.map(itemgetter(i), weights) for i in range(stage.models))
             predictor = Average(tuple(Network.of(member, settings) for member in members))
-        inputs = Inputs(self.graph, features, known=np.empty(0, np.int32))  # It asks for no id.
+        inputs = Inputs(self.graph, features, np.empty(0, np.int32), self._placement)  # No ids.
         return Fit(predictor.probabilities(inputs), predictor, portable=stage.features is None)
 
     def apply(self, predictor: Predictor, **details: object) -> Fit:
         """The answer that `predictor` will give again once it is saved and opened."""
-        data = self.setup.data
-        inputs = Inputs(self.graph, data.features, np.arange(data.num_nodes, dtype=np.int32))
+        known = np.arange(self.setup.data.num_nodes, dtype=np.int32)
+        inputs = Inputs(self.graph, self.setup.data.features, known, self._placement)
         return Fit(predictor.probabilities(inputs), predictor, details)
 
     def if_it_fits(self, name: str, attempt: Callable[[], Found]) -> Found | None:

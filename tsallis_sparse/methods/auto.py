@@ -1,6 +1,5 @@
 """Mixes the cheap models that held-out labels favour, unless a block model fits the graph."""
 
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -27,6 +26,7 @@ from tsallis_sparse.methods.ensemble.trust import (
 )
 from tsallis_sparse.methods.features.embedding import learn_embedding
 
+_RELABELLING, _SELF_TRAINING = (3, 10), 2  # Rounds, chosen on seeds that no result uses.
 _MOSTLY = 0.75
 
 
@@ -50,24 +50,18 @@ def _unchecked(data: Dataset, checks: Checks) -> Dataset:
 
 
 @method(first_stage=_first_fold, whole_graph=True)
-def auto(
-    trainer: Trainer, data: Dataset, relabelling: tuple[int, ...] = (3, 10), self_training: int = 2
-) -> Fit:
-    """The defaults are rounds, chosen on seeds that no reported result uses."""
-    usual = partial(_mix, trainer, relabelling=relabelling, self_training=self_training)
+def auto(trainer: Trainer, data: Dataset) -> Fit:
     if data.checks is None or len(data.checks.nodes) < FEWEST_CHECKS:
-        return usual(data)
-    return _with_checks(trainer, data, data.checks, usual)
+        return _mix(trainer, data)
+    return _with_checks(trainer, data, data.checks)
 
 
-def _with_checks(
-    trainer: Trainer, data: Dataset, checks: Checks, usual: Callable[[Dataset], Fit]
-) -> Fit:
+def _with_checks(trainer: Trainer, data: Dataset, checks: Checks) -> Fit:
     """The checks teach a model of their own, and weigh it against the other labels and theirs."""
     random = random_stream(trainer.settings.seed, Stream.CHECKS, 1)
     taught = learn_from_checks(trainer.graph, data, checks, random)
     unchecked = _unchecked(data, checks)
-    others = [usual(unchecked)] if unchecked.train_mask.any() else []
+    others = [_mix(trainer, unchecked)] if unchecked.train_mask.any() else []
     powers, bias = weigh_models(taught, [fit.probabilities for fit in others])
     members = (fit.predictor for fit in others if fit.predictor is not None)
     predictor: Predictor = Product(powers, bias, (taught.predictor, *members))
@@ -83,7 +77,7 @@ def _with_checks(
     return trainer.apply(Known(first.suspects[rows], answers[rows], predictor), chose=chose)
 
 
-def _mix(trainer: Trainer, data: Dataset, relabelling: tuple[int, ...], self_training: int) -> Fit:
+def _mix(trainer: Trainer, data: Dataset) -> Fit:
     random = random_stream(trainer.settings.seed, Stream.VALIDATION, 1)
     folds = draw_folds(data, random)
     embedding, z = learn_embedding(trainer.graph, data.features, data.has_features)
@@ -91,8 +85,8 @@ def _mix(trainer: Trainer, data: Dataset, relabelling: tuple[int, ...], self_tra
     del z
     ensemble.add_gcn(trainer.run(_stage(fold, data)) for fold in folds)
     ensemble.learn_given()
-    ensemble.learn_relabelled(relabelling)
-    for _ in range(self_training):
+    ensemble.learn_relabelled(_RELABELLING)
+    for _ in range(_SELF_TRAINING):
         ensemble.self_train()
     ensemble.fall_back()
     held_out = describe_folds(folds)

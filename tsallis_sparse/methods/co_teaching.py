@@ -21,7 +21,8 @@ RAMP = 10 / 200  # Of the steps, as the paper's 10 epochs of 200.
 
 def exchanged(ramp: float, logits: jax.Array, labels: jax.Array, step: jax.Array) -> jax.Array:
     losses = -label_log_probability(logits, labels)  # [2, rows]
-    kept = jnp.ceil(len(labels) * (1 - FORGET_RATE * jnp.minimum(step / ramp, 1))).astype(int)
+    forgotten = FORGET_RATE * jnp.minimum(step.astype(losses.dtype) / ramp, 1)
+    kept = jnp.ceil(len(labels) * (1 - forgotten)).astype(step.dtype)
     easiest = losses <= jax.lax.stop_gradient(jnp.sort(losses)[:, kept - 1, None])
     return jnp.where(easiest[::-1], losses, 0) / easiest[::-1].mean(axis=1, keepdims=True)
 

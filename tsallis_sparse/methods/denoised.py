@@ -16,13 +16,11 @@ from tsallis_sparse.methods.features.propagated import Propagation, Transformed,
 COLUMNS_A_CLASS = 2
 
 
-def _stage(
-    trainer: Trainer, data: Dataset, columns_a_class: int = COLUMNS_A_CLASS
-) -> tuple[Stage, Embedding, Propagation]:
+def _stage(trainer: Trainer, data: Dataset) -> tuple[Stage, Embedding, Propagation]:
     """With the two steps that make its features."""
     embedding, z = learn_embedding(trainer.graph, data.features, data.has_features)
     pagerank = learn_propagation("PageRank", trainer.graph, z)[0]
-    columns = columns_a_class * data.num_classes
+    columns = COLUMNS_A_CLASS * data.num_classes
     pagerank = replace(pagerank, rotation=np.ascontiguousarray(pagerank.rotation[:, :columns]))
     features, q = pagerank.apply(trainer.graph, z), trainer.settings.q
     stage = Stage(data.train_mask, data.labels, features)
@@ -32,9 +30,9 @@ def _stage(
 
 
 @method(first_stage=lambda *given: _stage(*given)[0], takes_q=True, whole_graph=True, revision=1)
-def denoised(trainer: Trainer, data: Dataset, columns_a_class: int = COLUMNS_A_CLASS) -> Fit:
+def denoised(trainer: Trainer, data: Dataset) -> Fit:
     """Validation labels set q, as in `adaptive-q`. Without any it is 0.3, unless one is given."""
-    stage, embedding, pagerank = _stage(trainer, data, columns_a_class)
+    stage, embedding, pagerank = _stage(trainer, data)
     fit = trainer.run(stage)
     assert fit.predictor is not None
     return Fit(fit.probabilities, Transformed(embedding, Transformed(pagerank, fit.predictor)))

@@ -1,7 +1,8 @@
 """Enough of a training graph to tell whether another is what a model was trained for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,9 +16,23 @@ from tsallis_sparse.engine.predictors import Sizes, expect, saved_as
 
 _KEPT_EDGES, _KEPT_NODES, _KEPT_COLUMNS = 1000, 500, 8
 _MEASURED_VALUES = 200_000  # For a typical magnitude, and the share outside a range.
+_JOINED = 64  # Rows.
 _FEWEST = 30  # Values, from which a typical magnitude can be told.
-_OTHER_UNITS, _OTHER_DEGREE = 5, 4  # Factors.
+_OTHER_SIZE, _OTHER_UNITS, _OTHER_DEGREE = 5, 20, 4  # Factors.
 _FAR, _NEAR, _MANY = 10, 0.1, 0.1  # One value 10 ranges outside, or a tenth 0.1 ranges outside.
+
+
+class Departure(NamedTuple):
+    is_unsure: bool  # A long tail, or a choice of nodes, could explain it.
+    column: int
+    ranges: str
+
+    def report(self, what: str) -> None:
+        if not self.is_unsure:
+            raise ValueError(
+                f"{what} {self.ranges}; use training's units and range, or train again"
+            )
+        warn(f"{what} {self.ranges}; check that it has training's units, and no code for a gap")
 
 
 @saved_as("ranges")
@@ -35,27 +50,32 @@ class Ranges:
         columns, sizes = sample.col[sample.data != 0], abs(sample.data[sample.data != 0])
         counts = np.bincount(columns, minlength=values.shape[1])
         logs = np.bincount(columns, np.log(sizes), values.shape[1]) / np.maximum(counts, 1)
-        low, high = (dense(end).ravel() for end in (values.min(axis=0), values.max(axis=0)))
+        low, high = _by_column(np.min, values), _by_column(np.max, values)
         return Ranges(low, high, np.where(counts >= _FEWEST, np.exp(logs), 0))
 
-    def departures(self, values: Features, trained_on: int) -> dict[int, str]:
-        """By column, how the values differ from these ranges by more than a new sample would."""
+    def departures(self, values: Features, trained_on: int) -> list[Departure]:
+        """The columns that differ by more than a new sample would, the surest first."""
         now, width = Ranges.of(values), self.high.astype(float) - self.low
         is_known = (width > 0) & (self.magnitude > 0)  # A few values say little of a range.
         width = np.where(is_known, width, max(width.max(), abs(self.high).max()))
         beyond = np.maximum(self.low - now.low.astype(float), now.high.astype(float) - self.high)
-        is_far, sample = beyond > _FAR * width, _thinned(values)
-        for column in np.flatnonzero(~is_far & (beyond > _NEAR * width)):
+        is_shifted, sample = np.zeros(len(width), bool), _thinned(values)
+        for column in np.flatnonzero(beyond > _NEAR * width):
             own, margin = dense(sample[:, [column]]), _NEAR * width[column]
             outside = (own < self.low[column] - margin) | (own > self.high[column] + margin)
-            is_far[column] = outside.mean() > _MANY + 5 / min(trained_on, len(own))
-        sizes = np.sort([now.magnitude, self.magnitude], axis=0)
-        is_rescaled = (sizes[0] > 0) & (sizes[1] > _OTHER_UNITS * sizes[0])
-        return {
-            int(c): f"from {now.low[c]:.3g} to {now.high[c]:.3g}, "
-            f"and in training from {self.low[c]:.3g} to {self.high[c]:.3g}"
-            for c in np.flatnonzero(is_far | is_rescaled)
-        }
+            is_shifted[column] = outside.mean() > _MANY + 5 / min(trained_on, len(own))
+        smaller, larger = np.sort([now.magnitude, self.magnitude], axis=0)
+        factor = larger / np.where(smaller > 0, smaller, np.inf)
+        is_sure = is_shifted | (factor > _OTHER_UNITS)
+        return sorted(
+            Departure(
+                not is_sure[c],
+                int(c),
+                f"from {now.low[c]:.3g} to {now.high[c]:.3g}, "
+                f"and in training from {self.low[c]:.3g} to {self.high[c]:.3g}",
+            )
+            for c in np.flatnonzero(is_sure | (beyond > _FAR * width) | (factor > _OTHER_SIZE))
+        )
 
 
 @saved_as("fingerprint")
@@ -103,33 +123,27 @@ class Fingerprint:
                 for array in (ranges.low, ranges.high, ranges.magnitude):
                     expect(array, columns)
 
-    def warn_of_features(self, features: Features, names: Sequence[object], nodes: int) -> None:
+    def check_features(self, features: Features, names: Sequence[object], nodes: int) -> None:
         """`nodes` is how many the model was trained on."""
         if self.features is not None and (found := self.features.departures(features, nodes)):
             first, *others = found
-            alike = f" (likewise {some([names[column] for column in others])})" if others else ""
-            warn(
-                f"feature {names[first]!r} is far from its range in training: it runs "
-                f"{found[first]}{alike}; bring it to the same units, or train again"
-            )
+            likewise = [names[other.column] for other in others]
+            alike = f" (likewise {some(likewise)})" if others else ""
+            name = names[first.column]
+            first.report(f"feature {name!r}{alike} is far from its range in training: it runs")
 
-    def warn_of_edges(self, adjacency: sp.csr_array, column: str | None, nodes: int) -> None:
+    def check_edges(self, adjacency: sp.csr_array, column: str | None, nodes: int) -> None:
         """`column` is the one that held training's weights."""
         weights, degree = weights_of(adjacency), adjacency.nnz / adjacency.shape[0]
-        if self.weights is None:
-            if weights is not None:
-                warn(
-                    "the model was trained without edge weights, and this graph has them; "
-                    "leave them out, or train again"
-                )
-        elif weights is None:
+        if self.weights is not None and weights is not None:
+            for departure in self.weights.departures(weights[:, None], nodes):
+                departure.report("the edge weights run")
+        elif self.weights is not None and adjacency.nnz:
             where = "" if column is None else f", from column {column!r},"
-            warn(
-                f"the model was trained with edge weights{where} and this graph has none, which "
-                "can ruin its answers; add them, or train again without"
+            raise ValueError(
+                f"the model was trained with edge weights{where} and this graph has none; "
+                "add them, or train again without"
             )
-        elif found := self.weights.departures(weights[:, None], nodes):
-            warn(f"the edge weights run {found[0]}; bring them to the same units, or train again")
         if max(degree, self.degree) + 1 > _OTHER_DEGREE * (min(degree, self.degree) + 1):
             warn(
                 f"a node has {degree:.3g} neighbours on average, and had {self.degree:.3g} in "
@@ -148,6 +162,15 @@ class Fingerprint:
             return "other edges and features" if other_edges else "other features"
         # Nodes that have kept their very features are the same ones, with new links.
         return "other edges" if other_edges and not likeness > 0.99 else ""
+
+
+def _by_column(reduce: Callable[..., np.ndarray], values: Features) -> np.ndarray:
+    """NumPy reduces long rows many times faster than short ones, so short ones are joined."""
+    if isinstance(values, np.ndarray) and values.shape[1] < _JOINED <= len(values):
+        whole, width = len(values) // _JOINED * _JOINED, values.shape[1]
+        joined = reduce(values[:whole].reshape(-1, _JOINED * width), axis=0)
+        values = np.vstack([joined.reshape(-1, width), values[whole:]])
+    return dense(reduce(values, axis=0)).ravel()
 
 
 def _median_correlation(first: np.ndarray, second: np.ndarray) -> float:

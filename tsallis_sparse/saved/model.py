@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse._util.arrays import Float
 from tsallis_sparse._util.messages import DivergedError, note, some, warn
+from tsallis_sparse.data.adjacency import compressed_rows, weights_of
 from tsallis_sparse.data.dataset import Dataset, Features, partition_of
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.data.readers import read_graph
@@ -76,7 +77,7 @@ class Model:
     ) -> Float[np.ndarray, "nodes classes"]:
         """[nodes, K] probabilities, on the training graph, a grown one, or another of its kind.
 
-        It reads no label, and warns where the graph is not what the model was trained for.
+        It reads no label, and refuses a graph that is clearly not what the model was trained for.
 
         Args:
             data: Its nodes are matched by `node_ids`, and its features by name if both have names.
@@ -87,8 +88,9 @@ class Model:
         """
         known = np.full(data.num_nodes, -1) if new_nodes else self._rows_of(data)
         features = self._features_of(data) if self.num_features else self._one_hots(data, known)
-        self._warn_of_changes(data, features, known)
-        inputs = Inputs(Normalized(data.adjacency), features, known)
+        adjacency = self._edges_of(data)
+        self._check_graph(adjacency, features, known)
+        inputs = Inputs(Normalized(adjacency), features, known)
         try:
             return self._predictor.probabilities(inputs)
         except DivergedError as error:
@@ -175,16 +177,22 @@ class Model:
             raise ValueError(
                 f"the model reads no feature columns, and this graph has {data.features.shape[1]}"
             )
-        problem = "the model was trained without features, so it knows nodes only by their ids"
-        examples, new = some(self._ids[:3].tolist()), 1 - np.mean(known >= 0)
-        way_out = f"keep the ids of training, such as {examples}, or train again"
-        if new == 1:
-            raise ValueError(f"{problem}, and all of these nodes are new to it; {way_out}")
-        if new > 0.5:
-            warn(f"{problem}, and {new:.0%} of these are new; {way_out}")
+        if (new := np.mean(known < 0)) > 0.5:
+            raise ValueError(
+                "the model was trained without features, so it knows nodes only by their ids, and "
+                f"{new:.0%} of these nodes are new to it; keep the ids of training, such as "
+                f"{some(self._ids[:3].tolist())}, or train again"
+            )
         return _one_hot_rows(known, self.num_nodes)
 
-    def _warn_of_changes(self, data: Dataset, features: Features, known: np.ndarray) -> None:
+    def _edges_of(self, data: Dataset) -> sp.csr_array:
+        edges, fingerprint = data.adjacency, self._fingerprint
+        if fingerprint is None or fingerprint.weights is not None or weights_of(edges) is None:
+            return edges
+        note("the model was trained without edge weights, so this graph's are left out")
+        return compressed_rows(edges.indptr, edges.indices, None, columns=data.num_nodes)
+
+    def _check_graph(self, adjacency: sp.csr_array, features: Features, known: np.ndarray) -> None:
         fingerprint = self._fingerprint
         if fingerprint is None:
             note(
@@ -192,17 +200,17 @@ class Model:
             )
             return
         names, weight = self.feature_names or range(features.shape[1]), self._reading.weight
-        fingerprint.warn_of_features(features, names, self.num_nodes)
-        fingerprint.warn_of_edges(data.adjacency, weight.name if weight else None, self.num_nodes)
+        fingerprint.check_features(features, names, self.num_nodes)
+        fingerprint.check_edges(adjacency, weight.name if weight else None, self.num_nodes)
         if self.num_features and not reads_ids(self._predictor):
             return
         rows = np.full(self.num_nodes, -1)
         rows[known[known >= 0]] = np.flatnonzero(known >= 0)
-        if changed := fingerprint.what_changed(data.adjacency, features, rows):
+        if changed := fingerprint.what_changed(adjacency, features, rows):
             way_out = "pass --new-nodes (new_nodes=True)" if self.num_features else "train again"
-            warn(
+            raise ValueError(
                 f"the model knows nodes by their ids, and these ids have {changed} than in "
-                f"training; if they are other nodes, its answers are wrong: {way_out}"
+                f"training, so they seem to be other nodes: {way_out}"
             )
 
 

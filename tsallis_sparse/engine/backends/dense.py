@@ -54,7 +54,7 @@ def activate(hidden: Float[Array, "rows units"], keep: Keep) -> Float[jax.Array,
     hidden = jax.nn.relu(hidden)
     if keep is None:
         return hidden
-    bits = keep.T[:, :, None] >> jnp.arange(32, dtype=jnp.uint32) & 1
+    bits = keep.T[:, :, None] >> jnp.arange(32, dtype=jnp.uint32)[None, None] & 1
     return jnp.where(bits.reshape(len(hidden), -1)[:, : hidden.shape[1]] == 1, hidden, 0)
 
 

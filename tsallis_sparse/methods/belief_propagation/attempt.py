@@ -6,9 +6,7 @@ import numpy as np
 
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.normalized import Normalized
-from tsallis_sparse.data.transitions import (
-    without_label,
-)
+from tsallis_sparse.data.transitions import without_label
 from tsallis_sparse.engine.predictors import Predictor
 from tsallis_sparse.methods.belief_propagation.learning import learn_beliefs
 from tsallis_sparse.methods.belief_propagation.misfit import misfits

@@ -7,9 +7,7 @@ import numpy as np
 
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.normalized import Normalized
-from tsallis_sparse.data.transitions import (
-    without_label,
-)
+from tsallis_sparse.data.transitions import without_label
 from tsallis_sparse.methods.belief_propagation.passing import edges_of
 from tsallis_sparse.methods.belief_propagation.predictor import BlockBeliefs
 from tsallis_sparse.methods.belief_propagation.rounds import (
@@ -28,18 +26,16 @@ _NEGLIGIBLE_VARIANCE = 1e-4  # Of standardized features.
 
 def learn_beliefs(
     graph: Normalized,
-    features: np.ndarray | None,
+    features: np.ndarray,
     labels: np.ndarray,
     mask: np.ndarray,
     start_probabilities: np.ndarray,
 ) -> tuple[np.ndarray, BlockBeliefs, float]:
     """Every node's class probabilities, their predictor, and the share of labels thought wrong.
 
-    `features` are narrow and dense, or None. Only the labels under `mask` are read.
+    `features` are narrow and dense, and may have no column. Only the labels under `mask` are read.
     """
-    nodes, classes = start_probabilities.shape
-    features = np.zeros((nodes, 0), np.float32) if features is None else features
-    require_memory(graph, features.shape[1], classes)
+    require_memory(graph, features.shape[1], start_probabilities.shape[1])
     labels = np.where(mask, labels, UNLABELLED).astype(np.int32)
     centre, whitening = _whitening(features)
     whitened = jax.device_put((features - centre) @ whitening)

@@ -10,9 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse.data.dataset import UNLABELLED
-from tsallis_sparse.data.transitions import (
-    without_label,
-)
+from tsallis_sparse.data.transitions import without_label
 from tsallis_sparse.methods.belief_propagation.predictor import BlockBeliefs
 
 _SAMPLE = 20_000  # Edges.

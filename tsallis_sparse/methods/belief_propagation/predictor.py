@@ -29,7 +29,7 @@ class BlockBeliefs:
     by_id: ClassVar = True
 
     def probabilities(self, inputs: Inputs) -> np.ndarray:
-        graph, features, known = inputs
+        graph, features, known = inputs.graph, inputs.features, inputs.known
         width, classes = self.weights.shape
         rounds.require_memory(graph, width, classes)
         is_new = known < 0

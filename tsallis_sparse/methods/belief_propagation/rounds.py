@@ -25,9 +25,7 @@ _OPENNESS = 0.1  # The share of a start that is spread over all classes, so that
 
 class Problem(NamedTuple):
     edges: Edges
-    features: Float[
-        Array, "nodes features"
-    ]  # Centred, and whitened too if the parameters are to be learned.
+    features: Float[Array, "nodes features"]  # Centred, and for learning whitened too.
     labels: Int[Array, " nodes"]  # -1 where there is none.
 
 
@@ -46,7 +44,11 @@ def require_memory(graph: Normalized, width: int, classes: int) -> None:
     memory.require(f"belief propagation over {entries // 2 - CHUNK_EDGES:,} edges", 4 * floats)
 
 
+# JAX's strict settings are for a user's code. Some formulas here are shared with NumPy.
 @jax.default_matmul_precision("float32")
+@jax.disable_jit(False)
+@jax.numpy_rank_promotion("allow")
+@jax.numpy_dtype_promotion("standard")
 def solve(problem: Problem, start: np.ndarray, fixed: Parameters | None = None) -> Solution:
     """Without `fixed` parameters, each round estimates them again: expectation maximization."""
     edges, features, labels = problem

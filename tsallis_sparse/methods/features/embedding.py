@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.dataset import Features
+from tsallis_sparse.data.features import dense
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine.predictors import expect, saved_as
 from tsallis_sparse.methods.features.components import leading_directions
@@ -30,7 +31,7 @@ class Embedding:
         source = _source(graph, features, self.from_edges, self.damped)
         rows = _weighted(source, self.offset, self.weights)
         if self.basis is None:
-            return _dense(rows) - self.centre
+            return dense(rows) - self.centre
         return unit_rows(rows) @ self.basis - self.centre
 
     def checked_width(self, features: int) -> int:
@@ -61,9 +62,9 @@ def learn_embedding(
         rows = unit_rows(rows)
         basis = leading_directions(rows, RANK)
         rows = rows @ basis
-    centre = _dense(rows).mean(axis=0, dtype=np.float64).astype(np.float32)
+    centre = dense(rows).mean(axis=0, dtype=np.float64).astype(np.float32)
     embedding = Embedding(not has_features, damped, offset, weights, basis, centre)
-    return embedding, _dense(rows) - centre
+    return embedding, dense(rows) - centre
 
 
 def unit_rows(rows: Features) -> Features:
@@ -75,10 +76,6 @@ def _source(graph: Normalized, features: Features, from_edges: bool, damped: boo
     if from_edges:
         return graph.explicit(range(graph.nodes)) @ features
     return abs(features) ** 0.5 if damped else features
-
-
-def _dense(rows: Features) -> np.ndarray:
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
 def _column_scales(source: Features) -> tuple[np.ndarray, np.ndarray]:
