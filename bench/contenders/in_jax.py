@@ -36,7 +36,7 @@ class _Info(NamedTuple):
     loss: jax.Array
 
 
-class _Cut(NamedTuple):
+class _Subgraph(NamedTuple):
     """The graph, cut down to one split's targets."""
 
     layers: list[Layer]
@@ -46,7 +46,7 @@ class _Cut(NamedTuple):
     first: jax.Array | None = None  # Their product with w1, at those rows.
 
 
-def _steps(problem: Problem, times: Times, cuts: list[_Cut]) -> Looped:
+def _steps(problem: Problem, times: Times, cuts: list[_Subgraph]) -> Looped:
     """With a second cut, a step validates its first weights, and both share their first layer."""
     preset, weights, key = problem.settings, problem.weights, problem.dropout_key
     optimizer = optax.adam(preset.learning_rate)
@@ -54,7 +54,7 @@ def _steps(problem: Problem, times: Times, cuts: list[_Cut]) -> Looped:
         decayed = {name: name != "q_raw" for name in weights}
         optimizer = optax.chain(optax.add_decayed_weights(preset.weight_decay, decayed), optimizer)
 
-    def forward(weights: Weights, cut: _Cut, step: jax.Array | None) -> jax.Array:
+    def forward(weights: Weights, cut: _Subgraph, step: jax.Array | None) -> jax.Array:
         x = weights["w1"]
         for number, layer in enumerate(cut.layers, 1):
             x = jnp.asarray(known(times(layer.factors, x), cut.first if number == 1 else None))
@@ -70,14 +70,14 @@ def _steps(problem: Problem, times: Times, cuts: list[_Cut]) -> Looped:
                 x = dot(activate(x, bits), 2 * w)
         return x
 
-    def loss(weights: Weights, cut: _Cut, step: jax.Array) -> jax.Array:
+    def loss(weights: Weights, cut: _Subgraph, step: jax.Array) -> jax.Array:
         logits = forward(weights, cut, step)
         is_label = jax.nn.one_hot(cut.labels, logits.shape[1])
         log_p = jnp.sum(jax.nn.log_softmax(logits) * is_label, axis=1)
         exponent = 0.7 - jax.nn.sigmoid(weights["q_raw"])
         return -jnp.expm1(exponent * log_p).mean() / exponent
 
-    def step(state: _State, cuts: list[_Cut]) -> tuple[_State, _Info]:
+    def step(state: _State, cuts: list[_Subgraph]) -> tuple[_State, _Info]:
         if (best := state.best) is not None:
             first = times(cuts[0].shared or [], state.weights["w1"])
             cuts = [cut._replace(first=first[cut.rows]) for cut in cuts]
@@ -119,7 +119,7 @@ def _by_hand(
 
     sliced_layers = [sliced(problem, mask, weighted=False) for mask in problem.masks]
     cuts = [
-        _Cut(
+        _Subgraph(
             [layer._replace(factors=both_ways(layer.factors)) for layer in layers],
             problem.data.labels[layers[-1].nodes],
         )

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from tsallis_sparse.data.features import dense
 from tsallis_sparse.measure.rivals import Task
 
 INPUTS_VARIABLE = "TSALLIS_BENCH_INPUTS"  # It overrides `Problem.inputs`.
@@ -34,14 +35,12 @@ class Problem(Task):
 
     @property
     def dense_features(self) -> np.ndarray:
-        features = self.data.features
-        return features if isinstance(features, np.ndarray) else features.toarray()
+        return dense(self.data.features)
 
     @cached_property
     def looped(self) -> sp.csr_array:
-        return self.data.adjacency + sp.eye_array(
-            self.data.num_nodes, dtype=np.float32, format="csr"
-        )
+        identity = sp.eye_array(self.data.num_nodes, dtype=np.float32, format="csr")
+        return self.data.adjacency + identity
 
     @cached_property
     def scale(self) -> np.ndarray:

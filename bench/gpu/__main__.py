@@ -8,7 +8,7 @@ import json
 import math
 import sys
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.gpu.asv_results import AsvResults, this_commit
@@ -25,40 +25,34 @@ _RESULTS = ROOT / "results"
 
 
 @dataclass
-class Places:
+class Folders:
     findings: Path
     asv: Path
     micro: Path
     page: Path
 
     @staticmethod
-    def of(device: str, out: Path | None) -> "Places":
+    def of(device: str, out: Path | None) -> "Folders":
         if device == "gpu" and out is None:
             micro, page = ROOT / ".benchmarks/gpu", ROOT / "runs/bench-gpu"
-            return Places(_RESULTS / "gpu", _RESULTS / "asv-gpu", micro, page)
+            return Folders(_RESULTS / "gpu", _RESULTS / "asv-gpu", micro, page)
         out = (out or ROOT / "runs/rehearsal").resolve()
         if device == "cpu" and out.is_relative_to(_RESULTS):
             raise ValueError("a rehearsal is no result: choose an --out that is not in results")
-        return Places(out, out / "asv", out / "micro", out / "page")
+        return Folders(out, out / "asv", out / "micro", out / "page")
 
 
-@dataclass
 class Run:
-    device: str
-    places: Places
-    commit: str
-    needs_kernels: bool
-    failed: list[str] = field(default_factory=list)
-    unfinished: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
+    def __init__(self, device: str, folders: Folders, commit: str, needs_kernels: bool) -> None:
+        self.device, self.folders, self.needs_kernels = device, folders, needs_kernels
+        self.failed, self.unfinished = list[str](), list[str]()  # The names of stages.
         with self._worker(None) as worker:
-            self.machine = worker.call("describe") | {"commit": self.commit}
-            reason = worker.call("why_no_kernels")
-        if reason and self.needs_kernels:
+            self.machine = worker.call("describe") | {"commit": commit}
+            reason = worker.call("why_unavailable", device)
+        if reason and needs_kernels:
             raise ValueError(f"{reason}. To measure the rest, pass --without-kernels")
         self.machine["kernels"] = reason is None
-        self.asv = AsvResults(self.places.asv, self.machine)
+        self.asv = AsvResults(folders.asv, self.machine)
 
     def stage(self, name: str, jobs: list[Job], seconds: float) -> None:
         """A job's fresh process has the whole device to itself, and its crash loses nothing."""
@@ -66,12 +60,12 @@ class Run:
             return self.unfinished.append(name)
         print(f"== {name}, for at most {duration(seconds)}", file=sys.stderr, flush=True)
         deadline = time.monotonic() + seconds
-        self.places.findings.mkdir(parents=True, exist_ok=True)
-        (self.places.findings / f"{name}.jsonl").write_text(json.dumps(self.machine) + "\n")
+        self.folders.findings.mkdir(parents=True, exist_ok=True)
+        (self.folders.findings / f"{name}.jsonl").write_text(json.dumps(self.machine) + "\n")
         for job in jobs:
             try:
                 with self._worker(deadline) as worker:
-                    for finding in worker.stream(job.function, *job.arguments):
+                    for finding in worker.stream(*job):
                         self._save(name, finding)
             except WorkerError as error:
                 print(*error.__notes__, file=sys.stderr)
@@ -87,7 +81,7 @@ class Run:
     def _save(self, name: str, finding: Record) -> None:
         if self.needs_kernels and "the native back end" in finding.get("skipped", ""):
             finding["failed"] = finding.pop("skipped")  # Each process loads the kernels anew.
-        with (self.places.findings / f"{name}.jsonl").open("a") as file:
+        with (self.folders.findings / f"{name}.jsonl").open("a") as file:
             print(json.dumps(finding), file=file)
         if "benchmark" in finding:
             value = None if "failed" in finding else finding.get("value", math.nan)
@@ -111,15 +105,15 @@ def main(argv: list[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     end = time.monotonic() + arguments.seconds
     try:
-        places = Places.of(arguments.device, arguments.out)
+        folders = Folders.of(arguments.device, arguments.out)
         commit = this_commit(arguments.commit)
-        run = Run(arguments.device, places, commit, needs_kernels=not arguments.without_kernels)
+        run = Run(arguments.device, folders, commit, needs_kernels=not arguments.without_kernels)
     except (ValueError, WorkerError) as error:
         print(f"error: {str(error).removeprefix('ValueError: ')}", file=sys.stderr)
         return 2
     max_nodes = arguments.max_nodes or (_REHEARSED_NODES if run.device == "cpu" else sys.maxsize)
     at_most = arguments.seconds / min(3, len(arguments.only))  # A hang must not take it all.
-    for name, jobs in schedule(max_nodes, places.micro, places.page / "profile").items():
+    for name, jobs in schedule(max_nodes, folders.micro, folders.page / "profile").items():
         if name in arguments.only and "check" not in run.failed:
             run.stage(name, jobs, min(at_most, end - time.monotonic()))
     _conclude(run)
@@ -127,11 +121,11 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _conclude(run: Run) -> None:
-    print(f"saved in {run.places.findings}")
+    print(f"saved in {run.folders.findings}")
     if run.asv.path.exists():
-        folders = [f for f in (_RESULTS / "asv", run.places.asv) if f.exists()]
-        write_report(folders, run.places.page)
-        print(f"page: {run.places.page / 'report.html'}")
+        results = [f for f in (_RESULTS / "asv", run.folders.asv) if f.exists()]
+        write_report(results, run.folders.page)
+        print(f"page: {run.folders.page / 'report.html'}")
     if run.unfinished:
         print("out of time; for the rest, run it again with --only", *run.unfinished)
     if run.failed:

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from tsallis_sparse.measure.workloads import BACKENDS, Workload
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import is_out_of_memory
 
-__all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings", "why_no_kernels"]
+__all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings", "why_unavailable"]
 
 Findings = Iterator[Record]
 _CHECKED_MODELS: list[Record] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
@@ -35,10 +36,6 @@ def describe() -> Record:
     """From the device that JAX found, so that no other can be filed as a GPU."""
     platform = find_devices(suite.device())[0].platform
     return {"device": platform, **describe_environment(platform)}
-
-
-def why_no_kernels() -> str | None:
-    return why_unavailable(suite.device())
 
 
 def check(nodes: int) -> Findings:
@@ -61,10 +58,9 @@ def check(nodes: int) -> Findings:
 
 def timings(workloads: list[Workload], names: list[str]) -> Findings:
     """One contender after another, because at these sizes they do not fit side by side."""
-    remaining = {
-        name: Contender(full_name(name), suite.device(), in_process=True) for name in names
-    }
-    reference = Contender(JRAPH, suite.device(), in_process=True)
+    contender_of = partial(Contender, device=suite.device(), in_process=True)
+    remaining = {name: contender_of(full_name(name)) for name in names}
+    reference = contender_of(JRAPH)
     for workload in workloads:
         is_checked = workload.nodes <= _MAX_CHECKED_NODES
         for name, contender in list(remaining.items()):

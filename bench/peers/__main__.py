@@ -12,7 +12,7 @@ from pathlib import Path
 from bench.contenders.names import NAMES, full_name
 from bench.contenders.problem import INPUTS_VARIABLE
 from bench.contenders.slices import INPUTS
-from bench.peers.tables import page, table
+from bench.peers.tables import as_markdown, table
 from bench.releases import PRELUDE, ROOT
 from bench.suite import Record
 from tsallis_sparse._util.memory import room_check
@@ -24,9 +24,10 @@ from tsallis_sparse.settings import PRESETS
 from tsallis_sparse.study.environment import describe_environment
 
 _FORMAT = 2
+_CHOICES = f"{', '.join(NAMES)}, or FILE.py:FUNCTION"
 
 
-class _Warm(Contender):
+class _WithWarmCache(Contender):
     """A process that had to compile is replaced by a fresh one, which finds the cache warm."""
 
     def __init__(self, name: str, arguments: argparse.Namespace) -> None:
@@ -54,9 +55,15 @@ class _Warm(Contender):
 
 def _race(workload: Workload, names: list[str], arguments: argparse.Namespace) -> dict[str, Timing]:
     with ExitStack() as stack:
-        contenders = [stack.enter_context(_Warm(name, arguments)) for name in names]
+        contenders = [stack.enter_context(_WithWarmCache(name, arguments)) for name in names]
         timings = race(contenders, workload, arguments.rounds, reference=contenders[0])
     return dict(zip(names, timings, strict=True))
+
+
+def _contender(name: str) -> str:
+    if name not in NAMES and not Path(name.rpartition(":")[0]).is_file():
+        raise argparse.ArgumentTypeError(f"{name!r} is unknown; choose from {_CHOICES}")
+    return name
 
 
 def _python_for(text: str) -> dict[str, str]:
@@ -71,12 +78,8 @@ def _python_for(text: str) -> dict[str, str]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)
     add = parser.add_argument
-    add(
-        "--workloads", nargs="*", choices=WORKLOADS, help="default: all; with none, only --markdown"
-    )
-    add(
-        "--contenders", nargs="+", help=f"FILE.py:FUNCTION, or by default all of {', '.join(NAMES)}"
-    )
+    add("--workloads", nargs="*", choices=WORKLOADS, help="default: all; none only reads --json")
+    add("--contenders", nargs="+", type=_contender, help=f"{_CHOICES} (default: all)")
     add("--rounds", type=int, default=15, help="default: %(default)s")
     add("--data", help=f"the folder of public graphs (default: {DATA_VARIABLE})")
     add(
@@ -134,7 +137,7 @@ def main(argv: list[str] | None = None) -> int:
         if arguments.json:
             arguments.json.write_text(json.dumps(saved) + "\n")
     if arguments.markdown:
-        arguments.markdown.write_text(page(saved))
+        arguments.markdown.write_text(as_markdown(saved))
     statuses = {each["status"] for timings in saved["races"].values() for each in timings.values()}
     return 1 if "wrong" in statuses else 0 if statuses else 2
 

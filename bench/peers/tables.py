@@ -12,7 +12,7 @@ _METHOD = (
 )
 
 
-def page(saved: Record) -> str:
+def as_markdown(saved: Record) -> str:
     hardware = saved["hardware"]
     parts = [f"# Against the peers\n\n{hardware['processor']}, {hardware['cores']} cores.", _METHOD]
     parts += [f"## {workload}\n\n{table(results)}" for workload, results in saved["races"].items()]
@@ -24,8 +24,6 @@ def table(timings: dict[str, Record]) -> str:
     others = [
         f"- {name} {t['status']}: {t['cause']}" for name, t in timings.items() if name not in timed
     ]
-    if not timed:
-        return "\n".join(others)
     titles = ["Contender", "Step", f"Ratio to {next(iter(timed))} (range)", "Rounds", "Peak memory"]
     titles += ["Set-up, warm cache", "Whole run", "With"]
     rows = [titles, ["---"] * len(titles)]

@@ -38,7 +38,7 @@ def graphs(folder: Path) -> Iterator[tuple[str, ts.Dataset]]:
         data, noisy = ts.load(folder / file), np.load(folder / file)["noisy_labels"]
         yield name, data.replace(labels=noisy, clean_labels=data.labels)
     files = (folder / f"lastfm_asia/lastfm_asia_{part}.csv" for part in ("edges", "target"))
-    yield "LastFM", corrupt_all(ts.load(next(files), next(files)), 0.3, "pair", seed=0)
+    yield "LastFM", corrupt_all(ts.load(*files), 0.3, "pair", seed=0)
 
 
 class Trial:

@@ -44,17 +44,15 @@ def finished(team: Sequence["Popen[str]"]) -> tuple[Record, list[int]]:
 
 
 def memory(nodes: int = 16_000_000) -> Record:
-    found: Record = {
-        "nodes": nodes,
-        "idle_bytes": finished([network.python_on(0, "-c", _IDLE)])[1][0],
-    }
+    _, (idle,) = finished([network.python_on(0, "-c", _IDLE)])
+    found: Record = {"nodes": nodes, "idle_bytes": idle}
     for count in (1, _HOSTS):
         start = time.monotonic()
         team = [train(host, count, "--nodes", nodes, "--steps", 5) for host in range(count)]
         record, peaks = finished(team)
         found[str(count)] = {name: record[name] for name in ("final_loss", "test_accuracy")}
         found[str(count)] |= {"peak_bytes": peaks, "seconds": time.monotonic() - start}
-    alone, each = (max(found[str(n)]["peak_bytes"]) - found["idle_bytes"] for n in (1, _HOSTS))
+    alone, each = (max(found[str(n)]["peak_bytes"]) - idle for n in (1, _HOSTS))
     return found | {"share": each / alone}
 
 
@@ -114,13 +112,8 @@ def _while_starting(scratch: Path) -> Record:
     (scratch / "nodes.csv").write_text("id,label\n0,a\n1,b\n2,a\n3,b\n")
 
     def on_graph(host: int) -> "Popen[str]":
-        graph = (
-            "--graph",
-            scratch / f"{max(2, host + 1)}.csv",
-            "--node-table",
-            scratch / "nodes.csv",
-        )
-        return train(host, 3, *graph, "--split", "2/1")
+        edges, nodes = scratch / f"{max(2, host + 1)}.csv", scratch / "nodes.csv"
+        return train(host, 3, "--graph", edges, "--node-table", nodes, "--split", "2/1")
 
     cases: dict[str, Callable[[], list[Popen[str]]]] = {
         "never joins": lambda: [train(h, 3, "--join-timeout", 5) for h in (0, 1)],
@@ -134,9 +127,9 @@ def _while_starting(scratch: Path) -> Record:
 
 
 def _while_training(scratch: Path) -> Record:
-    """Each run resumes the one that the last fault ended, and is struck after its next save."""
+    """Each run resumes the one that the last fault ended, and gets its own after its next save."""
     flags = "--nodes", 400_000, "--train-count", 2000, "--steps", 100_000_000, "--out", scratch
-    strikes: dict[str, Callable[[list[Popen[str]]], None]] = {
+    faults_by_name: dict[str, Callable[[list[Popen[str]]], None]] = {
         "process 2 killed": lambda team: team[2].kill(),
         "process 0 killed": lambda team: team[0].kill(),
         "SIGTERM": lambda team: team[1].send_signal(signal.SIGTERM),
@@ -147,12 +140,12 @@ def _while_training(scratch: Path) -> Record:
         return [file.stat().st_mtime for file in scratch.glob("checkpoint-*.npz")]
 
     found = {}
-    for name, strike in strikes.items():
+    for name, inject in faults_by_name.items():
         before, deadline = saves(), time.monotonic() + _PATIENCE_SECONDS
         team = [train(host, 3, *flags) for host in range(3)]
         while saves() == before and time.monotonic() < deadline:
             time.sleep(0.1)
-        strike(team)
+        inject(team)
         found[name] = endings(team, time.monotonic())
     network.set_link(2, "up")
     return found | {"checkpoints left": len(saves())}

@@ -84,3 +84,10 @@ def test_samples_of_another_machine_are_not_added_to(tmp_path, capsys):
         main(["--workloads", "sbm-600", f"--json={saved}"])
     assert "its hardware is not this race's" in capsys.readouterr().err
     assert saved.read_text() == text
+
+
+@pytest.mark.parametrize("name", ["nativ", "absent.py:steps"])
+def test_an_unknown_contender_is_refused_before_the_race(name, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["--workloads", "sbm-600", "--contenders", "segment", name])
+    assert f"{name!r} is unknown" in capsys.readouterr().err

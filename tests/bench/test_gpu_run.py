@@ -11,8 +11,7 @@ import pytest
 from asv import benchmark, results, util
 
 from bench.gpu import asv_results, suite
-from bench.gpu.__main__ import Places, Run, main
-from bench.gpu.schedule import Job
+from bench.gpu.__main__ import Folders, Run, main
 from bench.releases import ROOT
 from tsallis_sparse.measure.workloads import Workload
 from tsallis_sparse.report import latest
@@ -23,11 +22,11 @@ SHORTENED = """
 import sys
 from bench.gpu import __main__ as run, schedule
 whole = schedule.schedule(600, run.Path(), run.Path())
-steps = whole["asv-steps"][0].arguments[0][:1]
+steps = whole["asv-steps"][0][1][:1]
 names = ["jax-cusparse", "unknown", "segment"]
 run.schedule = lambda *_: {
-    "jax": [schedule.Job("timings", ([schedule.Workload(600)], names))],
-    "asv-steps": [schedule.Job("benchmarks", (steps,))],
+    "jax": [("timings", [schedule.Workload(600)], names)],
+    "asv-steps": [("benchmarks", steps)],
 }
 run._RESULTS = run.Path("no CPU results, which take long to draw")
 sys.exit(run.main())
@@ -107,11 +106,11 @@ def test_a_run_without_kernels_fails_unless_that_was_asked(without_kernels, tmp_
 
 
 def test_kernels_that_a_later_process_cannot_load_fail_its_stage(native, tmp_path, request):
-    run = Run("cpu", Places.of("cpu", tmp_path), 40 * "a", needs_kernels=True)
+    run = Run("cpu", Folders.of("cpu", tmp_path), 40 * "a", needs_kernels=True)
     request.getfixturevalue("without_kernels")
     point = suite.Point("speed.Step.time_step", (600, "native", "learned-q"))
-    run.stage("race", [Job("timings", ([Workload(600)], ["native"]))], 600)
-    run.stage("asv", [Job("benchmarks", ([point],))], 600)
+    run.stage("race", [("timings", [Workload(600)], ["native"])], 600)
+    run.stage("asv", [("benchmarks", [point])], 600)
     assert run.failed == ["race", "asv"]
     values = json.loads(run.asv.path.read_bytes())["results"][point.benchmark][0]
     assert [value for value in values if value is None or not math.isnan(value)] == [None]
@@ -140,5 +139,5 @@ def test_machines_side_by_side(tmp_path):
         ["native", "600", "500", "", ""],
         ["native", "10,000", "2,000", "4", "500"],
     ]
-    panels = latest.charts(pd.DataFrame(rows))[0].figure.axes
+    panels = next(latest.charts(pd.DataFrame(rows))).figure.axes
     assert [list(axis.lines[0].get_ydata()) for axis in panels] == [[500, 2000], [4]]

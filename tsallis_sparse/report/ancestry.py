@@ -10,8 +10,8 @@ import numpy as np
 
 
 class Place(StrEnum):
-    LINE = "on HEAD's line"  # Of first parents, so that a merge answers for its branch.
-    ASIDE = "off HEAD's line"
+    ON_LINE = "on HEAD's line"  # Of first parents, so that a merge answers for its branch.
+    OFF_LINE = "off HEAD's line"
     MISSING = "not in the clone"  # Such as a copy from before a rebase.
     DATED = "by its date"  # Git cannot say whether it is on the line.
 
@@ -59,10 +59,10 @@ def _along(
         if date <= cut_off and commit not in known:
             placed[commit], order = Commit(Place.DATED, date), max(order, date)
         else:
-            placed[commit] = Commit(Place.ASIDE if commit in known else Place.MISSING, date)
+            placed[commit] = Commit(Place.OFF_LINE if commit in known else Place.MISSING, date)
     for depth, (commit, written, _, subject) in enumerate(log):
         order = max(order, 1000 * int(written)) + 1  # Also after its copies, which share its date.
-        placed[commit] = Commit(Place.LINE, order, subject, depth)
+        placed[commit] = Commit(Place.ON_LINE, order, subject, depth)
     return placed
 
 

@@ -70,7 +70,7 @@ def _rows(saved: Record, benchmarks: Record) -> Iterator[Record]:
     for name, columns in saved["results"].items():
         result = dict(zip(saved["result_columns"], columns, strict=False))
         axes, described = result.get("params") or [], benchmarks.get(name, {})
-        order, reason = _fit(axes, result.get("version"), described)
+        order, reason = _match_axes(axes, result.get("version"), described)
         grid = list(itertools.product(*axes))
         # asv saves a failure as None, also one for all points, and a skip as NaN.
         values = result.get("result") or [None] * len(grid)
@@ -90,7 +90,7 @@ def _rows(saved: Record, benchmarks: Record) -> Iterator[Record]:
                 )
 
 
-def _fit(
+def _match_axes(
     axes: list[list[str]], version: str | None, described: Record
 ) -> tuple[tuple[int, ...], str]:
     """Which saved axis is each of today's parameters, and the reason if they cannot be matched."""
@@ -102,16 +102,16 @@ def _fit(
     today = described.get("params", axes)
     if len(axes) == len(described["param_names"]):
         # asv saves no parameter's name with a result, so the values must tell.
-        def likeness(order: tuple[int, ...]) -> list[float]:
-            return [_likeness(axes[axis], now) for axis, now in zip(order, today, strict=True)]
+        def similarity(order: tuple[int, ...]) -> list[float]:
+            return [_similarity(axes[axis], now) for axis, now in zip(order, today, strict=True)]
 
-        fitting = [order for order in itertools.permutations(as_saved) if all(likeness(order))]
+        fitting = [order for order in itertools.permutations(as_saved) if all(similarity(order))]
         if fitting:
-            return max(fitting, key=lambda order: sum(likeness(order))), ""
+            return max(fitting, key=lambda order: sum(similarity(order))), ""
     return as_saved, "measured with other parameters"
 
 
-def _likeness(saved: list[str], today: list[str]) -> float:
+def _similarity(saved: list[str], today: list[str]) -> float:
     """The share of values in common, and a little for values that are at least of one type."""
     types = [{type(_parsed(text)) for text in texts} for texts in (saved, today)]
     shared = len({*saved} & {*today}) / len({*saved, *today})

@@ -85,32 +85,32 @@ def judged_series(results: pd.DataFrame) -> list[pd.DataFrame]:
 
 def find_changes(results: pd.DataFrame, judged: list[pd.DataFrame]) -> pd.DataFrame:
     """The failures in `results` and the movements in `judged`, both given oldest first."""
-    found = [row for series in judged for row in _moved(series)]
+    found = [row for series in judged for row in _movement_rows(series)]
     for _, rows in results.groupby(["machine", "benchmark"]):
-        found += _failed(rows.drop_duplicates("commit"), "all_failed")
+        found += _failure_rows(rows.drop_duplicates("commit"), "all_failed")
         for _, series in rows[~rows.all_failed].groupby("point"):
-            found += _failed(series, "failed")
+            found += _failure_rows(series, "failed")
     changes = pd.DataFrame(found, columns=[*COLUMNS, "name", "point", "order", "since", "until"])
     changes["verdict"] = pd.Categorical(changes.verdict, _VERDICTS)
     return changes.sort_values(["verdict", "order"], ascending=[True, False])
 
 
-def _moved(series: pd.DataFrame) -> Iterator[dict[str, object]]:
+def _movement_rows(series: pd.DataFrame) -> Iterator[dict[str, object]]:
     unit = series.unit.iloc[0]
     steps, drifts = movements(series.value.to_numpy(float), _SMALLEST[unit], unit != _ERROR)
     for step in steps:
-        yield _blamed(series, step.position) | _sized(step.size, step.half_width, unit)
+        yield _blamed(series, step.position) | _size_cells(step.size, step.half_width, unit)
     for drift in drifts:
         since, until = series.commit.iloc[[drift.first, drift.last]]
         yield (
             _blamed(series, drift.last)
-            | _sized(drift.size, t_quantile(len(series) - 2) * drift.error, unit)
+            | _size_cells(drift.size, t_quantile(len(series) - 2) * drift.error, unit)
             | {"commit": f"{since}..{until}", "since": since, "until": until}
             | {"subject": "A gradual drift, which no single commit explains"}
         )
 
 
-def _failed(series: pd.DataFrame, column: str) -> Iterator[dict[str, object]]:
+def _failure_rows(series: pd.DataFrame, column: str) -> Iterator[dict[str, object]]:
     """A row for each run of commits at which `column` holds."""
     edges = np.flatnonzero(np.diff(series[column], prepend=False, append=False))
     for first, after in edges.reshape(-1, 2):
@@ -135,7 +135,7 @@ def _blamed(series: pd.DataFrame, position: int) -> dict[str, object]:
     return row | {"subject": subject.strip(), "benchmark": benchmark, "name": after.benchmark}
 
 
-def _sized(size: float, half_width: float, unit: str) -> dict[str, object]:
+def _size_cells(size: float, half_width: float, unit: str) -> dict[str, object]:
     interval = f"{_shown(size - half_width, unit)} to {_shown(size + half_width, unit)}"
     return {
         "change": _shown(size, unit),

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.sparse.csgraph import breadth_first_order
 
 from tsallis_sparse._util.constants import ORIGINAL_METHODS
-from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.scores import scored_labels
 from tsallis_sparse.report import style
 from tsallis_sparse.report.names import block_model, completed
@@ -63,7 +62,9 @@ def _draw(chart: Chart, pair: list[Record], context: str) -> Chart:
     runs = [_run_again(record, source) for record in pair]
     data = runs[0].task()
     results = [run.execute(data)[1] for run in runs]
-    nodes = _drawn_nodes(data)
+    # Those nearest to the largest hub. Other components would fly to the edge of the layout.
+    hub = np.diff(data.adjacency.indptr).argmax()
+    nodes = breadth_first_order(data.adjacency, hub, return_predecessors=False)[:_MAX_DRAWN]
     linked = data.adjacency[nodes][:, nodes].toarray() > 0
     points = _spring_layout(linked)
     edges = points[np.argwhere(np.triu(linked))]
@@ -117,9 +118,3 @@ def _spring_layout(linked: np.ndarray) -> np.ndarray:
         forces = weights.sum(axis=1)[:, None] * points - weights @ points
         points += stride * forces / np.maximum(np.linalg.norm(forces, axis=1), 0.01)[:, None]
     return points
-
-
-def _drawn_nodes(data: Dataset) -> np.ndarray:
-    """Those nearest to the largest hub. Other components would fly to the edge of the layout."""
-    hub = np.diff(data.adjacency.indptr).argmax()
-    return breadth_first_order(data.adjacency, hub, return_predecessors=False)[:_MAX_DRAWN]

@@ -97,27 +97,20 @@ def costs(runs: pd.DataFrame) -> Chart:
     steps = runs.assign(line=places)[runs.method.isin(plain)]
     steps = steps[steps.val_share == steps.val_share.min()]
     quantities = {
-        "whole run (s)": whole.assign(cost=whole.run_seconds),
-        "step (ms)": steps.assign(cost=steps.step_seconds * 1e3),
-        "step's memory (MB)": steps.assign(cost=steps.step_bytes / 1e6),
+        "whole run (s)": whole.assign(value=whole.run_seconds),
+        "step (ms)": steps.assign(value=steps.step_seconds * 1e3),
+        "step's memory (MB)": steps.assign(value=steps.step_bytes / 1e6),
     }
     panels = [
         (context, label, panel)
         for label, rows in quantities.items()
-        for context, panel in rows.dropna(subset="cost").groupby("context")
+        for context, panel in rows.dropna(subset="value").groupby("context")
     ]
     if not panels:
         return chart
     panels.sort(key=lambda panel: panel[0])
     columns = len({label for _, label, _ in panels})
-    figure, axes = style.panels([context for context, *_ in panels[:MAX_PANELS]], columns)
-    styles = style.named_styles([*whole.line, *steps.line])
-    for axis, (_, label, panel) in zip(axes, panels, strict=False):
-        for name, line in panel.groupby("line"):
-            axis.plot(line.groupby("nodes").cost.median(), **styles[name])
-        style.size_axis(axis, panel.nodes)
-        style.log_axis(axis, label)
-    style.add_legend(figure)
+    figure = style.by_size(panels[:MAX_PANELS], columns, [*whole.line, *steps.line])
     caption = (
         "Medians over the sweep's own runs. A whole run has all of a method's stages, its "
         "predictions and any compilation. A step is one of a method with a single stage, without "

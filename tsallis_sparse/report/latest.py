@@ -1,10 +1,10 @@
 """asv's latest results by size, for each machine and side by side."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from tsallis_sparse.report import style
 from tsallis_sparse.report.ancestry import Place
@@ -31,8 +31,8 @@ def _latest(results: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
     rows = results[results.benchmark.str.endswith(quantity.benchmarks)]
     if rows.empty:
         return rows
-    if (rows.place != Place.ASIDE).any():
-        rows = rows[rows.place != Place.ASIDE]
+    if (rows.place != Place.OFF_LINE).any():
+        rows = rows[rows.place != Place.OFF_LINE]
     counts = rows.groupby(["order", "commit"]).size()
     _, commit = counts.index[counts > counts.max() / 2].max()
     rows = rows[rows.commit == commit]
@@ -89,43 +89,18 @@ def latest_tables(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def charts(results: pd.DataFrame) -> list[Chart]:
-    made = []
+def charts(results: pd.DataFrame) -> Iterator[Chart]:
     for quantity, rows in _side_by_side(results)[:1]:
+        parts = [(where, quantity.title, own) for where, own in rows.groupby("where", sort=False)]
+        figure = style.by_size(parts, 3, sorted(rows.line), shared=True)
         caption = "Each at the commit that its panel names, on one scale."
-        figure = _across_machines(quantity, rows)
-        made.append(Chart("machines", "The machines side by side", caption, figure))
+        yield Chart("machines", "The machines side by side", caption, figure)
     for number, (machine, own) in enumerate(results.groupby("machine"), 1):
-        series = [(q, r if q.is_cost else r[r.eta == r.eta.max()]) for q, r in _latest_of_each(own)]
-        if series:
-            title, caption = "Benchmarks across sizes", f"{machine}. A panel names its commit."
-            made.append(Chart(f"sizes-{number}", title, caption, _across_sizes(series)))
-    return made
-
-
-def _across_machines(quantity: Quantity, rows: pd.DataFrame) -> Figure:
-    machines, styles = rows.groupby("where", sort=False), style.named_styles(sorted(rows.line))
-    figure, axes = style.panels([str(where) for where, _ in machines], 3, sharey=True)
-    for axis, (_, own) in zip(axes, machines, strict=True):
-        for name, line in own.groupby("line"):
-            axis.plot(line.nodes, line.value, **styles[name])
-        style.size_axis(axis, rows.nodes)
-    axes[0].set_ylabel(quantity.title)
-    if quantity.is_cost:
-        style.log_axis(axes[0], quantity.title)
-    style.add_legend(figure)
-    return figure
-
-
-def _across_sizes(series: list[tuple[Quantity, pd.DataFrame]]) -> Figure:
-    figure, axes = style.panels([f"at {rows.commit.iloc[0]}" for _, rows in series], 2)
-    styles = style.named_styles(name for _, rows in series for name in sorted(rows.line))
-    for axis, (quantity, rows) in zip(axes, series, strict=True):
-        for name, line in rows.groupby("line"):
-            axis.plot(line.nodes, line.value, **styles[name])
-        style.size_axis(axis, rows.nodes)
-        axis.set_ylabel(quantity.title)
-        if quantity.is_cost:
-            style.log_axis(axis, quantity.title)
-    style.add_legend(figure)
-    return figure
+        parts = []
+        for quantity, rows in _latest_of_each(own):
+            shown = rows if quantity.is_cost else rows[rows.eta == rows.eta.max()]
+            parts.append((f"at {rows.commit.iloc[0]}", quantity.title, shown))
+        if parts:
+            figure = style.by_size(parts, 2, [n for *_, rows in parts for n in sorted(rows.line)])
+            caption = f"{machine}. A panel names its commit."
+            yield Chart(f"sizes-{number}", "Benchmarks across sizes", caption, figure)

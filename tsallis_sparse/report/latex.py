@@ -51,20 +51,13 @@ def _table(cells: pd.DataFrame, variants: list[str]) -> str:
     table = table.reindex([name for name in variants if name in table.index]).fillna("--")
     eta, noise = cells.eta.iloc[0], escaped(cells.noise_name.iloc[0])
     caption = rf"under {noise}, $\eta = {eta:g}$" if eta else "without added noise"
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{Test accuracy (\%) {caption}.}}",
-        rf"\begin{{tabular}}{{l{'r' * table.shape[1]}}}",
-        r"\toprule",
-        " & ".join(["Method", *map(escaped, table.columns)]) + r" \\",
-        r"\midrule",
-        *(" & ".join([escaped(name), *row]) + r" \\" for name, *row in table.itertuples()),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+    shown = table.rename(index=escaped, columns=escaped).rename_axis(index=None, columns="Method")
+    return shown.style.to_latex(
+        column_format="l" + "r" * table.shape[1],
+        caption=rf"Test accuracy (\%) {caption}.",
+        position_float="centering",
+        hrules=True,
+    )
 
 
 def escaped(text: str) -> str:

@@ -31,6 +31,7 @@ from tsallis_sparse.report.tuning import tuned
 from tsallis_sparse.study.scale.saved import SCALING, read_scaling
 from tsallis_sparse.study.store import RECORDS, Record, read_records
 
+_TEMPLATE = Path(__file__).with_name("page.html")
 _MAX_PRINTED_ROWS = 60
 
 
@@ -39,32 +40,21 @@ def write_report(folders: list[Path], out: Path, tune: Sequence[str] = ()) -> st
     records, benchmarks, scalings = _read(folders)
     if tune and not records:
         raise ValueError("--tune needs a sweep's records")
-    with staged(out) as unfinished:
-        return _write(records, benchmarks, scalings, unfinished, tune)
-
-
-def _write(
-    records: list[Record],
-    benchmarks: list[Record],
-    scalings: list[Scaling],
-    out: Path,
-    tune: Sequence[str],
-) -> str:
     charts: list[Chart] = []
     tables: dict[str, pd.DataFrame] = {}
     found = pd.DataFrame()
     sentences: list[str] = []
     remarks: list[str] = []
-    with matplotlib.rc_context(style.SETTINGS):
+    with staged(out) as folder, matplotlib.rc_context(style.SETTINGS):
         if scalings:
-            _save_table(out / "scaling.csv", scaling.points_table(scalings))
+            _save_table(folder / "scaling.csv", scaling.points_table(scalings))
             tables |= scaling.tables(scalings)
             charts += scaling.charts(scalings)
         if records:
             runs = run_table(tuned(records, tune) if tune else records)
             cells, variants = summarize(runs), list(runs.variant.unique())
-            _save_table(out / "summary.csv", cells)
-            write_file(out / "table.tex", latex_tables(cells, variants).encode())
+            _save_table(folder / "summary.csv", cells)
+            write_file(folder / "table.tex", latex_tables(cells, variants).encode())
             tables |= _study_tables(runs, cells)
             remarks = list(_remarks(runs, cells, tune))
             charts += [
@@ -78,29 +68,26 @@ def _write(
         if benchmarks:
             history = pd.DataFrame(benchmarks)
             measured = history[~history.failed]
-            _save_table(out / ("benchmarks.csv" if records else "summary.csv"), _listed(measured))
+            name = "benchmarks.csv" if records else "summary.csv"
+            _save_table(folder / name, _listed(measured))
             line, current = verdict.judged_rows(history), measured[measured.outdated == ""]
             found, sentences = verdict.judge(history)
             tables |= latest.latest_tables(current)
-            charts += timeline.charts(line, found) + latest.charts(current)
+            charts += [*timeline.charts(line, found), *latest.charts(current)]
             found = found[changes.COLUMNS]
-            _save_table(out / "changes.csv", found)
-        images = {chart.name: _save_figure(chart, out) for chart in charts}
-    template = Path(__file__).with_name("page.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True).render(
-        changes=found,
-        sentences=sentences,
-        remarks=remarks,
-        charts=charts,
-        images=images,
-        tables=tables,
-        runs=len(records),
-        failed=sum(record["status"] != "ok" for record in records),
-        environments=sorted(
-            {_environment(record) for record in [*records, *(s.environment for s in scalings)]}
-        ),
-    )
-    write_file(out / "report.html", page.encode())
+            _save_table(folder / "changes.csv", found)
+        environments = [*records, *(each.environment for each in scalings)]
+        page = jinja2.Template(_TEMPLATE.read_text("utf-8"), autoescape=True).render(
+            changes=found,
+            sentences=sentences,
+            remarks=remarks,
+            charts=[(chart, _save_figure(chart, folder)) for chart in charts],
+            tables=tables,
+            runs=len(records),
+            failed=sum(record["status"] != "ok" for record in records),
+            environments=sorted(set(map(_environment, environments))),
+        )
+        write_file(folder / "report.html", page.encode())
     printed = "".join(
         f"\n{title}\n{table.to_string(index=False)}\n"
         for title, table in tables.items()
@@ -120,9 +107,8 @@ def _read(folders: list[Path]) -> tuple[list[Record], list[Record], list[Scaling
                 if records.get(record["key"], {}).get("status") != "ok":
                     records[record["key"]] = record
         elif (folder / SCALING).exists():
-            scalings.append(
-                Scaling.of(read_scaling(folder), str(folder) if len(folders) > 1 else None)
-            )
+            title = str(folder) if len(folders) > 1 else None
+            scalings.append(Scaling.of(read_scaling(folder), title))
         elif (folder / "benchmarks.json").exists():
             of_asv.append(folder)
         else:

@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps, font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -63,6 +64,24 @@ def panels(
     for unused in axes[len(titles) :]:
         unused.remove()
     return figure, axes[: len(titles)]
+
+
+def by_size(
+    parts: list[tuple[str, str, pd.DataFrame]], columns: int, lines: list[str], shared: bool = False
+) -> Figure:
+    """A panel for each title, label and rows: each `line`'s median `value` against `nodes`."""
+    figure, axes = panels([title for title, *_ in parts], columns, sharey=shared)
+    styles, sizes = named_styles(lines), pd.concat(rows.nodes for *_, rows in parts)
+    for axis, (*_, rows) in zip(axes, parts, strict=True):
+        for name, line in rows.groupby("line"):
+            axis.plot(line.groupby("nodes").value.median(), **styles[name])
+        size_axis(axis, sizes if shared else rows.nodes)
+    for axis, (_, label, _) in zip(axes[:1] if shared else axes, parts, strict=False):
+        axis.set_ylabel(label)
+        if not label.endswith("(%)"):  # Costs span powers of ten, and shares do not.
+            log_axis(axis, label)
+    add_legend(figure)
+    return figure
 
 
 def is_drawable(text: str) -> bool:

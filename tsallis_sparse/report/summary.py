@@ -27,6 +27,7 @@ def run_table(records: list[Record]) -> pd.DataFrame:
     runs["task"], runs["noise_name"] = names.task_names(records), names.noise_names(records)
     runs["context"] = runs.graph_name + ", " + runs.task + ", " + runs.noise_name
     runs["variant"] = names.variant_names(records, graphs)
+    runs["tuned"] = runs.get("tuned")
     runs["outdated"] = names.outdated_splits(records)
     runs["outdated"] |= np.array([names.has_other_revision(record) for record in records])
     runs["cross_entropy"] = list(map(kept_cross_entropy, records))
@@ -52,6 +53,8 @@ def summarize(runs: pd.DataFrame) -> pd.DataFrame:
             gains = (accuracy - baseline.test_accuracy).dropna()
             if variant in set(baseline.variant):
                 gains = gains[:0]
+            # What validation chose, and for how many seeds.
+            chosen = [f"{values} ({seeds})" for values, seeds in cell.tuned.value_counts().items()]
             rows.append(
                 {"context": context, "nodes": nodes, "eta": eta, "variant": variant}
                 | cell[_PLAIN_COLUMNS].iloc[0].to_dict()
@@ -68,18 +71,11 @@ def summarize(runs: pd.DataFrame) -> pd.DataFrame:
                 }
                 | {column: cell[column].mean() for column in _MEANS}
                 | cell[_NAME_COLUMNS].iloc[0].to_dict()
-                | {"tuned": _choices(cell), "gain_p": p_value(gains)}
+                | {"tuned": "; ".join(chosen), "gain_p": p_value(gains)}
                 # The median, because only the first run of a shape waits for compilation.
                 | {"run_seconds": cell.run_seconds.dropna().median()}
             )
     return corrected(pd.DataFrame(rows))
-
-
-def _choices(cell: pd.DataFrame) -> str:
-    """What validation chose, and for how many seeds."""
-    if "tuned" not in cell:
-        return ""
-    return "; ".join(f"{values} ({seeds})" for values, seeds in cell.tuned.value_counts().items())
 
 
 def with_interval(mean: float, interval: float = np.nan, sign: str = "") -> str:

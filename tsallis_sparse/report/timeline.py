@@ -24,9 +24,9 @@ def charts(results: pd.DataFrame, changes: pd.DataFrame) -> list[Chart]:
         own = results[results.machine == machine]
         commits = list(own.commit.unique())
         measured = own[own.groupby(["benchmark", "point"]).value.transform("count") > 0]
-        benchmarks = sorted((rows for _, rows in measured.groupby("benchmark")), key=_place)
-        for rows in benchmarks:
-            name, is_first = rows.benchmark.iloc[0], rows is benchmarks[0]
+        ranks = measured.unit.map({unit: rank for rank, unit in enumerate(_UNITS)})
+        benchmarks = measured.groupby([ranks, "benchmark"], dropna=False)  # Other units come last.
+        for position, ((_, name), rows) in enumerate(benchmarks):
             found = changes[(changes.machine == machine) & (changes.name == name)]
             caption = f"{machine}; oldest first."
             if found.since.isna().any():
@@ -35,14 +35,9 @@ def charts(results: pd.DataFrame, changes: pd.DataFrame) -> list[Chart]:
                 caption += " Shading marks a drift."
             if rows.unit.iloc[0] == "seconds":
                 caption += " Times move with the machine, so they are not judged."
-            file = f"commits-{number}" + ("" if is_first else f"-{len(made)}")
+            file = f"commits-{number}" + (f"-{len(made)}" if position else "")
             made.append(Chart(file, name, caption, _figure(rows, commits, found)))
     return made
-
-
-def _place(rows: pd.DataFrame) -> int:
-    unit = rows.unit.iloc[0]
-    return list(_UNITS).index(unit) if unit in _UNITS else len(_UNITS)
 
 
 def _figure(rows: pd.DataFrame, commits: list[str], changes: pd.DataFrame) -> Figure:

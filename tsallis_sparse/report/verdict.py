@@ -13,7 +13,7 @@ _MOST_NAMED = 3
 
 def judged_rows(history: pd.DataFrame) -> pd.DataFrame:
     """Today's benchmarks along HEAD's line, oldest first. Two folders may hold one result twice."""
-    rows = history[history.place.isin([Place.LINE, Place.DATED]) & (history.outdated == "")]
+    rows = history[history.place.isin([Place.ON_LINE, Place.DATED]) & (history.outdated == "")]
     rows = rows.sort_values(["order", "commit", "failed"])
     return rows.drop_duplicates(["machine", "commit", "benchmark", "point"])
 
@@ -57,7 +57,7 @@ def _moved(changes: pd.DataFrame, series: list[pd.DataFrame]) -> str:
 
 def _left_out(history: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
     places = history.drop_duplicates("commit").place
-    if aside := places.isin([Place.ASIDE, Place.MISSING]).sum():
+    if aside := places.isin([Place.OFF_LINE, Place.MISSING]).sum():
         yield (
             f"Git does not know {aside} of the commits as being on HEAD's line of first parents, "
             "so those are left out. They may be on another branch, ahead of HEAD, or rebased since."

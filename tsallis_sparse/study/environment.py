@@ -26,16 +26,9 @@ def describe_environment(device: str) -> Record:
         hardware |= {"gpu": jax.devices("gpu")[0].device_kind, "driver": _gpu_driver()}
     elif library.why_unavailable("cpu") is None:
         hardware["instruction_set"] = library.instruction_set()
-    versions = {module.__name__: module.__version__ for module in (jax, jaxlib, np, scipy, optax)}
-    return {
-        "matmul_precision": MATMUL_PRECISION,
-        "hardware": hardware,
-        "versions": {
-            "tsallis_sparse": find_version(),
-            "python": platform.python_version(),
-            **versions,
-        },
-    }
+    libraries = {module.__name__: module.__version__ for module in (jax, jaxlib, np, scipy, optax)}
+    versions = {"tsallis_sparse": find_version(), "python": platform.python_version(), **libraries}
+    return {"matmul_precision": MATMUL_PRECISION, "hardware": hardware, "versions": versions}
 
 
 def _processor_name() -> str:

@@ -35,10 +35,6 @@ _NEVER_FOUND = 0.9  # Of a rare class's labels. They then look randomly flipped,
 _NEAR_CHANCE = 0.8  # Of the share that guessing would dispute, likewise.
 
 
-def _no_nodes() -> np.ndarray:
-    return np.arange(0)
-
-
 @dataclass(frozen=True, eq=False)
 class Audit:
     """What `audit` finds.
@@ -68,10 +64,10 @@ class Audit:
     probabilities: Float[np.ndarray, "nodes classes"] = field(repr=False)
     held_out: Float[np.ndarray, "nodes classes"] = field(repr=False)
     confusion: Float[np.ndarray, "classes classes"] = field(repr=False)
+    verified: Int[np.ndarray, " nodes"] = field(repr=False)
+    to_check: Int[np.ndarray, " asked"] = field(repr=False)
     noise_low: float | None = None
     noise_high: float | None = None
-    verified: Int[np.ndarray, " nodes"] = field(default_factory=_no_nodes, repr=False)
-    to_check: Int[np.ndarray, " asked"] = field(default_factory=_no_nodes, repr=False)
     _write_checks: Callable[[Path], None] | None = field(default=None, repr=False)
 
     @property
@@ -204,6 +200,7 @@ def _findings(
         held_out=held_out,
         confusion=confusion,
         verified=np.full(len(labels), UNLABELLED),
+        to_check=np.arange(0),
     )
 
 
