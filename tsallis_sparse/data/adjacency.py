@@ -96,7 +96,7 @@ def padding_nodes(graph: Adjacency) -> int:
 
     They form a last graph of zeros, whose edges all loop on its first node.
     """
-    if not isinstance(graph, jraph.GraphsTuple):
+    if not isinstance(graph, jraph.GraphsTuple) or np.size(graph.n_node) < 2:
         return 0
     entries, sizes = _entries_of(graph), np.trim_zeros(np.asarray(graph.n_node), "b")
     first = int(sizes[:-1].sum())

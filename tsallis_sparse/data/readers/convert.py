@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from tsallis_sparse._util.memory import require
 from tsallis_sparse._util.messages import note
+from tsallis_sparse.data.adjacency import padding_nodes
 from tsallis_sparse.data.readers.arrays import EDGES, WEIGHTS, Arrays, Parts, from_arrays
 from tsallis_sparse.data.readers.choices import Choices
 
@@ -21,14 +22,12 @@ def from_graphs_tuple(graph: jraph.GraphsTuple, chosen: Choices) -> Parts:
         )
     named = {name: value for name, value in graph.nodes.items() if value is not None}
     ends = np.array([[] if ids is None else ids for ids in (graph.senders, graph.receivers)])
-    # `pad_with_graphs` appends a graph of zeros, whose edges all loop on its first node.
-    last = np.flatnonzero(graph.n_node)[-1:].sum()
-    nodes, edges = (int(np.sum(sizes[:last])) for sizes in (graph.n_node, graph.n_edge))
-    is_blank = nodes > 0 and not any(np.any(array[nodes:]) for array in named.values())
-    is_padded = is_blank and (ends[:, edges:] == nodes).all()
-    if is_padded:
-        note(f"GraphsTuple: {int(graph.n_node[last]):,} nodes of padding left out")
-    real_nodes, real_edges = (nodes, edges) if is_padded else (None, None)
+    real_nodes = real_edges = None
+    by_node = [np.asarray(value) for value in named.values()]
+    if padding := padding_nodes(graph._replace(nodes=by_node, edges=None)):
+        note(f"GraphsTuple: {padding:,} nodes of padding left out")
+        real_nodes = int(np.sum(graph.n_node)) - padding
+        real_edges = np.count_nonzero(ends[0] < real_nodes)
     named = {name: value[:real_nodes] for name, value in named.items()}
     of_edges = graph.edges if isinstance(graph.edges, Mapping) else {"weights": graph.edges}
     for name, value in of_edges.items():
