@@ -1,5 +1,6 @@
 """Runs `train`."""
 
+import hashlib
 import json
 from argparse import Namespace
 from collections.abc import Iterator
@@ -14,7 +15,8 @@ from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.messages import DivergedError, duration
 from tsallis_sparse.cli.display import print_result, progress_bar
 from tsallis_sparse.cli.options import one_run
-from tsallis_sparse.cli.verified import verified_task
+from tsallis_sparse.data.dataset import Dataset
+from tsallis_sparse.data.readers.trusting import trusting
 from tsallis_sparse.engine.checkpoint import Checkpoint, find_checkpoint
 from tsallis_sparse.methods import adapts_q
 from tsallis_sparse.study.outputs import write_outputs
@@ -29,7 +31,7 @@ def execute(arguments: Namespace) -> int:
     out = (arguments.out or Path()) if has_out else None
     if out and speaks:
         check_writable(out)
-    data, run = verified_task(run, arguments.verified) if arguments.verified else run.own_task()
+    data, run = _verified_task(run, arguments.verified) if arguments.verified else run.own_task()
     checkpoint = _checkpoint(run, out) if out else None
     try:
         with progress_bar() as show:
@@ -49,6 +51,21 @@ def execute(arguments: Namespace) -> int:
     if speaks:
         print_result(arguments.json, record, _summary(record, data.has_clean_labels), written)
     return 0
+
+
+def _verified_task(run: Run, files: list[Path]) -> tuple[Dataset, Run]:
+    """The task with the checks trusted, and the run, whose record now names them."""
+    if jax.process_count() > 1:
+        raise ValueError("--verified runs in one process only")
+    data = trusting(run.task(), files)
+    assert data.checks is not None
+    rows = [column.tolist() for column in data.checks[:3]]
+    described = {
+        "verified": list(map(str, files)),
+        "verified_labels": len(data.checks.nodes),
+        "verified_digest": hashlib.sha256(repr(rows).encode()).hexdigest()[:16],
+    }
+    return data, replace(run, described=run.described | described)
 
 
 def _checkpoint(run: Run, out: Path) -> Checkpoint:

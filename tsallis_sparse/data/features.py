@@ -40,7 +40,7 @@ def standardized(
     if wanted == "auto":
         units = measured_units(data)
     else:
-        units = standard_units(data.features, data.partition) if wanted else None
+        units = _standard_units(data.features, partition_of(data)) if wanted else None
     if units is None:
         return data, None
     return trusted(data, features=in_units(data.features, *units)), units
@@ -63,7 +63,7 @@ def measured_units(data: Dataset) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     centre, unit = np.zeros(len(size)), np.where(is_measured, size, 1)
     full = np.flatnonzero(is_measured & ~is_rare)  # Centring the others would fill them.
-    centre[full], unit[full] = standard_units(dense(data.features[:, full]), data.partition)
+    centre[full], unit[full] = _standard_units(dense(data.features[:, full]), partition_of(data))
     return centre, unit
 
 
@@ -96,11 +96,8 @@ def _column_means(data: Dataset, function: Callable[[np.ndarray], np.ndarray]) -
     return partition.total(sums.astype(float)) / partition.nodes
 
 
-def standard_units(
-    features: Features, partition: Partition | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def _standard_units(features: Features, part: Partition) -> tuple[np.ndarray, np.ndarray]:
     """Each column's centre and unit. Sparse ones are only scaled, because centring fills them."""
-    part = partition or Partition(features.shape[0])
     if isinstance(features, sp.csr_array):
         largest = abs(features).max(axis=0).toarray().ravel()
         centre, unit = np.zeros(features.shape[1]), part.stacked(largest).max(axis=0)

@@ -31,7 +31,7 @@ def default_columns(nodes: Table, columns: list[int]) -> list[int]:
 
 
 def read_features(
-    nodes: Table, columns: list[int], earlier: list[Encoding] | None = None
+    nodes: Table, columns: list[int], earlier: list[Encoding] | None
 ) -> tuple[np.ndarray, list[Encoding]]:
     """[rows, features], and each column's encoding. A model brings its `earlier` ones."""
     given = earlier or [_encoding(nodes, column) for column in columns]
