@@ -14,7 +14,7 @@ import scipy.io
 import tsallis_sparse as ts
 from tsallis_sparse.data.readers import read_graph
 from tsallis_sparse.data.readers.choices import Choices
-from tsallis_sparse.data.readers.node_table import read_labels
+from tsallis_sparse.data.readers.labels import read_labels
 from tsallis_sparse.data.readers.tables import read_matrix
 
 pytestmark = pytest.mark.filterwarnings("error::tsallis_sparse._util.messages.DoubtWarning")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,8 @@ from tsallis_sparse.data.readers import words
 from tsallis_sparse.data.readers.arrays import Parts, from_one_hot, is_one_a_node
 from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.classes import classes_of, find_classes
-from tsallis_sparse.data.readers.grid import Table, positions, whole
+from tsallis_sparse.data.readers.grid import Table, as_texts, positions, whole
+from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import BOOLEANS, MISSING, is_number, matches
 
 _SURE = "label|class|target"
@@ -154,6 +156,61 @@ def read_classes(nodes: Table, columns: list[int], chosen: Choices) -> Parts:
     return {"labels": numbers[positions(texts, cells)], "class_names": classes.names}
 
 
+def leaks(labels: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Features that are the labels over again: a numbered copy, or the rest of a one-hot block."""
+    rows = np.flatnonzero(labels != UNLABELLED)
+    rows = rows[:: max(1, len(rows) // 2000)]
+    _, first, classes = np.unique(labels[rows], return_index=True, return_inverse=True)
+    if len(first) < 2 or len(rows) < 5 * len(first):
+        return np.arange(0)
+    x = features[rows]
+    varies = (x != np.median(x, axis=0)).sum(axis=0) >= 5
+    if len(first) == 2 and (rest := (x.cumsum(axis=1) == 1 - classes[:, None]).all(axis=0)).any():
+        return np.arange(rest.argmax() + 1)
+    return np.flatnonzero(varies & (x == x[first][classes]).all(axis=0))
+
+
+def read_labels(
+    path: Path, node_ids: np.ndarray, names: Sequence[str], marks: Sequence[str] = ()
+) -> np.ndarray:
+    """Each node's class in a table of ids and labels, or -1 where it gives none."""
+    known, classes = as_texts(node_ids), as_texts(names)
+    table = read_label_table(path, known)
+    node, label = (cells[:1] for cells in table.columns[:2])
+    table.settle_header(bool(max(*positions(known, node), *positions(classes, label)) < 0), "")
+    ids, labels = ids_and_labels(table)
+    if len(labels) != 1:
+        raise table.error("cannot tell which column holds the labels; name it label")
+    nodes = positions(known, table.columns[ids])
+    table.refuse(nodes < 0, ids, "is not a node of the graph")
+    table.refuse_repeats(nodes, ids)
+    given = known_classes(table, labels[0], names, "--unlabelled can make it no label", marks)
+    if (given == UNLABELLED).all():
+        raise table.error(f"{table.title(*labels)} holds no label")
+    table.notes += [f"ids in {table.title(ids)}", f"labels in {table.title(*labels)}"]
+    table.note_unused([ids, *labels])
+    table.tell()
+    result = np.full(len(known), UNLABELLED, np.int32)
+    result[nodes] = given
+    return result
+
+
+def read_label_table(path: Path, ids: pa.Array) -> Table:
+    """A table of ids and labels, for a graph that is already loaded."""
+    table = read_table(path, lambda text: pc.index(ids, text).as_py() >= 0)
+    if table.width == 1:
+        raise table.error(f"it has one column, and needs ids and labels; {words.ADD_IDS}")
+    return table
+
+
+def ids_and_labels(table: Table, preferred: Sequence[int] = ()) -> tuple[int, list[int]]:
+    """The column of the ids, and the columns that may hold the labels."""
+    index = table.named_like(words.ROW_NAMES) if table.width > 2 else []
+    ids = (preferred or table.named_like(words.ID) or [1 if 0 in index else 0])[0]
+    rest = [column for column in range(table.width) if column not in (ids, *index)]
+    return ids, table.named_like("label") or table.named_like(words.LABEL) or rest
+
+
 def known_classes(
     table: Table, column: int, names: Sequence[str], way_out: str, marks: Sequence[str] = ()
 ) -> np.ndarray:
@@ -170,17 +227,3 @@ def known_classes(
     problem = f"is not a class of the graph, which has {some(names)}; {way_out}"
     table.refuse(classes == unknown, column, problem)
     return classes
-
-
-def leaks(labels: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """Features that are the labels over again: a numbered copy, or the rest of a one-hot block."""
-    rows = np.flatnonzero(labels != UNLABELLED)
-    rows = rows[:: max(1, len(rows) // 2000)]
-    _, first, classes = np.unique(labels[rows], return_index=True, return_inverse=True)
-    if len(first) < 2 or len(rows) < 5 * len(first):
-        return np.arange(0)
-    x = features[rows]
-    varies = (x != np.median(x, axis=0)).sum(axis=0) >= 5
-    if len(first) == 2 and (rest := (x.cumsum(axis=1) == 1 - classes[:, None]).all(axis=0)).any():
-        return np.arange(rest.argmax() + 1)
-    return np.flatnonzero(varies & (x == x[first][classes]).all(axis=0))

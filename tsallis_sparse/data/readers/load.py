@@ -77,7 +77,7 @@ def short_name(path: str | PathLike[str]) -> str:
 
 
 def with_noisy_labels(data: Dataset, path: str | PathLike[str], marks: Sequence[str]) -> Dataset:
-    from tsallis_sparse.data.readers.node_table import read_labels  # pandas imports slowly.
+    from tsallis_sparse.data.readers.labels import read_labels  # pandas imports slowly.
 
     labels = read_labels(Path(path), data.node_ids, data.class_names, marks)
     given, observed = labels != UNLABELLED, observed_mask(data)

@@ -1,21 +1,17 @@
 """A node table: which columns hold the ids, the split and the features."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsallis_sparse._util.messages import some
-from tsallis_sparse.data.dataset import UNLABELLED, Mask
+from tsallis_sparse.data.dataset import Mask
 from tsallis_sparse.data.readers import words
 from tsallis_sparse.data.readers.arrays import Parts
 from tsallis_sparse.data.readers.choices import Choices, any_by_name
 from tsallis_sparse.data.readers.features import default_columns, read_features
-from tsallis_sparse.data.readers.grid import Table, as_texts, joined, positions
-from tsallis_sparse.data.readers.labels import known_classes, label_columns, leaks, read_classes
-from tsallis_sparse.data.readers.tables import read_table
+from tsallis_sparse.data.readers.grid import Table, joined, positions
+from tsallis_sparse.data.readers.labels import label_columns, leaks, read_classes
 from tsallis_sparse.data.readers.words import MISSING, SPLITS, brief, counts, is_number, matches
 from tsallis_sparse.data.reading import Encoding, Reading
 
@@ -262,33 +258,3 @@ def _holds_marks(nodes: Table, column: int) -> bool:
         return False
     marks = {mark.lower() for mark in nodes.columns[column].unique()[:20].to_pylist()}
     return bool(marks & {"train", "training"}) and marks <= _MARKS
-
-
-def read_labels(
-    path: Path, node_ids: np.ndarray, names: Sequence[str], marks: Sequence[str] = ()
-) -> np.ndarray:
-    """Each node's class in a table of ids and labels, or -1 where it gives none."""
-    known, classes = as_texts(node_ids), as_texts(names)
-    table = read_table(path, lambda text: pc.index(known, text).as_py() >= 0)
-    if table.width == 1:
-        raise table.error(f"it has one column, and needs ids and labels; {words.ADD_IDS}")
-    node, label = (cells[:1] for cells in table.columns[:2])
-    table.settle_header(bool(max(*positions(known, node), *positions(classes, label)) < 0), "")
-    index = table.named_like(words.ROW_NAMES) if table.width > 2 else []
-    ids = (table.named_like(words.ID) or [1 if 0 in index else 0])[0]
-    rest = [column for column in range(table.width) if column not in (ids, *index)]
-    labels = table.named_like("label") or table.named_like(words.LABEL) or rest
-    if len(labels) != 1:
-        raise table.error("cannot tell which column holds the labels; name it label")
-    nodes = positions(known, table.columns[ids])
-    table.refuse(nodes < 0, ids, "is not a node of the graph")
-    table.refuse_repeats(nodes, ids)
-    given = known_classes(table, labels[0], names, "--unlabelled can make it no label", marks)
-    if (given == UNLABELLED).all():
-        raise table.error(f"{table.title(*labels)} holds no label")
-    table.notes += [f"ids in {table.title(ids)}", f"labels in {table.title(*labels)}"]
-    table.note_unused([ids, *labels])
-    table.tell()
-    result = np.full(len(known), UNLABELLED, np.int32)
-    result[nodes] = given
-    return result

@@ -16,7 +16,7 @@ from tsallis_sparse.data.dataset import UNLABELLED, Dataset
 from tsallis_sparse.data.readers import words
 from tsallis_sparse.data.readers.classes import find_classes
 from tsallis_sparse.data.readers.grid import Cells, Table, as_texts, positions
-from tsallis_sparse.data.readers.labels import known_classes
+from tsallis_sparse.data.readers.labels import ids_and_labels, known_classes, read_label_table
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.verified import DESIGN, Checks, Verified
 
@@ -59,9 +59,7 @@ def _from_mapping(verified: Mapping[object, object], ids: pa.Array, names: Seque
 
 
 def _read(path: Path, ids: pa.Array, names: Sequence[str]) -> Checks:
-    table = read_table(path, lambda text: pc.index(ids, text).as_py() >= 0)
-    if table.width == 1:
-        raise table.error(f"it has one column, and needs ids and classes; {words.ADD_IDS}")
+    table = read_label_table(path, ids)
     node, label = (cells[:1] for cells in table.columns[:2])
     is_named = any(words.matches(words.ID, cell) for cell in table.row(0))
     is_row = positions(ids, node)[0] >= 0 or (
@@ -87,14 +85,12 @@ def _read(path: Path, ids: pa.Array, names: Sequence[str]) -> Checks:
 
 def _roles(table: Table) -> tuple[int, int, int | None]:
     """The columns of the ids, of the verified classes, and of the labels that were checked."""
-    index = table.named_like(words.ROW_NAMES) if table.width > 2 else []
-    ids = (table.named_like("id") or table.named_like(words.ID) or [1 if 0 in index else 0])[0]
+    ids, found = ids_and_labels(table, table.named_like("id"))
     labels, verified = table.named_like("label"), table.named_like("verified")
     if len(verified) == 1:
         return ids, verified[0], labels[0] if labels else None
     # The audit's own tables have a column `label` too, which nobody has checked.
     is_ours = table.named_like("|".join([*DESIGN, "suspicion", "predicted"]))
-    found = labels or table.named_like(words.LABEL) or sorted({*range(table.width)} - {ids, *index})
     if verified or is_ours or len(found) != 1:
         raise table.error("cannot tell which column holds the true classes; name just one verified")
     return ids, found[0], None
