@@ -1,15 +1,11 @@
 """The stochastic block model, in time and memory linear in nodes plus edges.
 
-Every pair of nodes receives a Poisson number of draws at the rate -log(1 - p), and is an edge
-if it received any. So pairs are independent and have probability exactly p, yet only the draws
-are ever drawn. Each pair of tiles (ranges of nodes) has a stream of its own, so any rows can be
-built without the others. The graph for a seed is pinned by tests; see `BlockModel.revision`.
+The graph for a seed is pinned by tests; see `BlockModel.revision`.
 """
 
-import copy
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +17,9 @@ from tsallis_sparse._util.constants import SbmDefaults
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse._util.threads import threaded_map, workers
-from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of, sorted_unique
+from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
+from tsallis_sparse.data.edge_draws import BATCH, Tile, distinct, draws
 from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.parts import bare, own_part
 from tsallis_sparse.data.power_law import fit_propensities
@@ -30,7 +27,6 @@ from tsallis_sparse.data.splits import generated_split
 
 _MIN_TILE_NODES = 2**16
 _MAX_TILES = 256
-_BATCH = 2**18  # Draws, or features, drawn at a time.
 _CERTAIN = 1 - 1e-12  # A probability of 1 would take infinitely many draws.
 _NOTABLE_SHORTFALL = 0.05  # Of the edges asked for.
 _FEW_ENTRIES = 2**17  # With more, chance moves the mean degree by under 0.4%.
@@ -178,32 +174,6 @@ def with_graph(labelled: Dataset, model: BlockModel, seed: int, partition: Parti
     return trusted(own_part(labelled, partition), adjacency=adjacency, features=features)
 
 
-class _Tile:
-    """A range of nodes, laid along a line class by class, each as long as its propensity."""
-
-    def __init__(
-        self, span: range, labels: np.ndarray, propensity: np.ndarray | None, classes: int
-    ) -> None:
-        self.span = span
-        own = labels[span.start : span.stop].astype(np.uint16)
-        self.members = (np.argsort(own, kind="stable") + span.start).astype(np.int32)
-        self.class_bounds = np.append(0, np.bincount(own, minlength=classes).cumsum())
-        self.node_ends = None
-        if propensity is not None:
-            self.node_ends = propensity[self.members].cumsum()
-            self.class_bounds = np.append(0, self.node_ends)[self.class_bounds]
-        self.class_lengths = np.diff(self.class_bounds)
-        self.length = self.class_bounds[-1]
-
-    def nodes_at(self, points: np.ndarray) -> np.ndarray:
-        if self.node_ends is None:
-            return self.members.take(points.astype(np.intp), mode="clip")
-        return self.members.take(np.searchsorted(self.node_ends, points, "right"), mode="clip")
-
-    def place_in(self, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return self.nodes_at(self.class_bounds[classes] + shares * self.class_lengths[classes])
-
-
 def _adjacency(
     model: BlockModel, seed: int, labels: np.ndarray, spans: list[range], rows: range
 ) -> sp.csr_array:
@@ -214,29 +184,29 @@ def _adjacency(
         propensity, rates = fit_propensities(
             labels, model.degree_exponent, degrees, model.largest_degree, random
         )
-    tiles = [_Tile(span, labels, propensity, model.classes) for span in spans]
+    tiles = [Tile(span, labels, propensity, model.classes) for span in spans]
     wanted = [t for t in tiles if t.span.start < rows.stop and rows.start < t.span.stop]
 
-    def keys_of(tile: _Tile, *attempt: int) -> Iterator[np.ndarray]:
+    def keys_of(tile: Tile, *attempt: int) -> Iterator[np.ndarray]:
         for other in tiles:
             low, high = (tile, other) if tile.span.start <= other.span.start else (other, tile)
             random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start, *attempt)
-            for first, second in _draws(random, rates, labels, low, high):
+            for first, second in draws(random, rates, labels, low, high):
                 if tile is low:
                     yield first.astype(np.int64) << 32 | second
                 if tile is high:
                     yield second.astype(np.int64) << 32 | first
 
     def has_its_degree(attempt: int) -> bool:
-        drawn = sum(len(_distinct(keys_of(tile, attempt), model.entries)) for tile in tiles)
+        drawn = sum(len(distinct(keys_of(tile, attempt), model.entries)) for tile in tiles)
         return abs(drawn - model.entries) <= max(_DEGREE_TOLERANCE * model.entries, 1)
 
     attempt = []
     if propensity is not None and model.entries < _FEW_ENTRIES:  # Every process finds the same.
         attempt.append(next(filter(has_its_degree, itertools.count())))
 
-    def rows_of(tile: _Tile) -> tuple[range, np.ndarray, np.ndarray]:
-        edges = _distinct(keys_of(tile, *attempt), model.entries * len(tile.span) / model.nodes)
+    def rows_of(tile: Tile) -> tuple[range, np.ndarray, np.ndarray]:
+        edges = distinct(keys_of(tile, *attempt), model.entries * len(tile.span) / model.nodes)
         span = range(max(tile.span.start, rows.start), min(tile.span.stop, rows.stop))
         bounds = np.searchsorted(edges, np.arange(span.start, span.stop + 1, dtype=np.int64) << 32)
         return span, np.diff(bounds), edges[bounds[0] : bounds[-1]].astype(np.int32)
@@ -277,60 +247,6 @@ def _warn_of_shortfall(
     )
 
 
-def _distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
-    """Sorted. A likely pair gets many draws, so repeats are dropped whenever they pile up."""
-    held, count = [np.empty(0, np.int64)], 0
-
-    def drained() -> np.ndarray:
-        joined = np.concatenate(held)
-        held.clear()
-        return joined
-
-    for batch in batches:
-        held.append(batch)
-        count += len(batch)
-        if count > 1.5 * max(expected, len(held[0]), _BATCH):
-            held.append(sorted_unique(drained()))
-            count = len(held[0])
-    return sorted_unique(drained())
-
-
-def _draws(
-    random: np.random.RandomState, rates: np.ndarray, labels: np.ndarray, low: _Tile, high: _Tile
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of the ends of the draws between two tiles, the lower node first."""
-
-    def ordered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Within a tile, each pair was offered in both orders."""
-        kept = first < second if low is high else slice(None)
-        return first[kept], second[kept]
-
-    inside_rate, across_rate = rates
-    counts = random.poisson(inside_rate * low.class_lengths * high.class_lengths)
-    bounds = np.append(0, counts.cumsum())
-    for start, a, b in _uniform_pairs(random, bounds[-1]):
-        classes = np.repeat(np.arange(len(counts)), np.diff(bounds.clip(start, start + len(a))))
-        yield ordered(low.place_in(classes, a), high.place_in(classes, b))
-    for _, a, b in _uniform_pairs(random, random.poisson(across_rate * low.length * high.length)):
-        first, second = low.nodes_at(a * low.length), high.nodes_at(b * high.length)
-        across = labels[first] != labels[second]
-        yield ordered(first[across], second[across])
-
-
-def _uniform_pairs(
-    random: np.random.RandomState, count: int
-) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """The stream's next `count` numbers beside the `count` after them, and each batch's start."""
-    sizes = {start: min(_BATCH, count - start) for start in range(0, count, _BATCH)}
-    behind = random
-    if len(sizes) > 1:
-        behind = copy.deepcopy(random)
-        for size in sizes.values():
-            random.random_sample(size)
-    for start, size in sizes.items():
-        yield start, behind.random_sample(size), random.random_sample(size)
-
-
 def _class_means(classes: int, features: int, seed: int) -> np.ndarray:
     """At least √2 apart: one-hot, or else a centred grid, turned at random."""
     if features >= classes:
@@ -348,7 +264,7 @@ def _features(
 ) -> np.ndarray:
     means = _class_means(model.classes, model.features, seed)
     features = np.empty((len(rows), model.features), np.float32)
-    size = max(1, _BATCH // model.features)
+    size = max(1, BATCH // model.features)
 
     def fill(span: range) -> None:
         random = random_stream(seed, Stream.FEATURES, span.start)

@@ -1,0 +1,96 @@
+"""How a block model's edges are drawn.
+
+Every pair of nodes receives a Poisson number of draws at the rate -log(1 - p), and is an edge
+if it received any. So pairs are independent and have probability exactly p, yet only the draws
+are ever drawn. Each pair of tiles (ranges of nodes) has a stream of its own, so any rows can be
+built without the others.
+"""
+
+import copy
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from tsallis_sparse.data.adjacency import sorted_unique
+
+BATCH = 2**18  # Draws, or features, drawn at a time.
+
+
+class Tile:
+    """A range of nodes, laid along a line class by class, each as long as its propensity."""
+
+    def __init__(
+        self, span: range, labels: np.ndarray, propensity: np.ndarray | None, classes: int
+    ) -> None:
+        self.span = span
+        own = labels[span.start : span.stop].astype(np.uint16)
+        self.members = (np.argsort(own, kind="stable") + span.start).astype(np.int32)
+        self.class_bounds = np.append(0, np.bincount(own, minlength=classes).cumsum())
+        self.node_ends = None
+        if propensity is not None:
+            self.node_ends = propensity[self.members].cumsum()
+            self.class_bounds = np.append(0, self.node_ends)[self.class_bounds]
+        self.class_lengths = np.diff(self.class_bounds)
+        self.length = self.class_bounds[-1]
+
+    def nodes_at(self, points: np.ndarray) -> np.ndarray:
+        if self.node_ends is None:
+            return self.members.take(points.astype(np.intp), mode="clip")
+        return self.members.take(np.searchsorted(self.node_ends, points, "right"), mode="clip")
+
+    def place_in(self, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return self.nodes_at(self.class_bounds[classes] + shares * self.class_lengths[classes])
+
+
+def distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
+    """Sorted. A likely pair gets many draws, so repeats are dropped whenever they pile up."""
+    held, count = [np.empty(0, np.int64)], 0
+
+    def drained() -> np.ndarray:
+        joined = np.concatenate(held)
+        held.clear()
+        return joined
+
+    for batch in batches:
+        held.append(batch)
+        count += len(batch)
+        if count > 1.5 * max(expected, len(held[0]), BATCH):
+            held.append(sorted_unique(drained()))
+            count = len(held[0])
+    return sorted_unique(drained())
+
+
+def draws(
+    random: np.random.RandomState, rates: np.ndarray, labels: np.ndarray, low: Tile, high: Tile
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of the ends of the draws between two tiles, the lower node first."""
+
+    def ordered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Within a tile, each pair was offered in both orders."""
+        kept = first < second if low is high else slice(None)
+        return first[kept], second[kept]
+
+    inside_rate, across_rate = rates
+    counts = random.poisson(inside_rate * low.class_lengths * high.class_lengths)
+    bounds = np.append(0, counts.cumsum())
+    for start, a, b in _uniform_pairs(random, bounds[-1]):
+        classes = np.repeat(np.arange(len(counts)), np.diff(bounds.clip(start, start + len(a))))
+        yield ordered(low.place_in(classes, a), high.place_in(classes, b))
+    for _, a, b in _uniform_pairs(random, random.poisson(across_rate * low.length * high.length)):
+        first, second = low.nodes_at(a * low.length), high.nodes_at(b * high.length)
+        across = labels[first] != labels[second]
+        yield ordered(first[across], second[across])
+
+
+def _uniform_pairs(
+    random: np.random.RandomState, count: int
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """The stream's next `count` numbers beside the `count` after them, and each batch's start."""
+    sizes = {start: min(BATCH, count - start) for start in range(0, count, BATCH)}
+    behind = random
+    if len(sizes) > 1:
+        behind = copy.deepcopy(random)
+        for size in sizes.values():
+            random.random_sample(size)
+    for start, size in sizes.items():
+        yield start, behind.random_sample(size), random.random_sample(size)
