@@ -22,7 +22,7 @@ DISAGREE = "the processes disagree"
 Message = dict[str, Any]
 
 
-class Place(NamedTuple):
+class Endpoint(NamedTuple):
     address: str | None  # At which the others reach this process.
     local_rank: int  # Among the processes that see the same GPUs.
 
@@ -57,13 +57,13 @@ class Hosts:
     def __init__(self, index: int, count: int) -> None:
         self._index, self._count, self._next_beat = index, count, 0.0
         self._links: dict[int, Link] = {}
-        self._strangers: list[Link] = []  # They have connected, and have no place.
+        self._pending: list[Link] = []  # They have connected, and are not registered yet.
         self._gpus = {index: _visible_gpus()}  # Process 0 learns the others'.
 
-    def meet(self, address: str, bind: str, claims: Message, seconds: float) -> Place:
+    def meet(self, address: str, bind: str, claims: Message, seconds: float) -> Endpoint:
         """Returns once all have joined and agree."""
         if self._index == 0:
-            return Place(self._admit(bind, claims, seconds), local_rank=0)
+            return Endpoint(self._admit(bind, claims, seconds), local_rank=0)
         link = self._links[0] = Link(_connect(address, seconds))
         link.send(process=self._index, claims=claims, gpus=self._gpus[self._index])
         while True:
@@ -71,7 +71,7 @@ class Hosts:
                 if "start" in message:
                     own = _own_address(link)
                     own = message["start"] if _is_loopback(own) else own
-                    return Place(own, message["local_rank"])
+                    return Endpoint(own, message["local_rank"])
 
     def listen(self, *others: Link | socket.socket) -> list[Message]:
         """Waits a moment for news, or for one of `others`. Raises Stop when the run has ended."""
@@ -98,22 +98,22 @@ class Hosts:
         return news
 
     def tell_all(self, **message: object) -> None:
-        for link in (*self._links.values(), *self._strangers):
+        for link in (*self._links.values(), *self._pending):
             link.send(**message)
 
     def close(self) -> None:
-        for link in (*self._links.values(), *self._strangers):
+        for link in (*self._links.values(), *self._pending):
             link.connection.close()
 
     def _admit(self, bind: str, claims: Message, seconds: float) -> str | None:
         deadline, fault = time.monotonic() + seconds, None
         with _listener(bind) as listener:  # JAX's coordinator takes the port over.
             while len(self._links) < self._count - 1 and time.monotonic() < deadline:
-                self.listen(listener, *self._strangers)
+                self.listen(listener, *self._pending)
                 if select.select([listener], [], [], 0)[0]:
-                    self._strangers.append(Link(listener.accept()[0]))
-                for ready in select.select(self._strangers, [], [], 0)[0]:
-                    if (found := self._place(ready, claims)) and not fault:
+                    self._pending.append(Link(listener.accept()[0]))
+                for ready in select.select(self._pending, [], [], 0)[0]:
+                    if (found := self._register(ready, claims)) and not fault:
                         # Those that are on their way may still hear the cause.
                         fault, deadline = found, min(deadline, time.monotonic() + SILENCE_SECONDS)
         if fault:
@@ -128,12 +128,12 @@ class Hosts:
             link.send(start=own, local_rank=gpus[:index].count(gpus[index]))
         return own
 
-    def _place(self, link: Link, claims: Message) -> str | None:
+    def _register(self, link: Link, claims: Message) -> str | None:
         """Takes in a process that has said who it is. Returns what is wrong with it."""
         try:
             hello = next((each for each in link.receive() if "process" in each), None)
         except EOFError:
-            self._strangers.remove(link)
+            self._pending.remove(link)
             link.connection.close()
             return None
         if hello is None:
@@ -142,7 +142,7 @@ class Hosts:
         if index in self._links:
             return f"two processes have --process-id {index}"
         if 0 < index < self._count:
-            self._strangers.remove(link)
+            self._pending.remove(link)
             self._links[index], self._gpus[index] = link, hello.get("gpus", [])
         return disagreement({0: claims, index: hello["claims"]})
 

@@ -25,11 +25,11 @@ from tsallis_sparse.study.store import Record, kept_cross_entropy
 
 
 def execute(arguments: Namespace) -> int:
-    run, speaks = one_run(arguments), jax.process_index() == 0
+    run, is_first = one_run(arguments), jax.process_index() == 0
     # The first process's --out decides. The others help to fill it, and never use their own.
     has_out = run.processes.gather(np.array([arguments.out is not None]))[0].item()
     out = (arguments.out or Path()) if has_out else None
-    if out and speaks:
+    if out and is_first:
         check_writable(out)
     data, run = _verified_task(run, arguments.verified) if arguments.verified else run.own_task()
     checkpoint = _checkpoint(run, out) if out else None
@@ -41,14 +41,14 @@ def execute(arguments: Namespace) -> int:
 
             record, result = run.execute(data, progress, checkpoint)
     except DivergedError as error:
-        if arguments.json and speaks:
+        if arguments.json and is_first:
             print(json.dumps(run.failure(error)))
         raise
-    takes_part = speaks or data.partition is not None
+    takes_part = is_first or data.partition is not None
     written = write_outputs(out, data, result, record) if out and takes_part else []
     if checkpoint is not None:
         checkpoint.finish()
-    if speaks:
+    if is_first:
         print_result(arguments.json, record, _summary(record, data.has_clean_labels), written)
     return 0
 

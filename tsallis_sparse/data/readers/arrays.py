@@ -123,7 +123,7 @@ def from_one_hot(rows: np.ndarray) -> np.ndarray:
     return np.where(rows.any(axis=1), rows.argmax(axis=1), UNLABELLED)
 
 
-def is_one_a_node(values: int, nodes: int) -> bool:
+def look_like_ids(values: int, nodes: int) -> bool:
     """So many different values are no classes."""
     return values > max(4, 0.8 * nodes)
 
@@ -150,7 +150,7 @@ def _classes(
     classes = classes_of(dict(zip(texts, counts.tolist(), strict=True)), chosen)
     if classes.questions:
         raise ValueError(refusal(classes.questions))
-    if is_one_a_node(count := len(classes.names), len(labels)):
+    if look_like_ids(count := len(classes.names), len(labels)):
         raise ValueError(f"{count:,} classes for {len(labels):,} nodes cannot be labels")
     if count == 1:
         warn(f"{source}: all labels are of one class")

@@ -14,7 +14,7 @@ from tsallis_sparse.data.adjacency import edge_entries
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers.arrays import Parts
 from tsallis_sparse.data.readers.choices import OF_THE_EDGE_LIST, Choices, any_by_name
-from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table, as_texts, joined, positions, whole
+from tsallis_sparse.data.readers.grid import Table, as_ints, as_texts, joined, positions
 from tsallis_sparse.data.readers.node_table import read_nodes
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import (
@@ -22,8 +22,8 @@ from tsallis_sparse.data.readers.words import (
     ID,
     ROW_NAMES,
     brief,
-    counts,
     is_number,
+    is_range,
     matches,
     refusal,
 )
@@ -48,7 +48,7 @@ def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> Part
         nodes = read_table(node_table, lambda text: is_number(text) or edges.holds(text))
     idle = [name for name in chosen.for_tables if name not in (*OF_THE_EDGE_LIST, "absent_nodes")]
     if nodes is None and idle:
-        edges.doubts.append(f"--{idle[0].replace('_', '-')} does nothing without --node-table")
+        edges.warnings.append(f"--{idle[0].replace('_', '-')} does nothing without --node-table")
     tables = [edges] if nodes is None else [edges, nodes]
     for table in tables:
         if table.tagged and chosen.trained is None:
@@ -71,7 +71,7 @@ def read_edge_list(path: Path, node_table: Path | None, chosen: Choices) -> Part
     for problem, flag in guesses:
         warn(f"{problem}; it is read as in training, and {flag.split()[0]} settles it")
     for table in tables:
-        table.tell()
+        table.report()
     return parts
 
 
@@ -88,7 +88,7 @@ def _refuse_other_shapes(edges: Table) -> None:
         pairs = "edge_index.T" if rows == 2 else "numpy.argwhere(matrix)"
         way_out = f"save an edge a row, as pandas.DataFrame({pairs}).to_csv('edges.csv') does"
         raise edges.error(f"{rows:,} rows of {width:,} cells look like {kind}; {way_out}")
-    cells = np.array([column[:SAMPLE_ROWS].to_pylist() for column in edges.columns[:50]], object)
+    cells = np.array([edges.head(column) for column in range(min(width, 50))], object)
     filled = cells != ""
     is_ragged = len(set(filled.sum(axis=0))) > 2 and (filled[:-1] >= filled[1:]).all()
     if is_ragged and {*cells[3:].flat} & {*cells[:3].flat} - {""}:
@@ -112,7 +112,7 @@ def _has_header(
     if edges.width > 2 and matches(ROW_NAMES, ends[0]):
         return True
     was_bare = any(place.name is None for place in chosen.earlier.endpoints)
-    if first[0] == "0" and counts(first) and not was_bare:  # As pandas names unnamed columns.
+    if first[0] == "0" and is_range(first) and not was_bare:  # As pandas names unnamed columns.
         if nodes is not None and nodes.names[:1] == ["0"]:
             return True
         like_nodes = nodes is not None and nodes.names and nodes.separator == edges.separator
@@ -147,7 +147,7 @@ def _endpoints(edges: Table, ids: pa.Array | None, chosen: Choices) -> list[int]
     if len(named) == 2:
         return named
     is_index = 0 in edges.named_like(ROW_NAMES)
-    is_index |= 0 in edges.named_like(f"{_ROW_ID}|X") and edges.numbers_rows(0)
+    is_index |= 0 in edges.named_like(f"{_ROW_ID}|X") and edges.is_row_index(0)
     first = 1 if is_index and edges.width > 2 else 0
     if ids is not None and edges.width > 2:
         columns = [c for c in range(first, edges.width)[:20] if c not in edges.named_like(_WEIGHT)]
@@ -160,13 +160,13 @@ def _endpoints(edges: Table, ids: pa.Array | None, chosen: Choices) -> list[int]
             return worded
         sizes = [len(values[column]) for column in ends]
         is_small = len(ends) > 2 and 4 * sizes[0] < min(sizes[1:3])
-        is_numbering = not edges.names and len(edges.lines) > 9 and edges.numbers_rows(0)
+        is_numbering = not edges.names and len(edges.lines) > 9 and edges.is_row_index(0)
         if is_small or (len(ends) == 3 and is_numbering):
             problem = f"{edges.title(ends[0])} may hold no endpoints (if it does, name it instead)"
-            edges.guess(problem, f"--edge-columns {edges.spelled(*ends[1:3])}")
+            edges.guess(problem, f"--edge-columns {edges.as_option(*ends[1:3])}")
     if misplaced := sorted({*named} - {first, first + 1}):
         problem = f"{edges.title(*misplaced)} may hold endpoints, though not first or second"
-        edges.ask(problem, f"--edge-columns {edges.spelled(first, first + 1)}")
+        edges.ask(problem, f"--edge-columns {edges.as_option(first, first + 1)}")
     return [first, first + 1]
 
 
@@ -190,7 +190,7 @@ def _read_parts(edges: Table, nodes: Table | None, chosen: Choices) -> Parts:
     absent_nodes = chosen.absent_nodes or chosen.earlier.absent_nodes
     lost = np.minimum(*found) < 0
     if nodes is not None and lost.any():
-        absent = whole(joined(endpoints).filter(np.concatenate(found) < 0).unique()).unique()
+        absent = as_ints(joined(endpoints).filter(np.concatenate(found) < 0).unique()).unique()
         count = f"{len(absent):,} such ids, in {lost.sum():,} of {len(lost):,} edges"
         edges.notes.append(f"--absent-nodes {absent_nodes}: {count}")
         if absent_nodes is None:
@@ -221,7 +221,7 @@ def _own_ids(
     edges: Table, endpoints: list[pa.ChunkedArray], known: pa.Array | None, chosen: Choices
 ) -> pa.Array:
     """The nodes of an edge list alone. Those that a model knows come first, in its order."""
-    ids = whole(joined(endpoints).unique()).unique()
+    ids = as_ints(joined(endpoints).unique()).unique()
     if known is None:
         return ids
     rows = positions(known, ids)
@@ -275,7 +275,7 @@ def _likely_weights(edges: Table, others: list[int], chosen: Choices) -> list[in
     likely = [column for column in edges.named_like(_WEIGHT) if column in others]
     is_sure = len(likely) == 1
     if not likely:
-        spare = [*edges.named_like(_ROW_ID), *([0] if edges.numbers_rows(0) else [])]
+        spare = [*edges.named_like(_ROW_ID), *([0] if edges.is_row_index(0) else [])]
         likely = [c for c in others if c not in spare and any(map(is_number, edges.sample(c)))]
         is_sure = not edges.names and len(others) == 1
     if is_sure or not likely:

@@ -25,8 +25,8 @@ def default_columns(nodes: Table, columns: list[int]) -> list[int]:
         problem = f"no features are made of {nodes.title(*left)}, for want of numbers"
         way_out = "--feature-columns settles it"
         if few := [column for column in left if _categories(nodes, column)]:
-            way_out += f": name {nodes.spelled(*sorted(kept + few))} to one-hot encode the text"
-        nodes.doubts.append(f"{problem}; {way_out}")
+            way_out += f": name {nodes.as_option(*sorted(kept + few))} to one-hot encode the text"
+        nodes.warnings.append(f"{problem}; {way_out}")
     return kept
 
 
@@ -100,7 +100,7 @@ def _numbers(nodes: Table, columns: list[int], all_features: list[int]) -> np.nd
             problem = "packs many numbers (to keep them, give each a column: pandas' str.split can)"
         if len(strays) > 1:
             problem += f", and {len(strays) - 1:,} more columns have such cells"
-        others = nodes.spelled(*(c for c in all_features if c not in strays))
+        others = nodes.as_option(*(c for c in all_features if c not in strays))
         nodes.refuse(wrong, column, problem, f"--feature-columns {others}")
     return values
 
@@ -129,12 +129,12 @@ def _filled(
     first = nodes.lines[gaps.any(axis=1).argmax()]
     nodes.notes.append(f"{gaps.sum():,} gaps in {where} filled with {source}, from line {first}")
     if sparse := [column for column in columns if shares[column] > _MANY_GAPS]:
-        nodes.doubts.append(
+        nodes.warnings.append(
             f"up to {max(shares.values()):.0%} of {nodes.title(*sparse)} is gaps, filled with "
             f"{source}; if a gap means 0, write 0"
         )
     if len(columns) > 1 and (bare := gaps.all(axis=1)).any():
-        nodes.doubts.append(
+        nodes.warnings.append(
             f"{bare.sum():,} rows have no number at all, such as line {nodes.lines[bare.argmax()]}"
             "; delete any that is no node"
         )
@@ -146,7 +146,7 @@ def _one_hot(nodes: Table, column: int, categories: tuple[str, ...]) -> np.ndarr
     is_known = cells.isin(categories)
     nodes.notes.append(f"{nodes.title(column)} one-hot encoded as {len(categories)} features")
     if len(unseen := cells[~is_known & (cells != "")]):
-        nodes.doubts.append(
+        nodes.warnings.append(
             f"{len(unseen):,} cells of {nodes.title(column)}, such as {brief(unseen.iloc[0])}, "
             "hold a value that training never saw, and count as empty; spell them as in training, "
             "or train again"

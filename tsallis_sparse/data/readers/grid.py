@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from tsallis_sparse._util.messages import note, warn
 from tsallis_sparse.data.readers.choices import Column
-from tsallis_sparse.data.readers.words import MISSING, NUMBER, brief, counts, is_number, matches
+from tsallis_sparse.data.readers.words import MISSING, NUMBER, brief, is_number, is_range, matches
 from tsallis_sparse.data.reading import Place
 
 SAMPLE_ROWS = 200
@@ -31,7 +31,7 @@ def as_texts(values: Sequence[object] | np.ndarray) -> pa.Array:
     return pa.array(map(str, np.asarray(values).tolist()), pa.large_string())
 
 
-def whole(cells: Cells) -> Cells:
+def as_ints(cells: Cells) -> Cells:
     """With 7.0 and 7.000e+00 spelled 7, as beside a gap or a weight, and R's 1e+05 in full."""
     is_float = pc.match_substring_regex(cells, r"^-?\d+(\.0+|(\.\d+)?e\+\d\d)$")
     if not pc.any(is_float).as_py():
@@ -45,7 +45,7 @@ def positions(known: Cells, cells: Cells) -> np.ndarray:
     """Where each cell is in `known`, or -1."""
     found = pc.index_in(cells, known)
     if found.null_count:
-        found = pc.coalesce(found, pc.index_in(whole(cells), whole(known)))
+        found = pc.coalesce(found, pc.index_in(as_ints(cells), as_ints(known)))
     return found.fill_null(-1).to_numpy()
 
 
@@ -66,7 +66,7 @@ def _ungrouped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 @dataclass
 class Table:
-    """Columns of stripped text. `notes` say how the file was read, and `doubts` what may be wrong.
+    """Columns of stripped text. `notes` say how it was read, and `warnings` what may be wrong.
 
     `questions` are what only a flag can settle. Reading goes on as if each flag had been given,
     so that one refusal can list them all.
@@ -78,7 +78,7 @@ class Table:
     names: list[str] = field(default_factory=list)
     separator: str = ""  # In words, such as "commas".
     notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     questions: list[tuple[str, str]] = field(default_factory=list)
     guesses: list[tuple[str, str]] = field(default_factory=list)  # See `guess`.
     missing: dict[int, np.ndarray] = field(default_factory=dict)  # By column, the lines of R's NA.
@@ -90,6 +90,9 @@ class Table:
 
     def row(self, index: int) -> list[str]:
         return [column[index].as_py() for column in self.columns]
+
+    def head(self, column: int) -> list[str]:
+        return self.columns[column][:SAMPLE_ROWS].to_pylist()
 
     def sample(self, column: int) -> list[str]:
         """Some of its filled cells."""
@@ -109,8 +112,8 @@ class Table:
         values = self.columns[column].unique()
         return values.filter(pc.not_equal(values, ""))
 
-    def numbers_rows(self, column: int) -> bool:
-        return counts(self.columns[column][:SAMPLE_ROWS].to_pylist())
+    def is_row_index(self, column: int) -> bool:
+        return is_range(self.head(column))
 
     def holds(self, text: str, columns: Sequence[int] | None = None, start: int = 0) -> bool:
         chosen = self.columns if columns is None else [self.columns[c] for c in columns]
@@ -146,10 +149,9 @@ class Table:
             self.lines = self.lines[rows]
 
     def starts_with_text_over_numbers(self) -> bool:
-        columns = (column[:SAMPLE_ROWS].to_pylist() for column in self.columns)
         return any(
             first and not is_number(first) and any(rest) and all(map(is_number, filter(None, rest)))
-            for first, *rest in columns
+            for first, *rest in map(self.head, range(self.width))
         )
 
     def select(self, choices: Sequence[Column]) -> list[int]:
@@ -194,7 +196,7 @@ class Table:
     def is_headed_by(self, places: Sequence[Place]) -> bool:
         return bool(places) and {place.name for place in places} <= {*self.row(0)}
 
-    def spelled(self, *columns: int) -> str:
+    def as_option(self, *columns: int) -> str:
         """The inverse of `select`, with nothing in it that a shell would act on."""
         names = [self.names[column] for column in columns] if self.names else [""]
         if len(names) < 9 and all(matches(r"\w+", n) and self.names.count(n) == 1 for n in names):
@@ -234,11 +236,11 @@ class Table:
         if unused := sorted({*range(self.width)} - {*used}):
             self.notes.append(f"{self.title(*unused)} unused")
 
-    def tell(self) -> None:
+    def report(self) -> None:
         header = "a header" if self.names else "no header"
         note(f"{self.path}: {header}; {'; '.join(dict.fromkeys([self.separator, *self.notes]))}")
-        for doubt in self.doubts[:10]:
-            warn(f"{self.path}: {doubt}")
+        for text in self.warnings[:10]:
+            warn(f"{self.path}: {text}")
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         """[rows, columns], with NaN for a cell that is no number. True is 1 and false is 0.

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from tsallis_sparse._util.messages import some
 from tsallis_sparse.data.dataset import UNLABELLED
 from tsallis_sparse.data.readers import words
-from tsallis_sparse.data.readers.arrays import Parts, from_one_hot, is_one_a_node
+from tsallis_sparse.data.readers.arrays import Parts, from_one_hot, look_like_ids
 from tsallis_sparse.data.readers.choices import Choices
 from tsallis_sparse.data.readers.classes import classes_of, find_classes
-from tsallis_sparse.data.readers.grid import Table, as_texts, positions, whole
+from tsallis_sparse.data.readers.grid import Table, as_ints, as_texts, positions
 from tsallis_sparse.data.readers.tables import read_table
 from tsallis_sparse.data.readers.words import BOOLEANS, MISSING, is_number, matches
 
@@ -50,7 +50,7 @@ def label_columns(
     first, fits = free[0], _has_few_values(nodes, free[0])
     sure = [c for c in named if matches(_SURE, nodes.names[c])]
     # Gephi's "Label" is each node's own name.
-    if sure := [c for c in sure if not is_one_a_node(len(nodes.values(c)), len(nodes.lines))]:
+    if sure := [c for c in sure if not look_like_ids(len(nodes.values(c)), len(nodes.lines))]:
         if features is None:
             _ask_which(nodes, sure)
         return sure[:1]
@@ -90,7 +90,7 @@ def label_columns(
 def _ask_which(nodes: Table, columns: list[int]) -> None:
     if len(columns) > 1:
         problem = f"the labels could be in any of {nodes.title(*dict.fromkeys(columns))}"
-        nodes.ask(problem, f"--label-column {nodes.spelled(columns[0])}")
+        nodes.ask(problem, f"--label-column {nodes.as_option(columns[0])}")
 
 
 def _are_dummies(nodes: Table, columns: list[int]) -> bool:
@@ -116,8 +116,8 @@ def _is_text(nodes: Table, column: int) -> bool:
 def _has_few_values(nodes: Table, column: int, least: int = 1) -> bool:
     values, rows = nodes.values(column), len(nodes.lines)
     if len(values) <= _FEW:
-        return len(values) >= least and not is_one_a_node(len(values), rows)
-    fractions = pc.match_substring_regex(whole(values), r"^-?\d*[.,]\d+([eE][+-]?\d+)?$")
+        return len(values) >= least and not look_like_ids(len(values), rows)
+    fractions = pc.match_substring_regex(as_ints(values), r"^-?\d*[.,]\d+([eE][+-]?\d+)?$")
     return len(values) <= rows / 2 and np.asarray(fractions).mean() < 0.5
 
 
@@ -126,7 +126,7 @@ def read_classes(nodes: Table, columns: list[int], chosen: Choices) -> Parts:
         hot = nodes.numbers(columns) == 1
         if (several := hot.sum(axis=1) > 1).any():
             problem = f"several of {nodes.title(*columns)} are set, and a node has one class"
-            flag = f"--label-column {nodes.spelled(columns[0])}"
+            flag = f"--label-column {nodes.as_option(columns[0])}"
             nodes.ask(problem, flag, nodes.lines[several.argmax()])
         return {"labels": from_one_hot(hot), "class_names": [nodes.names[c] for c in columns]}
     (column,) = columns
@@ -139,7 +139,7 @@ def read_classes(nodes: Table, columns: list[int], chosen: Choices) -> Parts:
     many = f"{title} has {(count := len(classes.names)):,} classes for {rows:,} nodes"
     if not count and not classes.questions:
         raise nodes.error(f"{title} holds no label; choose another with --label-column")
-    if is_one_a_node(count, rows):
+    if look_like_ids(count, rows):
         raise nodes.error(f"{many}, so it does not hold labels; choose another with --label-column")
     nodes.notes += classes.notes
     for problem, flag in classes.questions:
@@ -147,10 +147,10 @@ def read_classes(nodes: Table, columns: list[int], chosen: Choices) -> Parts:
     if not classes.questions and not 1 < count <= max(_FEW, rows**0.5):
         is_named = chosen.label_column is not None or column in nodes.named_like(words.LABEL)
         if is_named or _is_text(nodes, column):  # Otherwise it may be an age or a count.
-            nodes.doubts.append(many)
+            nodes.warnings.append(many)
         else:
             nodes.ask(
-                f"{many}, so it may hold no labels", f"--label-column {nodes.spelled(column)}"
+                f"{many}, so it may hold no labels", f"--label-column {nodes.as_option(column)}"
             )
     numbers = np.array([classes.of_text[text] for text in texts.to_pylist()])
     return {"labels": numbers[positions(texts, cells)], "class_names": classes.names}
@@ -189,7 +189,7 @@ def read_labels(
         raise table.error(f"{table.title(*labels)} holds no label")
     table.notes += [f"ids in {table.title(ids)}", f"labels in {table.title(*labels)}"]
     table.note_unused([ids, *labels])
-    table.tell()
+    table.report()
     result = np.full(len(known), UNLABELLED, np.int32)
     result[nodes] = given
     return result

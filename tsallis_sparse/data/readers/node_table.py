@@ -12,7 +12,7 @@ from tsallis_sparse.data.readers.choices import Choices, any_by_name
 from tsallis_sparse.data.readers.features import default_columns, read_features
 from tsallis_sparse.data.readers.grid import Table, joined, positions
 from tsallis_sparse.data.readers.labels import label_columns, leaks, read_classes
-from tsallis_sparse.data.readers.words import MISSING, SPLITS, brief, counts, is_number, matches
+from tsallis_sparse.data.readers.words import MISSING, SPLITS, brief, is_number, is_range, matches
 from tsallis_sparse.data.reading import Encoding, Reading
 
 _LIKE_AN_ID = rf"{words.ID}|.*[ _.-]id|.*(?-i:[a-z]I[dD])|{words.ROW_NAMES}"
@@ -68,20 +68,20 @@ def _check_leaks(nodes: Table, parts: Parts, encodings: list[Encoding], chosen: 
     if leaking := sorted({*sources[leaks(parts["labels"], parts["features"])].tolist()}):
         problem = f"the labels follow from {nodes.title(*leaking)}, so accuracy would mean little"
         if chosen.feature_columns is None:
-            others = nodes.spelled(*sorted({*sources.tolist()} - {*leaking}))
+            others = nodes.as_option(*sorted({*sources.tolist()} - {*leaking}))
             nodes.ask(f"{problem} (a feature that you name is kept)", f"--feature-columns {others}")
         else:
-            nodes.doubts.append(problem)
+            nodes.warnings.append(problem)
 
 
 def _free_columns(nodes: Table, ids: int, split: list[int]) -> list[int]:
     """Those that could be labels or features: no split, no row numbers, and no further ids."""
     spare = {ids, *split, *nodes.named_like(_MASK)}
     may_number_rows = 0 in nodes.named_like(r"X|row|n[or]\.?") if nodes.names else ids == 1
-    if may_number_rows and nodes.numbers_rows(0):
+    if may_number_rows and nodes.is_row_index(0):
         spare.add(0)
     for column in {*nodes.named_like(_LIKE_AN_ID)} - {ids}:
-        is_named = nodes.names[column] or not column or nodes.numbers_rows(column)
+        is_named = nodes.names[column] or not column or nodes.is_row_index(column)
         if is_named and _is_unique(nodes, column):
             spare.add(column)
     return [column for column in range(nodes.width) if column not in spare]
@@ -146,14 +146,14 @@ def _guess_header(nodes: Table, edges: Table, chosen: Choices) -> bool | None:
     first, ids = nodes.row(0), nodes.column(chosen.id_column or 1)
     labels = nodes.column(chosen.labels_in or 2)
     node, label, numbers = first[ids], first[labels], list(filter(is_number, first))
-    if not node or (counts(first) and nodes.holds(node, [ids], start=1)):  # pandas' 0, 1, 2.
+    if not node or (is_range(first) and nodes.holds(node, [ids], start=1)):  # pandas' 0, 1, 2.
         return True
     if edges.holds(node, start=1):
         return False
     is_named = any(
         matches(words.LABEL, n) and not nodes.holds(n, [c], 1) for c, n in enumerate(first)
     )
-    is_numbered = len(numbers) > 3 and counts(numbers)
+    is_numbered = len(numbers) > 3 and is_range(numbers)
     if is_named or is_numbered or matches(words.ID, node) or nodes.starts_with_text_over_numbers():
         return True
     is_data = numbers or not label or nodes.holds(label, [labels], start=1) or node in edges.row(0)
@@ -180,7 +180,7 @@ def _id_column(nodes: Table, edges: Table, chosen: Choices) -> int:
 
     index, named = nodes.named_like(words.ROW_NAMES), nodes.named_like(r"(node[ _.-]?)?id")
     # Row numbers match whenever the ids run from 0, so the column after them comes first.
-    index += [0] if not nodes.names and nodes.width > 2 and nodes.numbers_rows(0) else []
+    index += [0] if not nodes.names and nodes.width > 2 and nodes.is_row_index(0) else []
     after = [1] if 0 in index and len(nodes.lines) > 4 and _is_unique(nodes, 1) else []
     scores = {column: match(column) for column in dict.fromkeys([*named, *after, 0])}
     others = nodes.named_like(_LIKE_AN_ID)
@@ -199,7 +199,7 @@ def _id_column(nodes: Table, edges: Table, chosen: Choices) -> int:
     alike = [c for c in close if (is_a_guess or c not in index) and (c in exact or c in named)]
     if alike := [c for c in alike if nodes.columns[c] != nodes.columns[best]]:
         problem = f"the edges match the ids in each of {nodes.title(best, *alike)}"
-        nodes.guess(problem, f"--id-column {nodes.spelled(best)}")
+        nodes.guess(problem, f"--id-column {nodes.as_option(best)}")
     return best
 
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from tsallis_sparse.data.readers.files import blaming, read_bytes, require_room
 from tsallis_sparse.data.readers.formats import as_rows, refuse_other_formats
 from tsallis_sparse.data.readers.grid import SAMPLE_ROWS, Table
-from tsallis_sparse.data.readers.words import ID, brief, counts, is_number, matches
+from tsallis_sparse.data.readers.words import ID, brief, is_number, is_range, matches
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _CHUNK_CELLS = 2_000_000
@@ -73,9 +73,9 @@ def read_matrix(path: Path) -> np.ndarray:
     """A transition matrix, whose rows and columns may be numbered."""
     table = read_table(path)
     first = [cell.lstrip("VX") for cell in table.row(0)]  # R counts V1, V2 and so on.
-    if counts(first if first[0] else first[1:]) and len(table.lines) == sum(map(bool, first)) + 1:
+    if is_range(first if first[0] else first[1:]) and len(table.lines) == sum(map(bool, first)) + 1:
         table.settle_header(True, "")
-    has_row_numbers = table.width == len(table.lines) + 1 and table.numbers_rows(0)
+    has_row_numbers = table.width == len(table.lines) + 1 and table.is_row_index(0)
     columns = list(range(has_row_numbers, table.width))
     matrix = table.numbers(columns)
     problem = "is not a number; give only numbers, in the order in which inspect lists the classes"
@@ -153,7 +153,7 @@ def _heads_row_names(line: str, rows: list[list[str]], width: int) -> bool:
     names = [row[0] for row in rows[1:]]
     if len(rows[0]) != width - 1 or any(map(_HEADING.fullmatch, rows[1])):
         return False
-    is_header = width > 2 and (line.startswith('"') or counts(names))
+    is_header = width > 2 and (line.startswith('"') or is_range(names))
     is_header |= any(map(_HEADING.fullmatch, rows[0]))
     return is_header and len(set(names)) == len(names)
 

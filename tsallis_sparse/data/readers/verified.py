@@ -77,9 +77,9 @@ def _read(path: Path, ids: pa.Array, names: Sequence[str]) -> Checks:
         checks = _with_design(table, checks)
     elif any(map(table.named_like, DESIGN)):
         lacked = some([name for name in DESIGN if not table.named_like(name)])
-        table.doubts.append(f"it lacks {lacked}, so its rows count as checks that you chose")
+        table.warnings.append(f"it lacks {lacked}, so its rows count as checks that you chose")
     table.notes.append(f"{checks.filled.sum():,} verified classes in {table.title(verified)}")
-    table.tell()
+    table.report()
     return checks
 
 

@@ -27,7 +27,7 @@ def as_number(text: str) -> float:
     return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
-def counts(cells: Sequence[str]) -> bool:
+def is_range(cells: Sequence[str]) -> bool:
     """Whether they run 0, 1, 2 or 1, 2, 3 and so on."""
     return any(all(c == str(i) for i, c in enumerate(cells, start)) for start in (0, 1))
 
