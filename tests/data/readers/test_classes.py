@@ -137,3 +137,18 @@ def test_arrays(tmp_path):
             read(labels)
         assert read(labels, unlabelled=mark) == f"{a} {b} _"
         assert read(labels, keep_classes=mark) == f"{a} {b} {mark}"
+
+
+def test_pandas_header_is_not_taken_for_the_label_of_node_0(tmp_path):
+    path, graph = tmp_path / "labels.csv", tmp_path / "graph.npz"
+    np.savez(graph, edges=[[0, 1], [1, 2], [2, 3]], labels=[0, 0, 1, 1])
+    data = ts.load(graph)
+    path.write_text("0,1\n2,1\n3,0\n")
+    with pytest.raises(ValueError, match="may be node 0's label or pandas' header"):
+        checks_of(data, path)
+    with pytest.raises(ValueError, match="may be node 0's label or pandas' header"):
+        ts.load(graph, noisy_labels=path)
+    path.write_text("id,label\n0,1\n2,1\n3,0\n")
+    assert checks_of(data, path).nodes.tolist() == [0, 2, 3]
+    path.write_text("0,1\n1,0\n2,1\n3,0\n")
+    assert checks_of(data, path).classes.tolist() == [1, 0, 1, 0]

@@ -200,6 +200,11 @@ def read_label_table(path: Path, ids: pa.Array) -> Table:
     table = read_table(path, lambda text: pc.index(ids, text).as_py() >= 0)
     if table.width == 1:
         raise table.error(f"it has one column, and needs ids and labels; {words.ADD_IDS}")
+    # With a row for every node, the first can only be node 0's.
+    may_be_header = table.separator != "spaces" and len(table.lines) != len(ids)
+    if may_be_header and table.row(0) == ["0", "1"] and pc.index(ids, "0").as_py() >= 0:
+        problem = "the first row, 0,1, may be node 0's label or pandas' header"
+        raise table.error(f"{problem}; name the columns id and label, above it or in its place")
     return table
 
 
