@@ -11,10 +11,6 @@ import scipy.sparse as sp
 from jax.flatten_util import ravel_pytree
 
 import tsallis_sparse as ts
-from bench import workloads
-from bench.contenders import registry
-from bench.contenders.problem import Problem, named_weights
-from bench.contenders.reference import reference_step
 from tests.graphs import KINDS, assert_close, make_graph
 from tsallis_sparse.data.dataset import trusted
 from tsallis_sparse.engine import backends
@@ -226,12 +222,8 @@ def test_the_first_update_has_the_size_of_the_learning_rate():
 
 
 def test_a_graph_large_enough_for_threads(backend):
-    problem = Problem(workloads.noisy_graph(90_000, degree_exponent=2.5))
-    training = ts.prepare(problem.data, backend=backend)
-    state, info = training.step(training.state, training.operands)
-    moments = optax.tree_utils.tree_get(state.optimizer, "mu")
-    outcome = {name: 10 * m for name, m in named_weights(moments).items()} | {"loss": info.loss}
-    assert registry.disagreement(outcome, reference_step(problem)) < 2e-5
+    data = ts.corrupt(ts.sbm(90_000, degree_exponent=2.5), 0.2)
+    assert_matches_the_reference(data, backend=backend)
 
 
 def test_vmap_over_weights(backend):

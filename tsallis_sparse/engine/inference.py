@@ -41,7 +41,7 @@ def propagate(
     """then(Â x), whose widest rows have `width`. No placement is JAX's default device."""
     part = graph.partition
     if part.total((graph.adjacency.nnz + len(x)) * width) < _WORTH_COMPILING:
-        return graph.propagate(x, lambda rows: then(rows, weights, np.matmul), width)
+        return graph.propagate(x, lambda rows: np.asarray(then(rows, weights, np.matmul)), width)
     backend, devices = placement or _default_placement()
     scaled = np.multiply(x, graph.scale[:, None], out=aligned_empty(x.shape, np.float32))
     # Where no device can hold all of x, each block comes with a row of it for each entry.
