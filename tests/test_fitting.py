@@ -57,7 +57,7 @@ def test_fit_runs_the_prepared_step_and_predicts_by_the_dense_formula(features):
     result = ts.fit(data, preset="noisygl", steps=5)
     assert result.backend == backend
     assert_close(result.loss_history, np.array(losses))
-    w1, w2, b2, _ = jax.device_get(state.params)
+    (w1, w2), (b2,) = jax.device_get(state.params.weights)
     x, a_hat = np.eye(150) if features is None else features, dense_a_hat(graph)
     odds = np.exp(a_hat @ np.maximum(a_hat @ x @ w1[:-1] + w1[-1], 0) @ w2 + b2)
     assert_close(result.probabilities, odds / odds.sum(axis=1, keepdims=True))
