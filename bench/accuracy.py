@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import ClassVar
 
 from bench import axes, suite
-from tsallis_sparse.measure.workloads import Workload
+from tsallis_sparse.measure.workloads import WEIGHT_DECAYS, Workload
 
 _METHODS = [*axes.COMPARED, "belief", "adaptive-q"]  # belief shows how much the GCN leaves.
 
@@ -61,3 +61,25 @@ class Accuracy:
     def track_final_q(self, folder: str, nodes: int, labels: str, eta: float, method: str) -> float:
         """`belief` learns no q, and asv shows NaN as skipped."""
         return math.nan if method == "belief" else fmean(self.final_qs)
+
+
+class PairNoise:
+    """At η = 0.4, as in `scale`'s map: `shannon` stops early, and has its weight decay tuned."""
+
+    version = axes.VERSION
+    timeout = 600
+    params: ClassVar = [list(axes.PAIR_SEEDS_BY_SIZE), ["shannon", "adaptive-q"]]
+    param_names: ClassVar = ["nodes", "method"]
+
+    @axes.unit("error rate")
+    def track_pair_error(self, nodes: int, method: str) -> float:
+        def error(seed: int) -> float:
+            workload = Workload(nodes, noise="pair", method=method, seed=seed, val_share=0.2)
+            decays = WEIGHT_DECAYS if method == "shannon" else [0.0]
+            fits = [suite.fit(workload, weight_decay=decay) for decay in decays]
+            return 1 - max(fits, key=lambda fit: fit.val_accuracy).test_accuracy
+
+        try:
+            return fmean(map(error, range(axes.PAIR_SEEDS_BY_SIZE[nodes])))
+        except NotImplementedError:  # asv takes a skip only from `setup`, or as NaN.
+            return math.nan

@@ -23,6 +23,7 @@ ETAS = [0.0, 0.2, 0.4]
 COMPARED = ["shannon", "learned-q"]
 ADAPTIVE_SEEDS_BY_SIZE = {600: 32, 6_000: 5, 60_000: 1, 300_000: 1}
 BELIEF_SEEDS_BY_SIZE = {600: 8, 6_000: 2, 60_000: 1, 300_000: 1}  # Its error varies far less.
+PAIR_SEEDS_BY_SIZE = {600: 16, 6_000: 4, 60_000: 2}
 
 
 def unit(name: str, **more: str) -> Callable[[_Method], _Method]:

@@ -5,6 +5,7 @@ every commit is timed alike, `tsallis_sparse.measure` comes from the working tre
 this file sees to that. A worker runs it as its prelude, because the tree must stay off its path.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,10 +40,11 @@ def skip_unless_streamed(program: Any) -> None:
 
 
 @contextmanager
-def skipping_unknown_methods() -> Iterator[None]:
+def skipping_the_unknown() -> Iterator[None]:
+    """On a commit from before a method or a setting."""
     try:
         yield
-    except ValueError as refusal:
-        if "unknown method" in str(refusal):
+    except (ValueError, TypeError) as refusal:
+        if re.search("unknown method|has no setting|unexpected keyword", str(refusal)):
             raise NotImplementedError(str(refusal)) from refusal
         raise

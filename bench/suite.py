@@ -72,7 +72,7 @@ def prepare(
 
 
 def fit(workload: Workload, data: "ts.Dataset | None" = None, **settings: Any) -> "ts.Result":
-    with releases.skipping_unknown_methods():
+    with releases.skipping_the_unknown():
         data = workload.data() if data is None else data
         return ts.fit(data, device=device(), **workload.settings, **settings)
 

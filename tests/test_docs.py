@@ -78,6 +78,12 @@ def test_the_example_s_loss_is_swept(printed, tmp_path):
     assert (tmp_path / "runs/own-loss/records.jsonl").read_text().count("brier") >= 3
 
 
+def test_the_example_s_noise_is_swept(printed):
+    runpy.run_path(str(ROOT / "examples/own_noise.py"), run_name="__main__")
+    wrong, _, same, _ = percentages(printed())
+    assert 25 < wrong == same < 50
+
+
 def test_the_pages_that_the_code_names_exist():
     sources = [*ROOT.glob("tsallis_sparse/**/*.py"), *ROOT.glob("bench/**/*.py")]
     text = "".join(source.read_text("utf-8") for source in sources)

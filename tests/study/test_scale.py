@@ -11,6 +11,7 @@ import pytest
 
 import tsallis_sparse as ts
 from tsallis_sparse.measure.contender import Stopped
+from tsallis_sparse.measure.workloads import Workload
 from tsallis_sparse.study.scale import measuring
 from tsallis_sparse.study.scale.grid import Grid
 from tsallis_sparse.study.scale.timings import Series, time_point
@@ -99,7 +100,8 @@ def test_a_kernel_gets_every_saving_unless_it_needs_a_square_matrix(found):
 
 
 def test_the_files_hold_the_graph_s_edges_and_the_accuracy_of_fit(found, home):
-    graphs = [ts.corrupt(ts.sbm(300, degree=6, seed=seed), 0.2, seed=seed) for seed in (0, 1)]
+    held_out = [ts.hold_out(ts.sbm(300, degree=6, seed=seed), 0.2, seed) for seed in (0, 1)]
+    graphs = [ts.corrupt(graph, 0.2, seed=seed) for seed, graph in enumerate(held_out)]
     fits = [ts.fit(graph, "adaptive-q", hidden=8, seed=seed) for seed, graph in enumerate(graphs)]
     row = pd.read_csv(home / "out/scaling.csv").iloc[0]
     assert row.edges == graphs[0].adjacency.nnz / 2 and row.peak_bytes > row.step_bytes > 0
@@ -134,7 +136,7 @@ def test_another_machine_s_folder_is_not_resumed_but_stands_beside(found, home, 
 
 
 def test_one_that_hangs_fails_and_one_that_would_take_too_long_is_skipped(home):
-    grid = Grid(BASE | {"nodes": [300, 3000]})
+    grid = Grid(BASE | {"nodes": [300, 3000]}, Workload())
     with pytest.raises(Stopped, match="no answer in 1 s"):
         Series(f"{home}/mine.py:hanging", "cpu", time_limit=1).enter(grid.base)
     slow = Series("jraph", "cpu", time_limit=60)
@@ -185,7 +187,9 @@ def test_the_manual_s_contenders_multiply_any_slice(request):
 
 def test_three_axes_are_crossed_and_the_others_vary_alone():
     lists = {"nodes": [10**6, 1000], "eta": [0, 0.4], "degree": [3, 30], "hidden": [8, 32]}
-    points = Grid(lists | {"method": "shannon", "features": 7, "degree_exponent": [None]}).points
+    points = Grid(
+        lists | {"method": "shannon", "features": 7, "degree_exponent": [None]}, Workload()
+    ).points
     assert {point.features for point in points} == {7}
     assert sorted((p.nodes, p.eta, p.degree, p.hidden) for p in points) == sorted(
         [(nodes, eta, 10.05, 32) for nodes in (1000, 10**6) for eta in (0, 0.4)]

@@ -3,10 +3,14 @@
 import hashlib
 import inspect
 import pickle
+import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
@@ -15,6 +19,27 @@ def name_of(function: object) -> str:
     if isinstance(function, partial) and not hasattr(function, "__name__"):
         return name_of(function.func)
     return getattr(function, "__name__", type(function).__name__).strip("<>")
+
+
+def load_function(name: str) -> Callable[..., Any]:
+    """From "FILE.py:FUNCTION". The file imports as a script would, from its own folder too."""
+    file, _, function = name.rpartition(":")
+    if not Path(file).is_file():
+        raise ValueError(f"there is no file {file}, for {name}")
+    sys.path.insert(0, str(Path(file).resolve().parent))
+    spec = spec_from_file_location(f"users_{Path(file).stem}", file)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not callable(getattr(module, function, None)):
+        raise ValueError(f"{file} has no function {function}")
+    return getattr(module, function)
+
+
+def names_function(given: object) -> bool:
+    """Whether it has the form FILE.py:FUNCTION."""
+    file, _, function = given.rpartition(":") if isinstance(given, str) else ("", "", "")
+    return file.endswith(".py") and function.isidentifier()
 
 
 def named(name: str, function: Callable[..., object]) -> Callable[..., object]:

@@ -82,10 +82,10 @@ def report(parser: ArgumentParser) -> None:
 
 
 def scale(parser: ArgumentParser) -> None:
-    """Measure how step time, memory and accuracy grow, for our back ends and your own kernel."""
+    """Map where a loss pays, by size and noise, and how step time and memory grow."""
     parser.epilog = (
-        "Nodes, eta and method are crossed. The other axes vary one at a time around the base "
-        "graph, and one that is given a single value sets the base graph."
+        "Nodes, eta, noise and method are crossed. The other lists vary one at a time around "
+        "the base graph, and one that is given a single value sets the base graph."
     )
     parser.add_argument("--out", type=Path, default="runs/scale", help="default: %(default)s")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from tsallis_sparse._util.constants import SCALE_TIME_LIMIT, SbmDefaults
 from tsallis_sparse.measure.workloads import AXES, WORKLOADS
@@ -36,6 +37,12 @@ _YES_NO = "yes", "no"
 _CHOICES = {"edge_header": _YES_NO, "node_header": _YES_NO, "absent_nodes": ("drop", "add")}
 FLAGS = {name: each.kind for name, each in DECLARED.items() if each.kind and name != "seed"}
 ONE_A_PROCESS = ("device", "shards")  # JAX is started with these, so they are never lists.
+_NOT_FOR_SCALE = *AXES, *ONE_A_PROCESS, "noise", "backend", "standardize"
+SCALE_SETTINGS = [name for name in (*BLOCK_MODEL, *FLAGS) if name not in _NOT_FOR_SCALE]
+_SCALE_HELP = {
+    "eta": " for the step, and for the accuracy up to 0.9 under resample and 0.4 under pair",
+    "method": "; FILE.py:FUNCTION is your own. The baseline, tuned shannon, always runs",
+}
 _WANTED = {int: "a whole number", float: "a number", bool: "yes or no"}
 
 
@@ -114,17 +121,27 @@ def add_run_arguments(
 def add_scale_arguments(parser: ArgumentParser) -> None:
     def exponents(text: str) -> list[object]:
         parts = (part.strip() for part in text.split(","))
-        return [
-            None if part in ("none", "default") else _values(float, False)(part)[0]
-            for part in parts
-        ]
+        return [None if part in ("none", "default") else _value(float, part, "") for part in parts]
 
     add_workload(parser, "the default lists")
     for name, usual in AXES.items():
         parse = exponents if name == "degree_exponent" else _values(type(usual[0]), True)
         default = ",".join(str(value).lower() for value in usual)
-        parser.add_argument(flag_of(name), type=parse, help=f"default: {default}")
+        more = _SCALE_HELP.get(name, "")
+        parser.add_argument(flag_of(name), type=parse, help=f"default: {default}{more}")
     add = parser.add_argument
+    add(
+        "--noise",
+        type=_values(str, True),
+        help=f"{help_text('noise')} (default: resample, and without --eta also pair)",
+    )
+    add("--loss", type=_values(str, True), metavar="FILE.py:FUNCTION", help="your own losses")
+    add(
+        "--target-accuracy",
+        type=float,
+        metavar="SHARE",
+        help="such as 0.9: predict how many labels each method needs for it",
+    )
     add(
         "--contender",
         type=_values(str, True),
@@ -140,7 +157,12 @@ def add_scale_arguments(parser: ArgumentParser) -> None:
         help="also time strong and weak scaling over so many processes, as in 1,2,4",
     )
     add("--seed", type=int, default=0, help="default: %(default)s")
-    add("--seeds", type=int, help="for the accuracy; 0 trains nothing (default: 10 to 1, by size)")
+    add(
+        "--seeds",
+        type=_values(int, True),
+        help="how many the accuracy has, at all sizes or at each; 0 trains nothing (default: 16 up "
+        "to 3,000 nodes, 6 up to 30,000, 3 up to 300,000, then 1)",
+    )
     add("--device", help=help_text("device"))
     add(
         "--time-limit",
@@ -149,6 +171,17 @@ def add_scale_arguments(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="for a contender to answer, for each million nodes (default: %(default)g)",
     )
+    group = parser.add_argument_group("one value each, for the graph and the training")
+    for name in SCALE_SETTINGS:
+        kind, text = BLOCK_MODEL.get(name) or (FLAGS[name], help_text(name))
+        yes_alone: dict[str, Any] = {"nargs": "?", "const": True, "metavar": "yes|no"}
+        parse_one = partial(_value, kind, name="")
+        group.add_argument(
+            flag_of(name),
+            type=parse_one,
+            help=text.replace("%", "%%"),
+            **yes_alone if kind is bool else {},
+        )
 
 
 def add_workload(parser: ArgumentParser, replaced: str) -> None:
@@ -171,12 +204,15 @@ def add_device_check(parser: ArgumentParser) -> None:
 
 
 def _values(kind: type, many: bool, name: str = "") -> Callable[[str], list[object]]:
-    def one(text: str) -> object:
-        if text == "default" and name:
-            return DEFAULTS[name]
-        try:
-            return {"yes": True, "no": False}[text] if kind is bool else kind(text)
-        except (ValueError, KeyError):
-            raise ArgumentTypeError(f"{text!r} is not {_WANTED[kind]}") from None
+    return lambda text: [
+        _value(kind, p.strip(), name) for p in (text.split(",") if many else [text])
+    ]
 
-    return lambda text: [one(part.strip()) for part in (text.split(",") if many else [text])]
+
+def _value(kind: type, text: str, name: str) -> object:
+    if text == "default" and name:
+        return DEFAULTS[name]
+    try:
+        return {"yes": True, "no": False}[text] if kind is bool else kind(text)
+    except (ValueError, KeyError):
+        raise ArgumentTypeError(f"{text!r} is not {_WANTED[kind]}") from None

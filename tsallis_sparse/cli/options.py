@@ -4,10 +4,12 @@ import json
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tsallis_sparse._util.constants import NOISE_KINDS
+from tsallis_sparse._util.functions import load_function, names_function
 from tsallis_sparse.cli.flags import BLOCK_MODEL, FLAGS, ONE_A_PROCESS, READING, flag_of
 from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.data.sbm import BlockModel
@@ -74,8 +76,10 @@ def _refuse_disagreement(run: Run) -> None:
         raise ValueError(fault)
 
 
-def noise_of(kind: str) -> str | np.ndarray:
-    """A kind's name, or the matrix in that file."""
+def noise_of(kind: str) -> Any:
+    """A kind's name, a user's function, or the matrix in that file."""
+    if names_function(kind):
+        return load_function(kind)
     if kind in NOISE_KINDS or not (Path(kind).exists() or Path(kind).suffix):
         return kind
     from tsallis_sparse.data.readers.tables import read_matrix

@@ -11,7 +11,13 @@ from tsallis_sparse._util.messages import duration, size
 from tsallis_sparse.cli.display import print_result
 from tsallis_sparse.cli.flags import BLOCK_MODEL
 from tsallis_sparse.cli.options import one_run
-from tsallis_sparse.measure.workloads import GRAPH_FIELDS, SETTING_FIELDS, WORKLOADS, Workload
+from tsallis_sparse.measure.workloads import (
+    GRAPH_FIELDS,
+    SETTING_FIELDS,
+    SPLIT_FIELDS,
+    WORKLOADS,
+    Workload,
+)
 from tsallis_sparse.study.profiling import profile
 from tsallis_sparse.study.store import Record
 from tsallis_sparse.study.traces import TRACE
@@ -35,7 +41,9 @@ def _flags_of(workload: Workload) -> dict[str, object]:
         graph = [workload.path()] if workload.file else None
     except NotImplementedError as reason:
         raise ValueError(str(reason)) from None
-    fields = workload.given("nodes", "eta", "noise", "method", *GRAPH_FIELDS, *SETTING_FIELDS)
+    fields = workload.given(
+        "nodes", "eta", "noise", "method", *GRAPH_FIELDS, *SPLIT_FIELDS, *SETTING_FIELDS
+    )
     return {name: value if name in BLOCK_MODEL else [value] for name, value in fields.items()} | {
         "graph": graph
     }

@@ -1,22 +1,30 @@
 """Runs `scale`."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 
 from tsallis_sparse._util.messages import printable, warn
 from tsallis_sparse.cli.display import progress_bar
+from tsallis_sparse.cli.flags import SCALE_SETTINGS
+from tsallis_sparse.cli.options import noise_of
 from tsallis_sparse.cli.report import write_and_print
+from tsallis_sparse.cli.runtime import start_jax
 from tsallis_sparse.cli.stop import FAILED, Stop
 from tsallis_sparse.measure.workloads import AXES
 from tsallis_sparse.report.page import write_report
 from tsallis_sparse.scaling import scale
 
-_OPTIONS = "workload", "contender", "predict", "processes", "seed", "seeds", "device", "time_limit"
+_OPTIONS = ["workload", "contender", "predict", "processes", "seed", "seeds", "device"]
+_OPTIONS += ["time_limit", "loss", "target_accuracy", *SCALE_SETTINGS]
 
 
 def execute(arguments: Namespace) -> int:
     out, given = arguments.out, {name: getattr(arguments, name) for name in (*AXES, *_OPTIONS)}
+    given["noise"] = arguments.noise and [noise_of(kind) for kind in arguments.noise]
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Its workers share the card.
+    start_jax(Namespace(device=arguments.device))
     try:
         with progress_bar() as show:
             found = scale(out, progress=show, report=False, **given)

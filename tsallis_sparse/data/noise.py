@@ -1,17 +1,22 @@
 """Label noise on the training and validation nodes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tsallis_sparse._util.arrays import Float
 from tsallis_sparse._util.checks import check_name, check_range, one_of
 from tsallis_sparse._util.constants import NOISE_KINDS
+from tsallis_sparse._util.functions import name_of
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import UNLABELLED, Dataset, detached, observed_mask, partition_of
 
+OwnNoise = Callable[[Dataset, float, np.random.Generator], ArrayLike]
+
 
 def corrupt(
-    data: Dataset, eta: float, kind: str | ArrayLike = "resample", seed: int = 0
+    data: Dataset, eta: float, kind: str | ArrayLike | OwnNoise = "resample", seed: int = 0
 ) -> Dataset:
     """A copy with noisy training and validation labels, which keeps the truth as `clean_labels`.
 
@@ -25,7 +30,8 @@ def corrupt(
             any other class. "pair": (y - 1) mod K. "instance": the other class on which a
             seeded random projection of the node's features scores highest. A K x K matrix:
             a draw from its row y, so that `eta=1` applies the matrix as it is. It may be
-            rounded to two decimals.
+            rounded to two decimals. Or your own function of the data, `eta` and a NumPy Generator,
+            which returns a label for every node. Those that training sees are kept.
         seed: For the noise alone.
 
     >>> noisy = ts.corrupt(ts.sbm(100), 1, "pair")
@@ -33,6 +39,38 @@ def corrupt(
     True
     """
     check_range("eta", eta, 0, 1)
+    labels = _own(data, eta, kind, seed) if callable(kind) else _drawn(data, eta, kind, seed)
+    exposed = data.exposed_mask
+    if is_noisy := eta > 0 or (callable(kind) and bool((labels != data.labels).any())):
+        exposed = observed_mask(data).copy() if exposed is None else exposed & observed_mask(data)
+    return detached(
+        data,
+        labels=labels,
+        has_clean_labels=data.has_clean_labels or is_noisy,
+        exposed_mask=exposed,
+        fixed_split=True,  # The noise lies on this split's labels, so a sweep must keep it.
+    )
+
+
+def _own(data: Dataset, eta: float, noise: OwnNoise, seed: int) -> np.ndarray:
+    random = np.random.default_rng(
+        random_stream(seed, Stream.NOISE).randint(2**32, size=4, dtype=np.uint32)
+    )
+    labels, seen = np.asarray(noise(detached(data), eta, random)), observed_mask(data)
+    if labels.shape != seen.shape or labels.dtype.kind not in "iu":
+        raise ValueError(
+            f"noise {name_of(noise)} must return an integer label for each of the "
+            f"{data.num_nodes:,} nodes, not {labels.dtype} of shape {labels.shape}"
+        )
+    if (wrong := seen & ((labels < 0) | (labels >= data.num_classes))).any():
+        raise ValueError(
+            f"noise {name_of(noise)} gives node {wrong.argmax()} the label {labels[wrong][0]}, and "
+            f"the classes run from 0 to {data.num_classes - 1}"
+        )
+    return np.where(seen, labels, data.labels).astype(data.labels.dtype)
+
+
+def _drawn(data: Dataset, eta: float, kind: str | ArrayLike, seed: int) -> np.ndarray:
     random = random_stream(seed, Stream.NOISE)
     nodes = np.flatnonzero(observed_mask(data))
     partition = partition_of(data)  # A process draws for every node, and keeps its own.
@@ -58,16 +96,7 @@ def corrupt(
         new = scores.argmax(axis=1)
     labels = data.labels.copy()
     labels[nodes] = new
-    exposed = data.exposed_mask
-    if eta > 0:
-        exposed = observed_mask(data).copy() if exposed is None else exposed & observed_mask(data)
-    return detached(
-        data,
-        labels=labels,
-        has_clean_labels=data.has_clean_labels or eta > 0,
-        exposed_mask=exposed,
-        fixed_split=True,  # The noise lies on this split's labels, so a sweep must keep it.
-    )
+    return labels
 
 
 def changed_share(data: Dataset) -> float:
@@ -77,8 +106,10 @@ def changed_share(data: Dataset) -> float:
     return count(known & (data.labels != data.clean_labels)) / max(1, count(known))
 
 
-def checked_noise(name: str, kind: str | ArrayLike) -> str | tuple[tuple[float, ...], ...]:
-    """A kind's name, or a matrix in a form that can be hashed."""
+def checked_noise(name: str, kind: str | ArrayLike | OwnNoise) -> object:
+    """A kind's name, a function, or a matrix in a form that can be hashed."""
+    if callable(kind):
+        return kind
     if np.ndim(kind) == 2:
         return tuple(map(tuple, np.asarray(kind, float).tolist()))
     return str(one_of(NOISE_KINDS)(name, kind))

@@ -5,14 +5,11 @@ is named `task` returns whole `Steps`, in any framework.
 """
 
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache, partial
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -21,6 +18,7 @@ import scipy.sparse as sp
 import tsallis_sparse as ts
 from tsallis_sparse import gcn
 from tsallis_sparse._util.arrays import Array, PyTree
+from tsallis_sparse._util.functions import load_function, names_function
 from tsallis_sparse._util.memory import TooLargeError, require
 from tsallis_sparse.data.dataset import Dataset, Features
 from tsallis_sparse.data.features import dense as as_dense
@@ -38,6 +36,7 @@ from tsallis_sparse.settings import Settings
 
 JRAPH, DENSE = "jraph", "dense"
 BUILT_IN = (*backends.NAMES, JRAPH, DENSE)
+_function = cache(load_function)
 
 
 class Savings(StrEnum):
@@ -60,7 +59,9 @@ class Task:
 
     @staticmethod
     def of(data: Dataset, workload: Workload, device: str = "cpu") -> "Task":
-        given = workload.settings | {"preset": data.preset, "device": device, "backend": "segment"}
+        given = (
+            {"preset": data.preset} | workload.settings | {"device": device, "backend": "segment"}
+        )
         settings, classes = resolve(given), data.num_classes
         # A tiny graph of the same widths starts from the same weights.
         tiny = ts.prepare(
@@ -78,11 +79,10 @@ class Task:
 def check_name(name: object) -> None:
     if not isinstance(name, str):
         raise ValueError("a contender runs in its own process, so name it as FILE.py:FUNCTION")
-    file, _, function = name.rpartition(":")
-    if name not in BUILT_IN and not (file.endswith(".py") and function.isidentifier()):
+    if name not in BUILT_IN and not names_function(name):
         known = ", ".join(BUILT_IN)
         raise ValueError(f"unknown contender {name!r}; choose from {known}, or FILE.py:FUNCTION")
-    if name not in BUILT_IN and not Path(file).is_file():
+    if name not in BUILT_IN and not Path(file := name.rpartition(":")[0]).is_file():
         raise ValueError(f"there is no file {file}, for contender {name}")
 
 
@@ -116,19 +116,6 @@ def backend_of(name: str, device: str) -> Backend:
     if name in backends.NAMES or name == JRAPH:
         return backends.choose_backend("segment" if name == JRAPH else name, device)
     return Backend(name, PlainFormat(sp.csr_array.toarray if name == DENSE else _function(name)))
-
-
-@cache
-def _function(name: str) -> Callable[..., Any]:
-    file, _, function = name.rpartition(":")
-    sys.path.insert(0, str(Path(file).resolve().parent))  # As for a script.
-    spec = spec_from_file_location(f"contender_{Path(file).stem}", file)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    if not callable(getattr(module, function, None)):
-        raise ValueError(f"{file} has no function {function}")
-    return getattr(module, function)
 
 
 def _whole_graph(graph: Normalized, features: Features) -> PyTree:

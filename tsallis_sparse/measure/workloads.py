@@ -9,8 +9,9 @@ import tsallis_sparse as ts
 
 DATA_VARIABLE = "TSALLIS_SPARSE_DATA"
 BACKENDS = "segment", "gather", "native"
-GRAPH_FIELDS = "classes", "degree", "degree_exponent", "features", "train_count"
-SETTING_FIELDS = "hidden", "layers", "dropout", "warmup"
+SPLIT_FIELDS = "train_count", "split", "val_share"
+GRAPH_FIELDS = "classes", "degree", "degree_exponent", "homophily", "features", "feature_noise"
+SETTING_FIELDS = "preset", "hidden", "layers", "dropout", "warmup"
 
 
 class Workload(NamedTuple):
@@ -25,8 +26,13 @@ class Workload(NamedTuple):
     classes: int | None = None
     degree: float | None = None
     degree_exponent: float | None = None
+    homophily: float | None = None
     features: int | None = None
+    feature_noise: float | None = None
     train_count: int | None = None
+    split: str | None = None
+    val_share: float | None = None
+    preset: str | None = None
     hidden: int | None = None
     layers: int | None = None
     dropout: float | None = None
@@ -57,7 +63,11 @@ class Workload(NamedTuple):
     def data(self) -> "ts.Dataset":
         """The graph is kept for the next workload that differs only in its noise or its step."""
         source = self.path() if self.file else self.nodes
-        graph = _graph(source, self.seed, **self.given(*GRAPH_FIELDS))
+        graph = _graph(source, self.seed, **self.given(*GRAPH_FIELDS, "train_count"))
+        if self.split:
+            graph = ts.split(graph, self.split, self.seed)
+        if self.val_share:
+            graph = ts.hold_out(graph, self.val_share, self.seed)
         return ts.corrupt(graph, self.eta, self.noise, self.seed)
 
 
@@ -85,7 +95,9 @@ WORKLOADS = {
     "blogcatalog": _REAL.varied(file="npz/blogcatalog.npz"),
 }
 
-# The lists that `scale` varies by default. asv takes its degrees and skews from here.
+WEIGHT_DECAYS = 0.0, 5e-4, 5e-3, 2e-2  # Validation labels choose one, for the tuned baseline.
+
+# The lists along which `scale` times the step. asv takes its degrees and skews from here.
 BASE_NODES = 100_000  # The size at which the other axes vary.
 AXES: dict[str, list[Any]] = {
     "nodes": [1_000, 10_000, 100_000, 1_000_000],

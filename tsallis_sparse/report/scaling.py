@@ -1,5 +1,6 @@
 """The figures and tables of `scale`. Several folders stand side by side."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tsallis_sparse._util.messages import duration, size
-from tsallis_sparse.report import style
+from tsallis_sparse.report import gain_map, style
 from tsallis_sparse.report.style import Chart, LineStyle
 from tsallis_sparse.report.summary import with_interval
+from tsallis_sparse.study.scale.saved import FINDINGS
 from tsallis_sparse.study.store import Record
 
 _LABELS = {
@@ -20,6 +22,7 @@ _LABELS = {
     "features": "features",
     "hidden": "hidden units",
 }
+_CELL = ["nodes", "noise", "eta", "method"]
 _SAVINGS = {
     "all": "all: Â X once, only the rows that the loss needs, and a node order",
     "Â X once": "Â X once; the other product takes the whole of Â",
@@ -38,21 +41,25 @@ class Scaling(NamedTuple):
     fits: pd.DataFrame
     predictions: pd.DataFrame
     processes: pd.DataFrame
+    accuracy_predictions: pd.DataFrame
+    labels_needed: pd.DataFrame
 
     @staticmethod
     def of(saved: Record, folder: str | None) -> "Scaling":
         hardware = saved["environment"]["hardware"]
         machine = hardware.get("gpu") or f"{hardware['processor']}, {hardware['cores']} cores"
-        parts = (
-            pd.DataFrame(saved.get(name, []))
-            for name in ("points", "accuracy", "fits", "predictions", "processes")
-        )
+        parts = (pd.DataFrame(saved.get(name, [])) for name in FINDINGS)
         return Scaling(
             f"{folder}: {machine}" if folder else machine,
             saved["environment"],
             saved["base"],
             *parts,
         )
+
+    @property
+    def gains(self) -> pd.DataFrame:
+        ends = dict.fromkeys(("gain", "gain_low", "gain_high"), float)
+        return self.accuracy.reindex(columns=[*_CELL, *ends]).astype(ends).dropna(subset="gain")
 
     def along(self, axis: str) -> pd.DataFrame:
         """The timed points that differ from the base in that axis alone."""
@@ -64,59 +71,78 @@ class Scaling(NamedTuple):
 
 
 def points_table(scalings: list[Scaling]) -> pd.DataFrame:
-    tables = [each.points.assign(machine=each.title) for each in scalings]
-    return pd.concat(tables).drop(columns="samples", errors="ignore")
+    """With a row of its own for each cell that was trained and not timed."""
+    tables = []
+    for each in scalings:
+        timed = each.points[each.points.seeds.notna()]
+        known = set(timed[_CELL].itertuples(index=False))
+        rest = [
+            row
+            for row in each.accuracy.to_dict("records")
+            if tuple(row[n] for n in _CELL) not in known
+        ]
+        rows = each.points.to_dict("records") + [
+            each.base | row | {"status": "trained"} for row in rest
+        ]
+        tables.append(pd.DataFrame(rows).assign(machine=each.title))
+    return pd.concat(tables).drop(columns=["samples", "accuracies"], errors="ignore")
 
 
-def charts(scalings: list[Scaling]) -> list[Chart]:
+def charts(scalings: list[Scaling]) -> Iterator[Chart]:
     styles = style.named_styles(name for each in scalings for name in each.points.contender)
     base = scalings[0].base
     at = f"{base['method']} at η = {base['eta']:g}"
-    main = (
-        f"Above, one training step of {at}: the median and range of rounds in which the contenders "
-        "took turns. A dashed line leads to a prediction. Below, the test accuracy of whole runs, "
-        "with 95% intervals."
+    times = (
+        f"One training step of {at}: the median and range of rounds in which the contenders took "
+        "turns. A dashed line leads to a prediction."
     )
+    figure = _by_size(scalings, styles)
+    if any(len(each.gains) for each in scalings):
+        yield Chart("scaling", "Where the loss pays", f"{gain_map.CAPTION} Right: {times}", figure)
+    else:
+        yield Chart("scaling", "Step time by size", times, figure)
     others = f"The step of {at}. Each axis varies alone, at {base['nodes']:,} nodes."
-    return [
-        Chart("scaling", "Step time and accuracy by size", main, _by_size(scalings, styles)),
-        *(
-            Chart(
-                f"scaling-axes-{n}", f"The other axes: {each.title}", others, _by_axis(each, styles)
-            )
-            for n, each in enumerate(scalings, 1)
-        ),
-    ]
+    for n, each in enumerate(scalings, 1):
+        if len(each.accuracy):
+            figure = gain_map.accuracy_by_size(each.accuracy, each.accuracy_predictions)
+            yield Chart(f"accuracy-{n}", f"Test accuracy: {each.title}", gain_map.BY_SIZE, figure)
+        figure = _by_axis(each, styles)
+        yield Chart(f"scaling-axes-{n}", f"The other axes: {each.title}", others, figure)
 
 
 def _by_size(scalings: list[Scaling], styles: Mapping[str, LineStyle]) -> Figure:
-    titles = [
-        f"{what}\n{each.title}" for what in ("Step time", "Test accuracy") for each in scalings
-    ]
-    figure, axes = style.panels(titles, len(scalings))
-    for axis, first in zip(
-        axes, [a for a in axes[:: len(scalings)] for _ in scalings], strict=True
-    ):
-        if axis is not first:
-            axis.sharey(first)
-    figure.set_size_inches(7.5 * len(scalings), 7.5)
-    for each, times, accuracy in zip(scalings, axes, axes[len(scalings) :], strict=False):
-        rows = each.along("nodes")
-        _draw(times, rows, rows.nodes, styles)
-        if "floor_seconds" in rows:
-            floor = rows.groupby("nodes").floor_seconds.min()
-            times.plot(1e3 * floor, ":", color="grey", label="floor")
-        predicted = _draw_predictions(times, each.predictions, rows, styles)
-        sizes = [*each.points.nodes, *predicted]
-        _draw_accuracy(accuracy, each.accuracy)
-        for axis in (times, accuracy):
-            style.size_axis(axis, sizes)
-            if axis.get_legend_handles_labels()[0]:
-                axis.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    for times in axes[: len(scalings)]:
-        if times.lines:
-            style.log_axis(times, "step (ms)")
+    """A row for each folder and method: its maps, and in a folder's first the step times."""
+    rows = [(each, m) for each in scalings for m in list(each.gains.method.unique()) or [None]]
+    maps = max(len(set(each.gains.noise)) for each in scalings)
+    figure = Figure(figsize=(3.7 * maps + 6, 3.8 * len(rows)), layout="constrained")
+    grid = figure.add_gridspec(len(rows), maps + 1, width_ratios=[*[1] * maps, 1.15])
+    timed: list[Axes] = []
+    for number, (each, method) in enumerate(rows):
+        sizes = sorted(set(each.gains.nodes))
+        for column, noise in enumerate(dict.fromkeys(each.gains.noise)):
+            title = f"{method} over tuned cross-entropy\n{noise} noise, gain in points"
+            cells = each.gains[(each.gains.method == method) & (each.gains.noise == noise)]
+            gain_map.draw_map(figure.add_subplot(grid[number, column], title=title), cells, sizes)
+        if number == 0 or each is not rows[number - 1][0]:
+            shared = timed[0] if timed else None
+            timed.append(figure.add_subplot(grid[number, -1], sharey=shared))
+            _draw_times(timed[-1], each, styles)
+    for axis in timed:
+        if axis.lines:
+            style.log_axis(axis, "step (ms)")
     return figure
+
+
+def _draw_times(axis: Axes, scaling: Scaling, styles: Mapping[str, LineStyle]) -> None:
+    rows = scaling.along("nodes")
+    _draw(axis, rows, rows.nodes, styles)
+    if "floor_seconds" in rows:
+        axis.plot(1e3 * rows.groupby("nodes").floor_seconds.min(), ":", color="grey", label="floor")
+    predicted = _draw_predictions(axis, scaling.predictions, rows, styles)
+    style.size_axis(axis, [*scaling.points.nodes, *predicted])
+    axis.set_title(f"Step time\n{scaling.title}")
+    if len(rows):
+        axis.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _draw_predictions(
@@ -134,20 +160,6 @@ def _draw_predictions(
         )
         axis.vlines(row.nodes, 1e3 * row.step_seconds_low, 1e3 * row.step_seconds_high, colour)
     return [row.nodes for row in made]
-
-
-def _draw_accuracy(axis: Axes, accuracy: pd.DataFrame) -> None:
-    axis.set_ylabel("test accuracy (%)")
-    if accuracy.empty:
-        axis.text(0.5, 0.5, "Nothing was trained.", ha="center", transform=axis.transAxes)
-        return
-    styles, dashes = style.eta_styles(accuracy.eta), ["--", "-", ":", "-."]
-    for number, (method, own) in enumerate(accuracy.groupby("method", sort=False)):
-        for eta, line in own.groupby("eta"):
-            look = styles[eta].copy()
-            look["label"] = f"{method}, η = {eta:g}"
-            values = 100 * line.test_accuracy, 100 * line.test_accuracy_interval
-            axis.errorbar(line.nodes * 1.06**number, *values, linestyle=dashes[number % 4], **look)
 
 
 def _by_axis(scaling: Scaling, styles: Mapping[str, LineStyle]) -> Figure:
@@ -198,13 +210,26 @@ def _tables(scaling: Scaling) -> Iterator[tuple[str, pd.DataFrame]]:
         return pd.DataFrame(map(cells, known.to_dict("records")))
 
     points = scaling.points
+    if len(scaling.accuracy):
+        for title, cell in (
+            ("Test accuracy (%), and gain (points)", _accuracy),
+            ("A whole run", _run),
+        ):
+            cells = table(scaling.accuracy, cell).groupby(
+                ["nodes", "noise", "η", "seeds"], sort=False
+            )
+            if len((cells := cells.first()).dropna(axis=1, how="all").columns):
+                yield title, cells.reset_index()
+    if len(scaling.accuracy_predictions):
+        yield (
+            "Predicted test accuracy (%)",
+            table(scaling.accuracy_predictions, _predicted_accuracy),
+        )
+    if len(scaling.labels_needed):
+        target = scaling.labels_needed.target_accuracy[0]
+        yield f"Labels needed for {100 * target:g}%", table(scaling.labels_needed, _labels_needed)
     if len(timed := scaling.along("nodes").sort_values(["nodes", "step_seconds"])):
         yield "One step, by size", table(timed, _cost)
-    if len(scaling.accuracy):
-        cells = (
-            table(scaling.accuracy, _accuracy).groupby(["nodes", "η", "seeds"], sort=False).first()
-        )
-        yield "Test accuracy (%)", cells.reset_index()
     if len(scaling.fits):
         yield "Laws: the step's time grows as the axis to this power", table(scaling.fits, _law)
     if len(scaling.predictions):
@@ -215,7 +240,7 @@ def _tables(scaling: Scaling) -> Iterator[tuple[str, pd.DataFrame]]:
         savings = timed.drop_duplicates("contender")[["contender", "savings"]]
         yield (
             "The engine's savings that each gets",
-            savings.assign(savings=savings.savings.map(_SAVINGS)),
+            savings.assign(savings=savings.savings.map(_SAVINGS).fillna("its own step")),
         )
     if len(missing := points[points.status != "ok"]):
         grouped = missing.groupby(["contender", "status", "cause"], sort=False).nodes
@@ -234,20 +259,55 @@ def _cost(row: Record) -> Record:
         "M edges/s": f"{row['edges_a_second'] / 1e6:,.1f}",
         "× floor": f"{row['times_floor']:,.1f}" if row.get("times_floor") else "",
         "set-up": duration(row["setup_seconds"]),
-        "compile": duration(row["compile_seconds"]),
+        "compile": duration(row["compile_seconds"]) if row["compile_seconds"] else "",
         "peak": size(row["peak_bytes"]),
         "checked": "no" if row["error"] is None else "yes",
     }
 
 
+def _cell(row: Record) -> Record:
+    cell = {"nodes": f"{row['nodes']:,}", "noise": row["noise"], "η": f"{row['eta']:g}"}
+    return cell | {"seeds": row["seeds"]}
+
+
 def _accuracy(row: Record) -> Record:
-    cell = with_interval(row["test_accuracy"], row["test_accuracy_interval"])
-    return {
-        "nodes": f"{row['nodes']:,}",
-        "η": f"{row['eta']:g}",
-        "seeds": row["seeds"],
-        row["method"]: cell,
+    name = gain_map.method_name(row["method"], row["tuned"])
+    cells = _cell(row) | {name: with_interval(row["test_accuracy"], row["test_accuracy_interval"])}
+    if (gain := row.get("gain")) is not None:
+        half = math.nan if row["gain_high"] is None else row["gain_high"] - gain
+        cells[f"gain of {name}"] = with_interval(gain, half, "+")
+    return cells
+
+
+def _run(row: Record) -> Record:
+    seconds = row.get("run_seconds")
+    return _cell(row) | {
+        gain_map.method_name(row["method"], row["tuned"]): seconds and duration(seconds)
     }
+
+
+def _curve(row: Record) -> Record:
+    method = gain_map.method_name(row["method"], row["tuned"])
+    return {"noise": row["noise"], "η": f"{row['eta']:g}", "method": method}
+
+
+def _predicted_accuracy(row: Record) -> Record:
+    cells = {"nodes": f"{row['nodes']:,}"} | _curve(row)
+    if row["test_accuracy"] is not None:
+        cells["accuracy"] = with_interval(row["test_accuracy"])
+        cells["interval"] = " to ".join(
+            with_interval(row[f"test_accuracy_{e}"]) for e in ("low", "high")
+        )
+    return cells | {"doubt": row["doubt"] or ""}
+
+
+def _labels_needed(row: Record) -> Record:
+    likely, low, high = (
+        "out of reach" if count is None else f"{float(f'{count:.2g}'):,.0f}"
+        for count in (row["labels"], row["labels_low"], row["labels_high"])
+    )
+    cells = {"labels": likely, "interval": f"{low} to {high}" if row["labels_low"] else ""}
+    return _curve(row) | (cells if row["has_law"] else {}) | {"doubt": row["doubt"] or ""}
 
 
 def _law(row: Record) -> Record:

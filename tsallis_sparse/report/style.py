@@ -124,11 +124,15 @@ def add_legend(figure: Figure) -> None:
         figure.legend([*entries.values()], [*entries], loc="outside lower center", ncols=columns)
 
 
+def short_size(nodes: int) -> str:
+    return f"{nodes / 1e6:g}M" if nodes >= 1e6 else f"{nodes:,}"
+
+
 def size_axis(axis: Axes, sizes: Iterable[int]) -> None:
     ticks = sorted(set(sizes))
     axis.set(xscale="log", xlabel="nodes", xlim=(ticks[0] / 2, ticks[-1] * 2))
     ticks = ticks[:: -(-len(ticks) // 6)]
-    axis.set_xticks(ticks, [f"{n / 1e6:g}M" if n >= 1e6 else f"{n:,}" for n in ticks])
+    axis.set_xticks(ticks, map(short_size, ticks))
     axis.xaxis.set_minor_locator(NullLocator())
 
 

@@ -72,7 +72,9 @@ class Run:
         shards = Shards(find_devices(settings.device, settings.shards), nodes)
         if method.whole_graph and shards.processes.count > 1:
             raise ValueError(f"method {method.name} runs in one process only")
-        if not isinstance(settings.noise, str):
+        if callable(settings.noise):
+            described["noise"] = f"{name_of(settings.noise)}-{_digest(settings.noise, (), digests)}"
+        elif not isinstance(settings.noise, str):
             checked_transitions(settings.noise, classes)
             described |= {"noise": "matrix", "transitions": list(map(list, settings.noise))}
         described["method"] = method.name
@@ -116,10 +118,10 @@ class Run:
     def own_task(self) -> tuple[Dataset, "Run"]:
         """Of several processes each gets its own nodes, and a run that has let go of the rest.
 
-        A user's method may read any node, so it gets the whole graph.
+        A user's method or noise may read any node, so it gets the whole graph.
         """
         settings, processes = self.settings, self.processes
-        if processes.count == 1 or not settings.method.is_built_in:
+        if processes.count == 1 or not settings.method.is_built_in or callable(settings.noise):
             return self.task(), self
         part = self.source.split_part(settings, Partition(self.described["nodes"], processes))
         source = (

@@ -69,15 +69,13 @@ def sweep(
         sources = [Loaded.of(each, str(name)) for name, each in graph.items()]
     elif graph is not None:
         is_one = hasattr(graph, "edge_index") or hasattr(graph, "senders")  # Both are iterable.
-        sources = [Loaded.of(each) for each in ([graph] if is_one else _listed(graph))]
+        sources = [Loaded.of(each) for each in ([graph] if is_one else listed(graph))]
     else:
         model["nodes"] = 600 if nodes is None else nodes
-        shapes = itertools.product(*map(_listed, model.values()))
+        shapes = itertools.product(*map(listed, model.values()))
         sources = [Generated(BlockModel(**dict(zip(model, s, strict=True)))) for s in shapes]
     given = settings | {"eta": eta, "method": method}
-    if "noise" in given and _is_matrix(given["noise"]):
-        given["noise"] = [given["noise"]]
-    runs = grid(sources, seed, seeds, {name: _listed(values) for name, values in given.items()})
+    runs = grid(sources, seed, seeds, {name: listed(values) for name, values in given.items()})
     return run_all(runs, Store(Path(out)))
 
 
@@ -111,14 +109,20 @@ def part_of(runs: list[Run], index: int, count: int) -> list[Run]:
 
 
 def run_all(
-    runs: list[Run], store: Store, done: Callable[[Run], None] = lambda _: None
+    runs: list[Run],
+    store: Store,
+    done: Callable[[Run], None] = lambda _: None,
+    side_by_side: bool = True,
 ) -> list[Record]:
-    """`done` hears of each run that the store did not hold at the start."""
+    """`done` hears of each run that the store did not hold at the start.
+
+    Small runs go side by side, which raises their times.
+    """
     records = dict(store.records)  # A line deleted meanwhile is for the next sweep to run again.
     pending = [run for run in runs if run.key not in records]
     for is_small, span in itertools.groupby(pending, _is_small):
         batch = list(span)
-        shares = is_small and len(batch) > _SIDE_BY_SIDE and usable_cores() > 1
+        shares = side_by_side and is_small and len(batch) > _SIDE_BY_SIDE and usable_cores() > 1
         threads = _SIDE_BY_SIDE if shares else 0
         with closing(ahead_map(call, _jobs(batch, store), threads)) as made:
             for run, record in zip(batch, made, strict=True):
@@ -171,12 +175,14 @@ def _by_graph(runs: list[Run]) -> list[list[Run]]:
     return [list(g) for _, g in itertools.groupby(runs, lambda r: (r.source, r.settings.seed))]
 
 
-def _is_matrix(noise: Any) -> bool:
-    return not isinstance(noise, str) and all(np.ndim(row) == 1 for row in noise)
-
-
-def _listed(values: object) -> list[Any]:
+def listed(values: object) -> list[Any]:
+    """One value or many, as a list. A dict names its functions, and a matrix is one value."""
     if isinstance(values, Mapping):
         return [named(str(k), v) if callable(v) else v for k, v in values.items()]
-    many = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    return [value.item() if isinstance(value, np.generic) else value for value in many]
+    if not isinstance(values, Iterable) or isinstance(values, str):
+        values = [values]
+    many = [value.item() if isinstance(value, np.generic) else value for value in values]
+    is_matrix = all(
+        isinstance(row, list | tuple | np.ndarray) and np.ndim(row) == 1 for row in many
+    )
+    return [many] if many and is_matrix else many

@@ -1,35 +1,31 @@
 """The points that `scale` measures."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
 from tsallis_sparse._util.constants import SbmDefaults
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.measure.workloads import AXES, BASE_NODES, GRAPH_FIELDS, Workload
-from tsallis_sparse.methods import METHODS
 from tsallis_sparse.settings import DECLARED, PRESETS
+from tsallis_sparse.study.sweep import listed
 
 SHAPE_AXES = ("degree", "degree_exponent", "features", "hidden")
-_STANDARD = {
-    "degree": SbmDefaults.degree,
-    "features": SbmDefaults.features,
-    "hidden": PRESETS["sbm"]["hidden"],
-}
 
 
 class Grid:
     """Nodes, η and method are crossed. The other axes vary one at a time around `base`.
 
-    An axis that is not given has its default list, or else the one value of the workload.
+    An axis that is not `given` has its `usual` list, and then η too varies only around the base.
     """
 
     def __init__(
-        self, given: Mapping[str, object], workload: Workload | None = None, seed: int = 0
+        self, given: Mapping[str, object], start: Workload, usual: Mapping[str, list[Any]] = AXES
     ) -> None:
-        start = workload or Workload()
-        start = start.varied(**_STANDARD | start.given(*_STANDARD), seed=seed)
-        usual = AXES if workload is None else {name: [getattr(start, name)] for name in AXES}
+        standard = {"degree": SbmDefaults.degree, "features": SbmDefaults.features}
+        standard["hidden"] = PRESETS[start.preset or "sbm"]["hidden"]
+        start = start.varied(**standard | start.given(*standard))
+        usual = {name: usual.get(name, [getattr(start, name)]) for name in AXES}
         self.axes = {name: _values(name, given.get(name), usual[name]) for name in AXES}
         self.axes["nodes"].sort()
         sizes, etas, methods = (self.axes[name] for name in ("nodes", "eta", "method"))
@@ -38,9 +34,11 @@ class Grid:
         self.base = start.varied(nodes=nodes, eta=etas[0], method=methods[0], **fixed)
         crossed = [
             self.base.varied(nodes=size, method=method, eta=eta)
-            for size, method, eta in product(sizes, methods, etas)
+            for size, method, eta in product(
+                sizes, methods, etas[:1] if given.get("eta") is None else etas
+            )
         ]
-        around = [point for name in SHAPE_AXES for point in self.along(name)]
+        around = [point for name in ("eta", *SHAPE_AXES) for point in self.along(name)]
         # From small to large, so that what a contender has taken says what it would take next.
         self.points = sorted(dict.fromkeys(crossed + around), key=lambda point: point.nodes)
         for point in self.points:
@@ -55,7 +53,7 @@ class Grid:
 
 
 def block_model(point: Workload) -> BlockModel:
-    return BlockModel(point.nodes, **point.given(*(n for n in GRAPH_FIELDS if n != "train_count")))
+    return BlockModel(point.nodes, **point.given(*GRAPH_FIELDS))
 
 
 def is_at_least(point: Workload, other: Workload) -> bool:
@@ -69,17 +67,10 @@ def coordinates(point: Workload) -> dict[str, Any]:
     return {name: getattr(point, name) for name in AXES}
 
 
-def listed(given: object) -> list[Any]:
-    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return [value.item() if hasattr(value, "item") else value for value in values]
-
-
 def _values(name: str, given: object, usual: list[Any]) -> list[Any]:
     values = listed(usual if given is None else given)
     if not values:
         raise ValueError(f"{name} needs at least one value")
-    if name == "method" and (others := [value for value in values if value not in METHODS]):
-        raise ValueError(f"unknown method {others[0]!r}; choose from {', '.join(METHODS)}")
     if name in ("eta", "hidden"):
         values = [DECLARED[name].check(name, value) for value in values]
     return list(dict.fromkeys(values))

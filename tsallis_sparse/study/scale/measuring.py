@@ -1,31 +1,32 @@
 """A run of `scale`: the timings, the accuracy, and the predictions. It resumes."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.memory import room_check
-from tsallis_sparse._util.messages import warn
 from tsallis_sparse.measure.contender import Timing, environment
 from tsallis_sparse.measure.floor import Work
 from tsallis_sparse.measure.rivals import JRAPH
-from tsallis_sparse.measure.statistics import half_width, share_half_width
 from tsallis_sparse.measure.worker import Worker, WorkerError
 from tsallis_sparse.measure.workloads import Workload
-from tsallis_sparse.study.scale.grid import Grid, coordinates
+from tsallis_sparse.study.scale import accuracy_law
+from tsallis_sparse.study.scale.accuracy import Cell, Study
+from tsallis_sparse.study.scale.grid import Grid, block_model, coordinates
 from tsallis_sparse.study.scale.prediction import predict
 from tsallis_sparse.study.scale.processes import by_processes
-from tsallis_sparse.study.scale.saved import SCALING, read_scaling, write_scaling
+from tsallis_sparse.study.scale.saved import FINDINGS, SCALING, read_scaling, write_scaling
 from tsallis_sparse.study.scale.timings import Series, time_point, try_out
 from tsallis_sparse.study.store import Record
 
 ShowProgress = Callable[[float, str], None]
-_SEEDS_UP_TO = {3_000: 10, 30_000: 3}  # By nodes. A larger graph gets one.
 _OVERHEAD_NODES = 600_000  # A point's fixed cost, in nodes, for the time remaining.
 _TIMED_COLUMNS = "step_seconds", "step_seconds_low", "step_seconds_high", "peak_bytes"
+_TRAINED_COLUMNS = ["test_accuracy", "test_accuracy_interval", "seeds", "run_seconds"]
+_TRAINED_COLUMNS += ["gain", "gain_low", "gain_high"]
 
 
 class Measuring:
@@ -33,12 +34,12 @@ class Measuring:
         self,
         out: Path,
         grid: Grid,
+        study: Study,
         names: Sequence[str],
         device: str | None,
-        seeds: int | None,
         time_limit: float,
     ) -> None:
-        self._out, self._grid, self._seeds = out, grid, seeds
+        self._out, self._grid, self._study = out, grid, study
         self._time_limit = time_limit
         self._saved = _opened(out, device)
         self._device = self._saved["environment"]["device"]
@@ -47,46 +48,59 @@ class Measuring:
         self._settings = time_limit, self._saved["environment"]["versions"]
 
     def run(
-        self, sizes_to_predict: Sequence[int], processes: Sequence[int], show: ShowProgress
+        self,
+        sizes_to_predict: Sequence[int],
+        target: float | None,
+        processes: Sequence[int],
+        show: ShowProgress,
     ) -> Record:
-        self._saved |= {"accuracy": [], "predictions": [], "processes": []}
-        fitted = [p for p in self._grid.points if self._grid.has_base_graph(p) and self._seeds != 0]
-        total = sum(point.nodes + _OVERHEAD_NODES for point in [*self._grid.points, *fitted])
+        saved, study = self._saved, self._study
+        saved |= {name: [] for name in FINDINGS}
+        places: list[Workload | Cell] = [*self._grid.points, *study.cells]
+        total = sum(place.nodes + _OVERHEAD_NODES for place in places)
         done = 0
 
-        def visit(points: list[Workload], doing: str) -> Iterator[Workload]:
+        def visit(doing: str, place: Workload | Cell) -> None:
             nonlocal done
-            for point in points:
-                show(
-                    done / total, f"{doing} {point.nodes:,} nodes, {point.method}, η {point.eta:g}"
-                )
-                yield point
-                done += point.nodes + _OVERHEAD_NODES
+            show(done / total, f"{doing} {place.nodes:,} nodes, η {place.eta:g}")
+            done += place.nodes + _OVERHEAD_NODES
 
         with ExitStack() as stack:
             for contender in (*self._contenders, self._reference):
                 stack.enter_context(contender)
-            self._time(visit(self._grid.points, "timing"))
-        self._fit(visit(fitted, "training on"))
-        limit = self._saved["environment"]["device_bytes"]
+            self._time(partial(visit, "timing"))
+        limit = saved["environment"]["device_bytes"]
         for contender in self._contenders:
             with contender:
-                found = [predict(self._grid, contender, nodes, limit) for nodes in sizes_to_predict]
-            self._saved["predictions"] += found
+                saved["predictions"] += [
+                    predict(self._grid, contender, n, limit) for n in sizes_to_predict
+                ]
         if processes:
             show(done / (total + 1), "timing several processes")
-            self._saved["processes"] = self._by_processes(processes)
+            saved["processes"] = self._by_processes(processes)
+        # Last, because these run in this process, which then holds the device.
+        rows = saved["accuracy"] = list(
+            study.rows(self._out / "accuracy", partial(visit, "training on"))
+        )
+        classes = block_model(self._grid.base).classes
+        if sizes_to_predict:
+            saved["accuracy_predictions"] += accuracy_law.predictions(
+                rows, classes, sizes_to_predict, study.labels
+            )
+        if target is not None:
+            saved["labels_needed"] += accuracy_law.labels_needed(rows, classes, target)
         self._save()
-        return {name: value for name, value in self._saved.items() if name != "measured"}
+        return {name: value for name, value in saved.items() if name != "measured"}
 
-    def _time(self, points: Iterator[Workload]) -> None:
+    def _time(self, visit: Callable[[Workload], None]) -> None:
         measured, is_tried_out = self._saved["measured"], False
         for contender in self._contenders:
             keys = [key for p in self._grid.points if (key := self._key(contender, p)) in measured]
             if _may_have_changed(contender.name, [measured[key] for key in keys]):
                 for key in keys:
                     del measured[key]
-        for point in points:
+        for point in self._grid.points:
+            visit(point)
             # One that is new has all timed again, because only times taken in turn compare.
             if is_due := any(self._key(c, point) not in measured for c in self._contenders):
                 if not is_tried_out:
@@ -103,27 +117,6 @@ class Measuring:
 
     def _key(self, contender: Series, point: Workload) -> str:
         return json.dumps([contender.name, point, self._settings])
-
-    def _fit(self, points: Iterator[Workload]) -> None:
-        with ExitStack() as stack:
-            worker = None
-            for point in points:
-                usual = next((n for most, n in _SEEDS_UP_TO.items() if point.nodes <= most), 1)
-                worker = worker or stack.enter_context(_probe(self._device))
-                try:
-                    records = worker.call(
-                        "fits",
-                        str(self._out / "accuracy"),
-                        point,
-                        self._device,
-                        self._seeds or usual,
-                    )
-                except WorkerError as error:
-                    worker, records = None, [{"status": "failed", "error": str(error)}]
-                for cause in {record["error"] for record in records if record["status"] != "ok"}:
-                    warn(f"a run of {point.method} on {point.nodes:,} nodes failed: {cause}")
-                if finished := [record for record in records if record["status"] == "ok"]:
-                    self._saved["accuracy"].append(_accuracy(point, finished))
 
     def _by_processes(self, counts: Sequence[int]) -> list[Record]:
         point, measured = self._grid.along("nodes")[-1], self._saved["measured"]
@@ -144,10 +137,9 @@ class Measuring:
         write_scaling(self._out, self._saved)
 
     def _row(self, contender: Series, point: Workload, measured: Record) -> Record:
-        row = {"contender": contender.name, **coordinates(point), "status": measured["status"]}
-        row |= dict.fromkeys(
-            (*_TIMED_COLUMNS, "test_accuracy", "test_accuracy_interval", "seeds", "cause")
-        )
+        row = {"contender": contender.name, **coordinates(point), "noise": point.noise}
+        row |= {"architecture": "gcn", "status": measured["status"]}
+        row |= dict.fromkeys((*_TIMED_COLUMNS, *_TRAINED_COLUMNS, "cause"))
         row |= {
             name: value
             for name, value in measured.items()
@@ -162,13 +154,9 @@ class Measuring:
         if floors := [Work(*work).seconds(Work(*self._saved["rates"])) for work in works if work]:
             row |= {"floor_seconds": min(floors), "times_floor": row["step_seconds"] / min(floors)}
         for fitted in self._saved["accuracy"] if self._grid.has_base_graph(point) else ():
-            if all(fitted[name] == row[name] for name in ("nodes", "eta", "method")):
-                row |= fitted
+            if all(fitted[name] == row[name] for name in ("nodes", "noise", "eta", "method")):
+                row |= {name: value for name, value in fitted.items() if name != "accuracies"}
         return row
-
-
-def _probe(device: str | None) -> Worker:
-    return Worker(f"{__package__}.probe", environment(device), has_room=room_check())
 
 
 def _stamps(name: str, files: Iterable[str]) -> dict[str, list[int] | None]:
@@ -193,7 +181,7 @@ def _opened(out: Path, device: str | None) -> Record:
     """What the folder holds, if this machine measured it."""
     check_writable(out)
     saved = read_scaling(out) if (out / SCALING).exists() else {"measured": {}}
-    with _probe(device) as worker:
+    with Worker(f"{__package__}.probe", environment(device), has_room=room_check()) as worker:
         try:
             now = worker.call("describe", device)
         except WorkerError as error:
@@ -208,12 +196,3 @@ def _opened(out: Path, device: str | None) -> Record:
             "environment": now,
             "rates": saved.get("rates") or worker.call("rates", now["device"]),
         }
-
-
-def _accuracy(point: Workload, records: list[Record]) -> Record:
-    """The interval is Student's t over the seeds, or with one seed Wilson's over its test nodes."""
-    values = [record["test_accuracy"] for record in records]
-    mean, seeds = fmean(values), len(values)
-    half = half_width(values) if seeds > 1 else share_half_width(mean, records[0]["test_nodes"])
-    task = {"nodes": point.nodes, "eta": point.eta, "method": point.method}
-    return task | {"test_accuracy": mean, "test_accuracy_interval": half, "seeds": seeds}

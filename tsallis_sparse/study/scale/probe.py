@@ -1,4 +1,4 @@
-"""What `scale` asks of other processes, since its own must not start a device."""
+"""What `scale` asks of its workers, beside their steps."""
 
 import os
 import sys
@@ -25,10 +25,9 @@ from tsallis_sparse.measure.rivals import Savings, backend_of
 from tsallis_sparse.measure.runner import Runner
 from tsallis_sparse.measure.steps import Looped
 from tsallis_sparse.measure.timing import seconds_a_call
-from tsallis_sparse.measure.workloads import GRAPH_FIELDS, Workload, forget_graph
+from tsallis_sparse.measure.workloads import Workload, forget_graph
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.store import Record
-from tsallis_sparse.study.sweep import sweep
 
 _READS = 2**20, 2**22  # By a probe, at least and at most.
 _LARGEST_PROBE_BYTES = 2**31  # Far past any cache.
@@ -43,12 +42,6 @@ def describe(device: str | None) -> Record:
 
 def rates(device: str) -> Work:
     return device_rates(find_devices(device)[0])
-
-
-def fits(folder: str, point: Workload, device: str, seeds: int) -> list[Record]:
-    """Whole runs on the fastest back end, saved as a sweep's."""
-    task = point.given("nodes", "eta", *GRAPH_FIELDS)
-    return sweep(folder, **task, **point.settings, device=device, seeds=seeds)
 
 
 class Probe(Runner):

@@ -19,7 +19,7 @@ from tsallis_sparse.measure.floor import sent_bytes
 from tsallis_sparse.measure.race import race
 from tsallis_sparse.measure.runner import Runner
 from tsallis_sparse.measure.steps import Looped
-from tsallis_sparse.measure.workloads import Workload
+from tsallis_sparse.measure.workloads import SPLIT_FIELDS, Workload
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.scale.grid import block_model
 from tsallis_sparse.study.sources import Generated
@@ -103,7 +103,7 @@ class Member(Runner):
             join(address, address, "127.0.0.1", processes, index, shards=processes)
         given = (
             point.settings
-            | point.given("eta", "train_count")
+            | point.given("eta", "noise", *SPLIT_FIELDS)
             | {"device": "cpu", "shards": processes}
         )
         data, run = Run.of(Generated(block_model(point)), given).own_task()

@@ -6,8 +6,10 @@ from pathlib import Path
 from tsallis_sparse._util.files import replacing
 from tsallis_sparse.study.store import Record
 
-FORMAT = 1
+FORMAT = 2
 SCALING = "scaling.json"
+FINDINGS = ["points", "accuracy", "fits", "predictions", "processes"]  # Each is a list of rows.
+FINDINGS += ["accuracy_predictions", "labels_needed"]
 _REQUIRED = {"environment", "rates", "measured", "points", "accuracy", "fits", "predictions"}
 
 
@@ -25,9 +27,12 @@ def read_scaling(folder: Path) -> Record:
         )
     if lacks:
         raise ValueError(f"{path} lacks {', '.join(sorted(lacks))}; move it away")
+    if saved["format"] == 1:  # It had one kind of noise, and no tuned baseline.
+        for row in (*saved["points"], *saved["accuracy"]):
+            row |= {"noise": "resample", "tuned": False}
     return saved
 
 
 def write_scaling(folder: Path, saved: Record) -> None:
     with replacing(folder / SCALING) as unfinished:
-        unfinished.write_text(json.dumps({"format": FORMAT} | saved) + "\n")
+        unfinished.write_text(json.dumps(saved | {"format": FORMAT}) + "\n")

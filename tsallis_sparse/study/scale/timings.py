@@ -58,7 +58,7 @@ def try_out(grid: Grid, contenders: Sequence[Series], reference: Series) -> None
     A user's matrix must be right as the whole of Â. It gets all savings if it is right on slices.
     """
     point = grid.base.varied(
-        nodes=min(grid.base.nodes, _TRIAL_NODES), method="learned-q", train_count=None
+        nodes=min(grid.base.nodes, _TRIAL_NODES), method="learned-q", train_count=None, split=None
     )
     for contender in (reference, *contenders):
         contender.start()
