@@ -24,6 +24,7 @@ OTHER_VALUES = {
     "balanced": True,
     "warmup": 0.9,
     "keep_best": False,
+    "keep_margin": 2.0,
     "preset": "kipf",
     "steps": 4,
     "standardize": True,
@@ -51,7 +52,7 @@ def test_a_setting_reaches_the_flags_the_sweep_the_record_the_key_and_the_report
     (other,) = ts.sweep(tmp_path, nodes=100, seeds=1, **BASE | {name: value})
     assert (other[name], other["key"] != usual["key"]) == (value, True)
     assert len(summarize(run_table([usual, other]))) == (1 if role is Role.REPEAT else 2)
-    if name not in ("keep_best", "backend", "shards"):
+    if name not in ("keep_best", "keep_margin", "backend", "shards"):
         assert other["final_loss"] != usual["final_loss"]
     texts = {
         k: {"True": "yes", "False": "no"}.get(str(v), v) for k, v in (BASE | {name: value}).items()

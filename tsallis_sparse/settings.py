@@ -64,6 +64,7 @@ class Method:
     takes_q: bool = True
     learns_q: bool = False  # By the training loss.
     adapts_q: bool = False  # By held-out labels.
+    keep_margin: float = 0.0  # The default.
     own_loss: bool = False  # Then a user's loss has no place in it.
     stages: int = 1  # Calls of `trainer.train`, for the progress bar.
     every_node: bool = False  # Whether a stage trains on all nodes, for the memory check.
@@ -164,6 +165,9 @@ class Settings:
     keep_best: bool | None = setting(None, Role.METHOD, bool, flag,
         "whether to predict from the step with the best validation accuracy (default: where there "
         "are validation labels, except with kipf)")
+    keep_margin: float | None = setting(None, Role.METHOD, float, real(0),
+        "the paired standard errors by which that step must beat the last one, which is kept "
+        "otherwise (default: 1.25 for adaptive-q, and for the others 0, which always keeps it)")
     preset: str = setting(None, Role.FIT, str, one_of(PRESETS),
         f"{', '.join(PRESETS)} (default: noisygl for a graph from a file, otherwise sbm)")
     steps: int = setting(None, Role.FIT, int, count(1, 2**31 - 1), "training steps")

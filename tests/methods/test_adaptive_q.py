@@ -33,7 +33,7 @@ def test_q_starts_the_higher_the_surer_the_untrained_model_is(unit):
 
 
 def test_the_kept_q_is_that_of_the_best_step():
-    result = ts.fit(ts.corrupt(ts.hold_out(ts.sbm(600), 0.3), 0.3), "adaptive-q")
+    result = ts.fit(ts.corrupt(ts.hold_out(ts.sbm(600), 0.3), 0.3), "adaptive-q", keep_margin=0)
     assert result.kept_q == pytest.approx(result.q_history[result.best_step - 1])
     assert result.kept_q != pytest.approx(result.q_history[-1])
 

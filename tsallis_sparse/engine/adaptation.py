@@ -37,8 +37,8 @@ def held_out_q(keeps_best: bool) -> float:
 
     At 0 that loss is 1 - p, which uniform noise only rescales. But it also rewards bare confidence,
     so on a graph that is learned slowly it can lock q low before anything is learned. At 0.5 it
-    does not, but noisy labels can then hold q too high, and the model memorizes. Keeping the best
-    step undoes that second fault, and nothing undoes the first.
+    does not, but noisy labels can then hold q too high, and the model memorizes. Always keeping
+    the best step undoes that second fault, but a run that prefers its last step needs 0.
     """
     return 0.5 if keeps_best else 0.0
 

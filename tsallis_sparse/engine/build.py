@@ -24,6 +24,7 @@ from tsallis_sparse.data.dataset import (
 )
 from tsallis_sparse.data.features import first_layer_input
 from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.adaptation import held_out_q
 from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.engine.backends import choose_backend
 from tsallis_sparse.engine.backends.interface import Backend
@@ -135,9 +136,14 @@ def build_step(
     state = step.first_state(weights, settings, val_mask is not None, q_mask is not None)
     keys = random_stream(settings.seed, Stream.DROPOUT).randint(2**32, size=stack, dtype=np.uint32)
     decay = np.array(settings.weight_decay, np.float32) if step.decays else None
+    q, keeps_best = (
+        np.array(settings.q, np.float32),
+        val_mask is not None and not settings.keep_margin,
+    )
+    own_q = None if q_mask is None else np.array(held_out_q(keeps_best), np.float32)
 
     start = time.perf_counter()
-    state, q, keys, decay = shards.replicate((state, np.array(settings.q, np.float32), keys, decay))
+    state, q, own_q, keys, decay = shards.replicate((state, q, own_q, keys, decay))
     placed = {name: _placed(by_shard, shards) for name, by_shard in plans.items()}
     operands = Operands(
         train=placed["train"],
@@ -145,6 +151,7 @@ def build_step(
         q=q,
         dropout_key=keys,
         held_out=placed.get("held out"),
+        held_out_q=own_q,
         weight_decay=decay,
         first_layer=None if shared is None else shards.place(shared),
     )
@@ -172,7 +179,8 @@ def _stage_settings(run: Settings, stage: Stage) -> Settings:
     is_constant = q == 1 and not settings.method.learns_q
     is_newly_balanced = changes.get("balanced") and "warmup" not in changes
     warmup = 0 if is_constant or adapts or is_newly_balanced else settings.warmup
-    return replace(settings, q=q, balanced=balanced, warmup=warmup)
+    margin = settings.method.keep_margin if settings.keep_margin is None else settings.keep_margin
+    return replace(settings, q=q, balanced=balanced, warmup=warmup, keep_margin=margin)
 
 
 def _checked_targets(

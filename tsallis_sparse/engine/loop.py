@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -11,11 +12,19 @@ from tsallis_sparse._util.arrays import PyTree
 from tsallis_sparse._util.messages import DivergedError
 from tsallis_sparse.engine.build import BuiltStep, Setup
 from tsallis_sparse.engine.checkpoint import Checkpoint, StageState
-from tsallis_sparse.engine.step import LONGEST_SCAN, StepInfo
+from tsallis_sparse.engine.step import LONGEST_SCAN, Best, State, StepInfo
 
 Progress = Callable[[int, int], None]
 _NODE_STEPS_A_SCAN = 2e7  # Short enough for a progress bar, a checkpoint and Ctrl-C.
 SHORT_SCAN = 10  # Steps. Each scan maps its temporaries afresh, which can cost most of one.
+
+
+class Snapshot(NamedTuple):
+    """The weights after a step, which is counted from 1, and that step's q."""
+
+    weights: PyTree
+    step: int
+    q: float
 
 
 @dataclass
@@ -40,8 +49,8 @@ class Loop:
     log: TrainingLog = field(default_factory=TrainingLog)
 
     @jax.disable_jit(False)  # JAX runs no program that was compiled ahead while jit is off.
-    def run(self, built: BuiltStep) -> PyTree:
-        """Returns the weights to predict from."""
+    def run(self, built: BuiltStep) -> tuple[Snapshot, Snapshot | None]:
+        """Returns the last step, and with validation the best one."""
         log, checkpoint, shards = self.log, self.checkpoint, self.setup.shards
         scan, now, steps = self._compiled(built), StageState(built.state, []), built.settings.steps
         if checkpoint is not None and (saved := checkpoint.restored(log.stages, built.state)):
@@ -63,14 +72,16 @@ class Loop:
                 checkpoint.keep(log.stages, now, is_last=done == steps)
             if self.progress is not None:
                 self.progress(log.steps + done, max(planned, log.steps + steps))
-        best = now.state.best
         log.history += now.history
         log.stages, log.steps = log.stages + 1, log.steps + steps
         log.step_seconds += now.seconds
-        log.best_step = None if best is None else int(best.step)
-        kept_q = np.concatenate([info.q for info in now.history])[(log.best_step or steps) - 1]
-        log.kept_q = float(str(kept_q))  # 0.3, and not 0.30000001.
-        return jax.device_get((now.state if best is None else best).params.weights)
+        q_history = np.concatenate([info.q for info in now.history])
+
+        def snapshot(of: State | Best) -> Snapshot:
+            q = float(str(q_history[int(of.step) - 1]))  # 0.3, and not 0.30000001.
+            return Snapshot(jax.device_get(of.params.weights), int(of.step), q)
+
+        return snapshot(now.state), now.state.best and snapshot(now.state.best)
 
     def _compiled(self, built: BuiltStep) -> jax.stages.Compiled:
         self.setup.release_memory()  # What planning dropped would add to the compiler's peak.

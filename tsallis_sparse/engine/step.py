@@ -65,6 +65,7 @@ class Operands(NamedTuple):
     q: Scalar  # Unless it moves.
     dropout_key: UInt32[Array, "*models"]  # The weights of several models are stacked likewise.
     held_out: Plan | None = None  # The labels that set q.
+    held_out_q: Scalar | None = None  # That of their own loss.
     weight_decay: Scalar | None = None  # An operand, so that tuning it compiles nothing.
     # With it, a step validates the weights that it starts from, and not those that it ends with.
     first_layer: FirstLayer | None = None
@@ -186,10 +187,9 @@ class Step:
             updates, moments = optimizer.update(gradients, state.optimizer, state.params)
             params: PyTree = optax.apply_updates(state.params, updates)
 
-        def move_q(held_out: Plan) -> Scalar:
+        def move_q(held_out: Plan, own_q: Scalar) -> Scalar:
             _, (at_lower_q, _) = differentiate(z, None, q - adaptation.DIFFERENCE)
             (h,) = backward(at_lower_q - z_gradient)
-            own_q = adaptation.held_out_q(keeps_best=state.best is not None)
             v = jax.grad(self._held_out_loss)(state.params.weights, held_out, key, own_q)
             h, v = self._total((h, v))
             with jax.named_scope("optimizer"):
@@ -198,7 +198,9 @@ class Step:
         next_q = None
         if operands.held_out is not None:
             is_due = (state.step + 1) % adaptation.INTERVAL == 0
-            next_q = jax.lax.cond(is_due, move_q, lambda _: q, operands.held_out)
+            next_q = jax.lax.cond(
+                is_due, move_q, lambda *_: q, operands.held_out, operands.held_out_q
+            )
         after = State(params, moments, state.step + 1, state.best, next_q)
         if first is None:
             after = after._replace(best=self._best(after, operands, None))
@@ -218,10 +220,10 @@ class Step:
         done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
         return q + (1 - q) * (1 - done**8)
 
-    def _held_out_loss(self, weights: PyTree, plan: Plan, key: Array, q: float) -> Scalar:
+    def _held_out_loss(self, weights: PyTree, plan: Plan, key: Array, q: Scalar) -> Scalar:
         z, scale = self._logits(weights, plan, key)
         with jax.named_scope("validation"):
-            return self._tsallis_loss(z, scale, plan, jnp.float32(q), balanced=False)
+            return self._tsallis_loss(z, scale, plan, q, balanced=False)
 
     def _total(self, shares: Output) -> Output:
         """A shard computes its share of the loss, and so of each gradient and count."""

@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tsallis_sparse._util import memory
+from tsallis_sparse._util.arrays import PyTree
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.engine.build import Setup, Stage, build_step
 from tsallis_sparse.engine.checkpoint import Checkpoint
+from tsallis_sparse.engine.comparing import held_out_hits, paired_lead
 from tsallis_sparse.engine.inference import Placement
-from tsallis_sparse.engine.loop import Loop, Progress
+from tsallis_sparse.engine.loop import Loop, Progress, Snapshot
 from tsallis_sparse.engine.network import Network
 from tsallis_sparse.engine.predictors import Average, Fit, Inputs, Predictor
+from tsallis_sparse.settings import Settings
 
 Found = TypeVar("Found")
 
@@ -74,16 +77,22 @@ class Trainer:
     def run(self, stage: Stage) -> Fit:
         """`train`, for a stage that is given as data."""
         built = build_step(self.setup, stage)
-        weights, settings, features = self._loop.run(built), built.settings, built.features
+        (last, best), settings, features = self._loop.run(built), built.settings, built.features
         del built  # Its operands would add to the peak of predicting.
         self.setup.release_memory()
-        predictor: Predictor
-        if stage.models == 1:
-            predictor = Network.of(weights, settings)
-        else:
-            members = (jax.tree.map(itemgetter(i), weights) for i in range(stage.models))
-            predictor = Average(tuple(Network.of(member, settings) for member in members))
+        data = self.setup.data
         inputs = Inputs(self.graph, features, np.empty(0, np.int32), self._placement)  # No ids.
+
+        def hits(snapshot: Snapshot) -> np.ndarray:
+            predictor = _predictor(snapshot.weights, settings, stage.models)
+            return held_out_hits(predictor.probabilities(inputs), data.labels, data.val_mask)
+
+        kept = best or last
+        if settings.keep_margin and kept.step != last.step:
+            lead = paired_lead(hits(kept), hits(last), self.setup.partition)
+            kept = kept if lead > settings.keep_margin else last
+        self.log.best_step, self.log.kept_q = None if best is None else kept.step, kept.q
+        predictor = _predictor(kept.weights, settings, stage.models)
         return Fit(predictor.probabilities(inputs), predictor, portable=stage.features is None)
 
     def apply(self, predictor: Predictor, **details: object) -> Fit:
@@ -108,3 +117,10 @@ class Trainer:
             if checkpoint is not None:
                 checkpoint.choose(name, False)
             return None
+
+
+def _predictor(weights: PyTree, settings: Settings, models: int) -> Predictor:
+    if models == 1:
+        return Network.of(weights, settings)
+    members = (jax.tree.map(itemgetter(i), weights) for i in range(models))
+    return Average(tuple(Network.of(member, settings) for member in members))

@@ -12,7 +12,7 @@ from tsallis_sparse.methods import one_stage
 SHARE, MOST_HELD_OUT, FEWEST_LABELS = 0.2, 5_000, 3
 
 
-@one_stage(q=-3.0, adapts_q=True, own_loss=True)
+@one_stage(q=-3.0, adapts_q=True, own_loss=True, keep_margin=1.25, revision=1)
 def adaptive_q(trainer: Trainer, data: Dataset) -> Stage:
     train, held_out = split_for_q(data, trainer.settings.seed)
     return Stage(train, data.labels, adapt_q_on=held_out)
