@@ -22,4 +22,6 @@ def test_the_best_step_is_kept_only_if_it_beats_the_last_by_the_margin(shards):
         result = fit(keep_margin=margin)
         assert result.best_step == step
         np.testing.assert_array_equal(result.predictions, expected.predictions)
-        np.testing.assert_array_equal(result.model.predict(data).argmax(axis=1), expected.predictions)
+        np.testing.assert_array_equal(
+            result.model.predict(data).argmax(axis=1), expected.predictions
+        )

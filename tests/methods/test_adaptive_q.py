@@ -2,8 +2,10 @@ import json
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import tsallis_sparse as ts
+from tsallis_sparse.methods.adaptive_q import is_locked_in
 
 
 def fits(method, eta, seeds=range(2000, 2008)):
@@ -73,6 +75,58 @@ def test_refusals(method, settings, cause):
         ts.fit(ts.sbm(100), method, **settings)
 
 
-def test_too_few_labels_to_hold_any_out():
-    with pytest.raises(ValueError, match="at least 3 training labels"):
-        ts.fit(ts.sbm(100, classes=2, train_count=2), "adaptive-q")
+@pytest.mark.parametrize("classes", [2, 4])
+def test_with_no_label_to_spare_it_is_cross_entropy_on_them_all(classes):
+    data = ts.sbm(100, classes=classes, train_count=classes)
+    ours, plain = (ts.fit(data, method, steps=10) for method in ("adaptive-q", "shannon"))
+    np.testing.assert_allclose(ours.probabilities, plain.probabilities, atol=1e-5)
+
+
+def with_classes(shares, eta, kind):
+    """Noisy labels on a graph without edges, and the true classes."""
+    truth = np.random.RandomState(0).choice(len(shares), 2000, p=shares)
+    train = np.ones(2000, bool)
+    clean = ts.Dataset(sp.eye_array(2000), np.ones((2000, 1)), labels=truth, train_mask=train)
+    return ts.corrupt(clean, eta, kind), truth
+
+
+@pytest.mark.parametrize("shares", [(0.25, 0.25, 0.25, 0.25), (0.8, 0.1, 0.05, 0.05)])
+@pytest.mark.parametrize(("eta", "kind"), [(0, "pair"), (0.45, "pair"), (0.9, "resample")])
+def test_right_predictions_are_no_lock_in_whatever_the_noise(shares, eta, kind):
+    data, truth = with_classes(shares, eta, kind)
+    assert not is_locked_in(np.eye(4)[truth], data)
+
+
+@pytest.mark.parametrize("swallowed", [0.6, 1])
+def test_a_class_that_swallows_the_others_is_a_lock_in(swallowed):
+    data, truth = with_classes((0.25, 0.25, 0.25, 0.25), 0.3, "uniform")
+    truth[: int(swallowed * len(truth))] = 2
+    assert is_locked_in(np.eye(4)[truth], data)
+
+
+def test_naming_a_true_majority_is_no_lock_in():
+    data, truth = with_classes((0.8, 0.2), 0.3, "uniform")
+    assert not is_locked_in(np.eye(2)[0 * truth], data)
+
+
+def test_a_second_run_that_is_no_better_is_dropped(monkeypatch):
+    data = ts.corrupt(ts.sbm(600), 0.4)
+    once = ts.fit(data, "adaptive-q")
+    monkeypatch.setattr("tsallis_sparse.methods.adaptive_q.is_locked_in", lambda *_: True)
+    twice = ts.fit(data, "adaptive-q")
+    assert (twice.details, twice.kept_q) == ({"restart": "dropped"}, once.kept_q)
+    np.testing.assert_array_equal(twice.probabilities, once.probabilities)
+
+
+def test_it_recovers_from_a_lock_in_on_flickr(public_data):
+    graph = ts.split(ts.load(public_data / "npz/flickr.npz"), "5%/15%", 2004)
+    result = ts.fit(ts.corrupt(graph, 0.3, "uniform", 2004), "adaptive-q", seed=2004, steps=60)
+    assert result.details == {"restart": "kept"} and result.test_accuracy > 0.44
+
+
+def test_it_keeps_its_last_step_where_few_noisy_labels_would_choose_by_luck():
+    def accuracy(seed, **settings):
+        data = ts.corrupt(ts.split(ts.sbm(1000, seed=seed), "20%/5%", seed), 0.4, "pair", seed)
+        return ts.fit(data, "adaptive-q", seed=seed, **settings).test_accuracy
+
+    assert np.mean([accuracy(s) - accuracy(s, keep_margin=0) for s in range(8)]) > 0.03
