@@ -6,8 +6,9 @@ from tests.graphs import KINDS, assert_close, dense_a_hat, make_graph
 from tsallis_sparse.data.adjacency import clean_adjacency
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.methods.ensemble.linear import fit_ridge, left_out_scores
+from tsallis_sparse.methods.features import propagated
 from tsallis_sparse.methods.features.embedding import RANK, learn_embedding
-from tsallis_sparse.methods.features.propagated import learn_propagation, learn_propagations
+from tsallis_sparse.methods.features.propagated import learn_propagation
 
 NODES = 150
 
@@ -58,7 +59,8 @@ def test_propagations_are_rotations_of_the_dense_formulas(kind):
     powers = [np.linalg.matrix_power(0.9 * a_hat, hops) for hops in range(11)]
     pagerank = (0.1 * sum(powers[:10]) + powers[10]) @ z
     formulas = [z, a_hat @ z, a_hat @ a_hat @ z, pagerank, np.hstack([z, a_hat @ z])]
-    for (propagation, rows), formula in zip(learn_propagations(graph, z), formulas, strict=True):
+    for kind, formula in zip(propagated.KINDS, formulas, strict=True):
+        propagation, rows = learn_propagation(kind, graph, z)
         centred = formula - formula.mean(axis=0, dtype=float)
         assert_close(rows @ rows.T, centred @ centred.T * NODES / (centred**2).sum(), 1e-4)
         assert_close(rows.T @ rows, np.diag(np.sort((rows**2).sum(axis=0))[::-1]), 1e-4)
@@ -83,6 +85,6 @@ def test_left_out_scores_are_those_of_fits_without_the_row():
 def test_ridge_solves_the_penalized_least_squares():
     random = np.random.default_rng(0)
     rows, labels = random.normal(size=(40, 5)), random.integers(3, size=40)
-    stacked = np.vstack([rows - rows.mean(axis=0), 3 * np.eye(5)])
+    stacked = np.vstack([rows - rows.mean(axis=0), np.eye(5)])
     expected = np.linalg.lstsq(stacked, np.vstack([np.eye(3)[labels], np.zeros((5, 3))]))[0]
-    assert_close(fit_ridge(rows, labels, 3, strength=9).weights, expected, 1e-4)
+    assert_close(fit_ridge(rows, labels, 3).weights, expected, 1e-4)

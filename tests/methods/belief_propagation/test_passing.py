@@ -10,7 +10,7 @@ from tsallis_sparse.methods.belief_propagation.passing import (
     CHUNK_EDGES,
     edges_of,
     pass_messages,
-    silence,
+    uniform_messages,
 )
 
 TREE = [(0, 1), (1, 2), (1, 3), (3, 4), (3, 5)]  # Node 6 has no edge.
@@ -35,7 +35,7 @@ def test_is_exact_on_a_forest(copies):
 
     forest = np.concatenate([np.add(TREE, 7 * copy) for copy in range(copies)])
     edges, own = edges_of(adjacency_of(forest, 7 * copies)), np.tile(own, (copies, 1))
-    messages = silence(edges, 3)
+    messages = uniform_messages(edges, 3)
     for _ in range(5):
         messages, pairs = pass_messages(edges, messages, own + messages.heard, AFFINITY, 0.0)
     beliefs = softmax(own + np.asarray(messages.heard), axis=1)

@@ -79,17 +79,17 @@ def _solve_and_name(problem: Problem, start: np.ndarray) -> Solution:
 
 def _fresh_starts(graph: Normalized, problem: Problem, beliefs: np.ndarray) -> Iterator[np.ndarray]:
     """None, unless two classes were not told apart."""
-    twins = _swallowed(beliefs, np.asarray(problem.labels)) or _shared(beliefs)
+    twins = _absorbed_class(beliefs, np.asarray(problem.labels)) or _overlapping_classes(beliefs)
     if not twins:
         return
     if problem.features.size:
-        yield _parted(beliefs, twins, np.asarray(problem.features))
+        yield _split_classes(beliefs, twins, np.asarray(problem.features))
     votes = (np.asarray(problem.labels)[:, None] == np.arange(beliefs.shape[1])).astype(np.float32)
     votes = graph.smooth(votes, *_SMOOTHING) ** 2 + 1e-20
     yield votes / votes.sum(axis=1, keepdims=True)
 
 
-def _swallowed(beliefs: np.ndarray, labels: np.ndarray) -> list[int]:
+def _absorbed_class(beliefs: np.ndarray, labels: np.ndarray) -> list[int]:
     """A class with far fewer nodes than its labels suggest, and the one that took those labels."""
     counts = np.bincount(labels[labels != UNLABELLED], minlength=beliefs.shape[1])
     wins = np.bincount(beliefs.argmax(axis=1), minlength=len(counts))
@@ -102,7 +102,7 @@ def _swallowed(beliefs: np.ndarray, labels: np.ndarray) -> list[int]:
     return [starved, int(taken.argmax())]
 
 
-def _shared(beliefs: np.ndarray) -> list[int]:
+def _overlapping_classes(beliefs: np.ndarray) -> list[int]:
     """Two classes that are believed in at the same nodes."""
     products = beliefs.T @ beliefs
     lengths = np.sqrt(products.diagonal() + 1)
@@ -111,7 +111,7 @@ def _shared(beliefs: np.ndarray) -> list[int]:
     return [int(twin) for twin in twins] if cosines[twins] > _TWINS else []
 
 
-def _parted(beliefs: np.ndarray, twins: list[int], whitened: np.ndarray) -> np.ndarray:
+def _split_classes(beliefs: np.ndarray, twins: list[int], whitened: np.ndarray) -> np.ndarray:
     """With the twins' nodes cut in two along the direction in which their features vary most."""
     either = beliefs[:, twins].sum(axis=1)
     centred = whitened - either @ whitened / either.sum()

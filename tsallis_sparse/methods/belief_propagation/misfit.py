@@ -28,9 +28,8 @@ def misfits(
     found = _of_edges(adjacency, features, beliefs, model.affinity) if adjacency.nnz else []
     labelled = model.labels != UNLABELLED
     labels = model.labels[labelled]
-    disputed = np.mean(
-        without_label(beliefs[labelled], labels, model.flips).argmax(axis=1) != labels
-    )
+    guesses = without_label(beliefs[labelled], labels, model.flips).argmax(axis=1)
+    disputed = np.mean(guesses != labels)
     if disputed > _NEAR_CHANCE * (1 - np.sum((np.bincount(labels) / len(labels)) ** 2)):
         found.append(f"it contradicts {disputed:.0%} of the labels, nearly as guessing would")
     elif len(labels) < _FEWEST_A_CLASS * len(model.flips):  # They would agree with any model.

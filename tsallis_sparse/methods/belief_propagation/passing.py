@@ -53,7 +53,7 @@ def edges_of(adjacency: sp.csr_array) -> Edges:
 
 
 @partial(jax.jit, static_argnames="classes")
-def silence(edges: Edges, classes: int) -> Messages:
+def uniform_messages(edges: Edges, classes: int) -> Messages:
     along = jnp.zeros((len(edges.ends), 2, classes, CHUNK_EDGES), jnp.float32)
     heard = jnp.zeros((len(edges.degree), classes), jnp.float32)
     return Messages(along, heard, jnp.zeros(classes, jnp.float32))

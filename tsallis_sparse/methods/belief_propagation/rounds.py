@@ -14,7 +14,7 @@ from tsallis_sparse.methods.belief_propagation.passing import (
     Edges,
     Messages,
     pass_messages,
-    silence,
+    uniform_messages,
 )
 
 MAX_ROUNDS = 150
@@ -54,7 +54,7 @@ def solve(problem: Problem, start: np.ndarray, fixed: Parameters | None = None) 
     edges, features, labels = problem
     classes = start.shape[1]
     beliefs = (1 - _OPENNESS) * start + _OPENNESS / classes
-    log_beliefs, messages = np.log(beliefs), silence(edges, classes)
+    log_beliefs, messages = np.log(beliefs), uniform_messages(edges, classes)
     parameters = fixed
     if parameters is None:
         neutral = np.ones((classes, classes), np.float32)
@@ -63,7 +63,7 @@ def solve(problem: Problem, start: np.ndarray, fixed: Parameters | None = None) 
     for done in range(MAX_ROUNDS):
         damping = DAMPING if done else 0.0
         messages, pairs = pass_messages(edges, messages, log_beliefs, parameters.affinity, damping)
-        log_beliefs, beliefs, moved = _believe(problem, parameters, messages, beliefs)
+        log_beliefs, beliefs, moved = _update_beliefs(problem, parameters, messages, beliefs)
         if moved < TOLERANCE:
             break
         if fixed is None:
@@ -72,7 +72,7 @@ def solve(problem: Problem, start: np.ndarray, fixed: Parameters | None = None) 
 
 
 @jax.jit
-def _believe(
+def _update_beliefs(
     problem: Problem, parameters: Parameters, messages: Messages, before: Array
 ) -> tuple[jax.Array, jax.Array, Scalar]:
     log_beliefs = log_evidence(parameters, problem.features, problem.labels) + messages.heard

@@ -52,9 +52,8 @@ def fit_transitions(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     def fitted(probabilities: np.ndarray) -> tuple[float, np.ndarray]:
         transitions = uniform_transitions(scores.shape[1], _FIRST_GUESS)
         for _ in range(_EM_ROUNDS):
-            transitions = _counted_transitions(
-                posterior(probabilities, labels, transitions), labels
-            )
+            classes_of = posterior(probabilities, labels, transitions)
+            transitions = _counted_transitions(classes_of, labels)
         return np.log(label_likelihoods(probabilities, labels, transitions)).sum(), transitions
 
     fits = (fitted(softmax(factor * scores)) for factor in _SHARPNESSES[1::2] / spread_of(scores))
@@ -66,9 +65,8 @@ def relabelled(rows: np.ndarray, labels: np.ndarray, classes: int, rounds: int) 
     targets, transitions = as_targets(labels, classes), uniform_transitions(classes, _FIRST_GUESS)
     for _ in range(rounds):
         scores = left_out_scores(rows, targets, classes)
-        targets = posterior(
-            softmax(sharpen(scores, labels, transitions)[0] * scores), labels, transitions
-        )
+        sharpness, _ = sharpen(scores, labels, transitions)
+        targets = posterior(softmax(sharpness * scores), labels, transitions)
         transitions = _counted_transitions(targets, labels)
     return targets
 

@@ -16,7 +16,12 @@ from tsallis_sparse.methods.ensemble.linear import Linear, as_targets, fit_discr
 from tsallis_sparse.methods.ensemble.predictors import Mixture, Sharpened, Softmax
 from tsallis_sparse.methods.ensemble.stacking import stack
 from tsallis_sparse.methods.features.embedding import RANK, Embedding
-from tsallis_sparse.methods.features.propagated import Propagation, Transformed, learn_propagations
+from tsallis_sparse.methods.features.propagated import (
+    KINDS,
+    Propagation,
+    Transformed,
+    learn_propagation,
+)
 
 GCN = "GCN"
 _GCN_PRIOR = 1 / 3  # Until held-out labels say otherwise, the usual model has a large say.
@@ -26,13 +31,14 @@ _LEADERS = 5  # The candidates whose mean scores the transitions are estimated f
 _HELD_ARRAYS = 250  # Of held-out scores: one a candidate, and temporaries.
 
 TrainingSet = tuple[np.ndarray, np.ndarray]  # Nodes, and their [nodes, K] targets.
+Scorer = Callable[[int, np.ndarray], np.ndarray]  # The scores of a fold's model, for some nodes.
 
 
 class Candidate(NamedTuple):
     source: str  # A kind of propagation, or GCN.
     stage: str
     columns: int
-    scores: Callable[[int, np.ndarray], np.ndarray]  # Of a fold's model, for some nodes.
+    scores: Scorer
     last: Linear | Predictor  # The last fold's model.
     held_out: np.ndarray  # Scores, fold after fold.
 
@@ -60,18 +66,17 @@ class Ensemble:
     ) -> None:
         self._labels, self._classes = labels, classes
         self._folds = [Fold(train[:_MOST_FITTED], held_out) for train, held_out in folds]
-        self._pseudo_labelled = random.permutation(graph.nodes)[
-            : max(_PSEUDO_LABELS, 100 * classes)
-        ]
+        shuffled = random.permutation(graph.nodes)
+        self._pseudo_labelled = shuffled[: max(_PSEUDO_LABELS, 100 * classes)]
         self._sample = np.unique(np.concatenate([self._pseudo_labelled, *chain(*self._folds)]))
         self.held_out = np.concatenate([fold.held_out for fold in folds])
         floats = _HELD_ARRAYS * (len(self.held_out) + RANK) + 8 * len(folds) * len(self._sample)
         memory.require(f"choosing among models of {classes:,} classes", 4 * classes * floats)
         self._propagations: dict[str, Propagation] = {}
         self._features: dict[str, np.ndarray] = {}
-        for propagation, rows in learn_propagations(graph, z):
-            self._propagations[propagation.kind] = propagation
-            self._features[propagation.kind] = rows[self._sample]
+        for kind in KINDS:
+            self._propagations[kind], rows = learn_propagation(kind, graph, z)
+            self._features[kind] = rows[self._sample]
         self._candidates: list[Candidate] = []
         self._chosen: list[Member] = []
 
@@ -153,12 +158,7 @@ class Ensemble:
         return np.searchsorted(self._sample, nodes)
 
     def _add(
-        self,
-        source: str,
-        stage: str,
-        columns: int,
-        scores: Callable[[int, np.ndarray], np.ndarray],
-        last: Linear | Predictor,
+        self, source: str, stage: str, columns: int, scores: Scorer, last: Linear | Predictor
     ) -> None:
         held_out = np.concatenate([scores(i, f.held_out) for i, f in enumerate(self._folds)])
         self._candidates.append(Candidate(source, stage, columns, scores, last, held_out))
@@ -167,16 +167,13 @@ class Ensemble:
         """Adds a ridge and a discriminant for each propagation, at each of three widths."""
         for kind, features in self._features.items():
             inputs = [(features[self._rows(nodes)], targets) for nodes, targets in training_sets]
-            for columns in sorted(
-                {min(c, features.shape[1]) for c in (2 * self._classes, 32, RANK)}
-            ):
+            widths = {min(width, features.shape[1]) for width in (2 * self._classes, 32, RANK)}
+            for columns in sorted(widths):
                 for fit in (lambda x, y: fit_ridge(x, y, self._classes), fit_discriminant):
                     models = [fit(rows[:, :columns], targets) for rows, targets in inputs]
                     self._add(kind, stage, columns, self._scorer(features, models), models[-1])
 
-    def _scorer(
-        self, features: np.ndarray, models: list[Linear]
-    ) -> Callable[[int, np.ndarray], np.ndarray]:
+    def _scorer(self, features: np.ndarray, models: list[Linear]) -> Scorer:
         leading = features[:, : len(models[0].weights)]
         return lambda fold, nodes: models[fold].scores(leading[self._rows(nodes)])
 

@@ -11,7 +11,7 @@ from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.methods.ensemble.folds import cross_validation
 from tsallis_sparse.methods.ensemble.linear import fit_ridge, left_out_scores
 from tsallis_sparse.methods.features.embedding import RANK, learn_embedding
-from tsallis_sparse.methods.features.propagated import KINDS, learn_propagations
+from tsallis_sparse.methods.features.propagated import KINDS, learn_propagation
 
 COUNT = 2 * len(KINDS) + 4
 COARSE = "PageRank, few components"  # The predictor least able to learn a labeller's habits.
@@ -47,13 +47,14 @@ def by_features(
     """Ridge regressions on propagated features, each label left out exactly."""
     labelled = labels != UNLABELLED
     _, embedded = learn_embedding(graph, features, has_features)
-    for propagation, rows in learn_propagations(graph, embedded):
+    for kind in KINDS:
+        _, rows = learn_propagation(kind, graph, embedded)
         for size, width in (("few", 2 * classes), ("all", RANK)):
             if size == "few" or rows.shape[1] > 2 * classes:
                 seen = rows[labelled, :width]
                 scores = fit_ridge(seen, labels[labelled], classes).scores(rows)
                 scores[labelled] = left_out_scores(seen, labels[labelled], classes)
-                yield f"{propagation.kind}, {size} components", scores
+                yield f"{kind}, {size} components", scores
 
 
 def by_neighbours(graph: Normalized, labels: np.ndarray, classes: int) -> NamedScores:

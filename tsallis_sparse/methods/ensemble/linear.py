@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-STRENGTH = 1.0  # For rows whose mean square length is 1, as propagated features' are.
+_STRENGTH = 1.0  # For rows whose mean square length is 1, as propagated features' are.
 _INTERCEPT_STRENGTH = 1e-3  # Nearly free, yet defined for a single label.
 _ABSENT = 0.5  # A class with fewer labels has no mean, and must not win near the origin.
 _ABSENT_MARGIN = 10.0
@@ -20,20 +20,16 @@ class Linear:
         return rows[:, : len(self.weights)] @ self.weights + self.intercept
 
 
-def fit_ridge(
-    rows: np.ndarray, labels: np.ndarray, classes: int, strength: float = STRENGTH
-) -> Linear:
+def fit_ridge(rows: np.ndarray, labels: np.ndarray, classes: int) -> Linear:
     """`rows` are the labelled nodes' alone. A label is a class, or K probabilities."""
-    design, inverse = _normal_equations(rows, strength)
+    design, inverse = _normal_equations(rows)
     solution = (inverse @ (design.T @ as_targets(labels, classes))).astype(np.float32)
     return Linear(solution[:-1], solution[-1])
 
 
-def left_out_scores(
-    rows: np.ndarray, labels: np.ndarray, classes: int, strength: float = STRENGTH
-) -> np.ndarray:
+def left_out_scores(rows: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """[rows, K]: each row's scores from a ridge fitted to all the others, for one fit's cost."""
-    design, inverse = _normal_equations(rows, strength)
+    design, inverse = _normal_equations(rows)
     targets, solved = as_targets(labels, classes), design @ inverse
     leverage = np.einsum("ij,ij->i", solved, design)[:, None]
     fitted = solved @ (design.T @ targets)
@@ -45,7 +41,7 @@ def fit_discriminant(rows: np.ndarray, targets: np.ndarray) -> Linear:
     sizes, sums = targets.sum(axis=0), rows.T.astype(float) @ targets
     means = sums / np.maximum(sizes, 1)
     within = rows.T.astype(float) @ rows - means @ sums.T
-    weights = np.linalg.solve(within + STRENGTH * np.eye(len(means)), means) * len(rows)
+    weights = np.linalg.solve(within + _STRENGTH * np.eye(len(means)), means) * len(rows)
     intercept = -(weights * means).sum(axis=0) / 2
     present = sizes >= _ABSENT
     intercept[~present] = intercept[present].min(initial=0) - _ABSENT_MARGIN
@@ -56,7 +52,7 @@ def as_targets(labels: np.ndarray, classes: int) -> np.ndarray:
     return labels if labels.ndim == 2 else (labels[:, None] == np.arange(classes)).astype(float)
 
 
-def _normal_equations(rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
+def _normal_equations(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     design = np.column_stack([rows, np.ones(len(rows))])
-    penalty = np.append(np.full(rows.shape[1], strength), _INTERCEPT_STRENGTH)
+    penalty = np.append(np.full(rows.shape[1], _STRENGTH), _INTERCEPT_STRENGTH)
     return design, np.linalg.inv(design.T @ design + np.diag(penalty))

@@ -7,18 +7,16 @@ import numpy as np
 
 from tsallis_sparse.engine.predictors import Inputs, Predictor, Sizes, check_all, expect, saved_as
 from tsallis_sparse.methods.ensemble.calibration import log_of, softmax
+from tsallis_sparse.methods.ensemble.linear import Linear
 
 
 @saved_as("softmax")
 @dataclass(frozen=True)
-class Softmax:
+class Softmax(Linear):
     """Of a linear function of the leading features."""
 
-    weights: np.ndarray
-    intercept: np.ndarray
-
     def probabilities(self, inputs: Inputs) -> np.ndarray:
-        return softmax(inputs.features[:, : len(self.weights)] @ self.weights + self.intercept)
+        return softmax(self.scores(inputs.features))
 
     def check(self, sizes: Sizes) -> None:
         expect(self.weights, min(len(self.weights), sizes.features), sizes.classes)

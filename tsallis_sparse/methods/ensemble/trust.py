@@ -26,7 +26,7 @@ FEWEST_CHECKS = 10  # Fewer are only trusted, and teach nothing about the other 
 _WITH_LABEL = 0.3, 0.1, 0.3, 0.9  # Prior weights: checks alone, held out, first opinion, label.
 _WITHOUT_LABEL = 0.3, 0.7  # Checks alone, and a model of the other labels.
 _WEIGHT_SPREAD, _IMPLIED_SPREAD, _BIAS_SPREAD = 0.25, 0.5, 0.3  # Of the Gaussian priors.
-_PARTS, _STAND_INS = 8, 25  # Of the ranking, and the nodes that speak for one that lacks checks.
+_PARTS, _PSEUDO_CHECKS = 8, 25  # Of the ranking, and the nodes that stand in for a part's checks.
 
 
 class Opinion(NamedTuple):
@@ -38,7 +38,7 @@ class Opinion(NamedTuple):
     suspects: np.ndarray  # The labelled nodes, the most suspect first.
 
 
-class Taught(NamedTuple):
+class ChecksModel(NamedTuple):
     """A model of the checks alone."""
 
     predictor: Predictor
@@ -48,7 +48,7 @@ class Taught(NamedTuple):
 
 def learn_from_checks(
     graph: Normalized, data: Dataset, checks: Checks, random: np.random.RandomState
-) -> Taught:
+) -> ChecksModel:
     """`auto`'s linear models, with one round of self-training. Every row is filled in."""
     labels = np.full(data.num_nodes, UNLABELLED)
     labels[checks.nodes] = checks.classes
@@ -62,20 +62,21 @@ def learn_from_checks(
     predictor = ensemble.predictor(embedding)
     probabilities = predictor.probabilities(Inputs(graph, data.features, np.arange(len(labels))))
     probabilities[ensemble.held_out] = ensemble.held_out_probabilities()
-    return Taught(predictor, probabilities, checks.rows(np.isin(checks.nodes, ensemble.held_out)))
+    scored = checks.rows(np.isin(checks.nodes, ensemble.held_out))
+    return ChecksModel(predictor, probabilities, scored)
 
 
-def weigh_models(taught: Taught, others: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def weigh_models(model: ChecksModel, others: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Weights and a bias for nodes without a label. `others` is one model's answers, or none."""
-    checks = taught.scored
-    scores = log_of(np.array([each[checks.nodes] for each in (taught.probabilities, *others)]))
+    checks = model.scored
+    scores = log_of(np.array([each[checks.nodes] for each in (model.probabilities, *others)]))
     ones = np.ones(len(checks.nodes))
     targets, prior = as_targets(checks.classes, scores.shape[2]), _WITHOUT_LABEL if others else [1]
     weights, (bias,) = _fit(scores, _BIAS_SPREAD * ones[:, None], targets, prior)
     return weights, _BIAS_SPREAD * bias
 
 
-def weigh_labels(taught: Taught, first: Opinion) -> tuple[np.ndarray, np.ndarray]:
+def weigh_labels(model: ChecksModel, first: Opinion) -> tuple[np.ndarray, np.ndarray]:
     """[suspects, K] probabilities to rank by, and to answer with.
 
     They differ where the checks do not favour changing the first opinion's answers: where labels
@@ -85,7 +86,7 @@ def weigh_labels(taught: Taught, first: Opinion) -> tuple[np.ndarray, np.ndarray
 
     def evidence(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         label = as_targets(first.labels[nodes], classes).astype(np.float32)
-        models = (taught.probabilities, first.held_out, first.probabilities)
+        models = (model.probabilities, first.held_out, first.probabilities)
         scores = np.array([*(log_of(each[nodes]) for each in models), label])
         return scores, np.c_[_IMPLIED_SPREAD * label, np.full(len(nodes), _BIAS_SPREAD)]
 
@@ -93,10 +94,10 @@ def weigh_labels(taught: Taught, first: Opinion) -> tuple[np.ndarray, np.ndarray
         scores, terms = evidence(nodes)
         return softmax(np.tensordot(weights, scores, 1) + terms @ implied)
 
-    checks = _informative(taught.scored)
-    stand_ins, counts = _stand_ins(first.suspects, checks.nodes)
-    targets = [as_targets(checks.classes, classes), counts * first.probabilities[stand_ins]]
-    fitted = evidence(np.r_[checks.nodes, stand_ins])
+    checks = _informative(model.scored)
+    pseudo_checks, counts = _pseudo_checks(first.suspects, checks.nodes)
+    targets = [as_targets(checks.classes, classes), counts * first.probabilities[pseudo_checks]]
+    fitted = evidence(np.r_[checks.nodes, pseudo_checks])
     weights, implied = _fit(*fitted, np.vstack(targets), _WITH_LABEL)
 
     probabilities, before = answers(first.suspects), first.probabilities.argmax(axis=1)
@@ -122,7 +123,7 @@ def _informative(checks: Checks) -> Checks:
     return checks
 
 
-def _stand_ins(suspects: np.ndarray, checked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pseudo_checks(suspects: np.ndarray, checked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Nodes for which the first opinion counts as a check, and [nodes, 1] for how much.
 
     Checks of the first suspects alone would teach that every label is wrong. So each part of the
@@ -131,7 +132,7 @@ def _stand_ins(suspects: np.ndarray, checked: np.ndarray) -> tuple[np.ndarray, n
     nodes, counts = [], []
     for part in np.array_split(suspects, min(_PARTS, len(suspects))):
         lacking = max(len(checked) / _PARTS / 2, 1) - np.isin(part, checked).sum()
-        nodes.append(part[:: max(len(part) // _STAND_INS, 1)])
+        nodes.append(part[:: max(len(part) // _PSEUDO_CHECKS, 1)])
         counts.append(np.full(len(nodes[-1]), max(lacking, 0) / len(nodes[-1])))
     return np.concatenate(nodes), np.concatenate(counts)[:, None]
 

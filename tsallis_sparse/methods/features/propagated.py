@@ -1,6 +1,6 @@
 """An embedding propagated over the graph in several ways, and rotated to principal components."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,6 @@ from tsallis_sparse.methods.features.components import principal_axes
 from tsallis_sparse.methods.features.embedding import RANK, Embedding, unit_rows
 
 _NEGLIGIBLE_VARIANCE = 1e-6  # Beside the first component's; float32's rounding is not far below.
-
 
 # The names are in saved models.
 KINDS: dict[str, Callable[[Normalized, np.ndarray], np.ndarray]] = {
@@ -58,13 +57,6 @@ def learn_propagation(
     total = variances[:count].sum()
     rotation = (axes[:, :count] / np.sqrt(total if total > 0 else 1)).astype(np.float32)
     return Propagation(kind, centre, rotation), rows @ rotation
-
-
-def learn_propagations(
-    graph: Normalized, z: np.ndarray
-) -> Iterator[tuple[Propagation, np.ndarray]]:
-    """One of each kind, made only when asked for."""
-    return (learn_propagation(kind, graph, z) for kind in KINDS)
 
 
 def _propagated(kind: str, graph: Normalized, z: np.ndarray) -> np.ndarray:
