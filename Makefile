@@ -42,6 +42,7 @@ $(error CUDA must be 12 or 13, not "$(CUDA)")
 endif
 
 test: $(READY)
+	$(BIN)/python -m compileall -q tsallis_sparse bench
 	$(BIN)/$(PYTEST)
 
 # With each dependency at its lower bound in pyproject.toml. PYTHON should be the oldest we support.
@@ -70,6 +71,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: $(READY)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict

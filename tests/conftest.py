@@ -14,7 +14,11 @@ jax.config.update("jax_num_cpu_devices", 4)
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["TSALLIS_SPARSE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # Commands run in this process leave JAX alone.
+    # This process and its commands compile each program once. Its own, since writes take no lock.
+    settings = {"compilation_cache_dir": str(tmp_path_factory.mktemp("compiled"))}
+    for name, value in (settings | {"persistent_cache_min_compile_time_secs": 0}).items():
+        os.environ[f"JAX_{name.upper()}"] = str(value)
+        jax.config.update(f"jax_{name}", value)
 
 
 @pytest.fixture

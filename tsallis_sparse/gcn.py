@@ -124,7 +124,7 @@ def logits(
         messages = graph.edges[:, None] * h[graph.senders]
         h = jraph.segment_sum(messages, graph.receivers, nodes)
         if bias is not None:
-            h = h + bias
+            h = h + bias[None]
     return h
 
 

@@ -14,7 +14,6 @@ from tsallis_sparse.measure import rivals
 from tsallis_sparse.measure.rivals import BUILT_IN
 from tsallis_sparse.measure.workloads import AXES, GRAPH_FIELDS, WORKLOADS, Workload
 from tsallis_sparse.methods import find_method
-from tsallis_sparse.report.page import write_report
 from tsallis_sparse.settings import DECLARED, refuse_others
 from tsallis_sparse.study.scale.accuracy import BASELINE, Study, cells_of
 from tsallis_sparse.study.scale.grid import Grid
@@ -136,6 +135,8 @@ def scale(
     measuring = Measuring(Path(out), grid, study, names, device, time_limit)
     found = measuring.run(sizes, target_accuracy, teams, progress)
     if report:
+        from tsallis_sparse.report.page import write_report  # Plotting is slow to import.
+
         write_report([Path(out)], Path(out))
     return found
 

@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 from jaxlib import xla_client
 
-from bench import workloads
-from bench.contenders import registry
-from bench.contenders.problem import Problem
+from bench import suite
 from bench.contenders.reference import reference_step
 from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.backends.native import calls, library
+from tsallis_sparse.measure.race import disagreement
+from tsallis_sparse.measure.rivals import Task
+from tsallis_sparse.measure.workloads import Workload
 
 
 @pytest.mark.parametrize(("features", "classes", "layers"), [(4, 4, 2), (17, 7, 2), (5, 3, 3)])
 def test_the_step_matches_float64(features, classes, layers):
-    data = workloads.noisy_graph(3000, features=features, classes=classes, degree_exponent=2.2)
-    problem = Problem(data, settings={"layers": layers})
-    outcome = registry.build("native", problem).first_step()
-    assert registry.disagreement(outcome, reference_step(problem)) < 1e-5
+    graph = Workload(3000, features=features, classes=classes, degree_exponent=2.2, layers=layers)
+    outcome = suite.looped(graph, "native").first_step()
+    assert disagreement(outcome, reference_step(Task.of(graph.data(), graph))) < 1e-5
 
 
 @pytest.mark.parametrize(("features", "classes"), [(17, 4), (4, 17)])

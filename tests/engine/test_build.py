@@ -15,7 +15,7 @@ from tsallis_sparse.resolving import resolve
 DATA = ts.corrupt(ts.split(ts.sbm(120), "40%/20%"), 0.3)
 REFERENCE = Architecture(
     inputs=lambda graph, features: (ts.gcn.graph(graph.adjacency), features),
-    logits=lambda weights, inputs: ts.gcn.logits(weights.layers(), *inputs),
+    logits=lambda weights, inputs, dropout: ts.gcn.logits(weights.layers(), *inputs, dropout),
 )
 
 

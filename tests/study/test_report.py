@@ -113,17 +113,18 @@ def test_users_text_stays_text(tmp_path, command, monkeypatch):
 
 def test_a_filtered_run_does_not_displace_a_whole_one(tmp_path, command, request):
     """The whole one is in the first released format."""
-    saved, results = request.config.rootpath / "results/asv", tmp_path
-    whole = next(saved.glob("*/67116b67-*.json"))
+    saved, results = request.config.rootpath / "tests/study/asv-1", tmp_path
+    whole = saved / "67116b67-env.json"
     (results / "machine").mkdir()
     shutil.copy(whole, results / "machine")
     described = json.loads((saved / "benchmarks.json").read_text())
-    kept = ["speed.Step.time_step", "speed.Jraph.time_step", "counted.Defaults.track_instructions"]
-    (results / "benchmarks.json").write_text(json.dumps({name: described[name] for name in kept}))
+    counted = "counted.Defaults.track_instructions"
+    described[counted] = {"version": "1", "unit": "instructions", "param_names": ["work"]}
+    (results / "benchmarks.json").write_text(json.dumps(described))
     for commit, date in (("e", 2**43), ("f", 2**44)):
         later = json.loads(whole.read_text()) | {"commit_hash": commit * 40, "date": date}
         later["results"]["speed.Jraph.time_step"][0] = [0.007, None, 0.5, 12.0]
-        later["results"][kept[2]] = [[1e6], [["'step'"]], described[kept[2]]["version"]]  # No size.
+        later["results"][counted] = [[1e6], [["'step'"]], "1"]  # No size.
         if commit == "f":
             del later["results"]["speed.Step.time_step"]
         (results / f"machine/{commit * 8}-env.json").write_text(json.dumps(later))

@@ -262,8 +262,8 @@ class Step:
     ) -> tuple[Array, Array]:
         def of_one(weights: PyTree, key: Array) -> tuple[Array, Array]:
             if self.architecture is not None:
-                logits = self.architecture.logits(weights, plan.sources.inputs)
-                return logits[plan.nodes], plan.scale
+                logits = self.architecture.target_logits(weights, plan, key, self.settings)
+                return logits, plan.scale
             return target_logits(weights, plan, key, self.settings.dropout, self.backend, first)
 
         return (jax.vmap(of_one) if key.ndim else of_one)(weights, key)

@@ -122,8 +122,9 @@ def _whole_graph(graph: Normalized, features: Features) -> PyTree:
     return gcn.graph(graph.adjacency), as_dense(features)
 
 
-def _reference_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks = (None, None)) -> Array:
-    return gcn.logits(weights.layers(), *inputs, dropout)
+def _reference_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks) -> Array:
+    graph, features = inputs
+    return gcn.logits(weights.layers(), graph, features, dropout)
 
 
 def _propagated(sparse_format: Format, graph: Normalized, features: Features) -> PyTree:
@@ -133,7 +134,7 @@ def _propagated(sparse_format: Format, graph: Normalized, features: Features) ->
     return Operator(matrix, transpose=None), graph.propagate(as_dense(features))
 
 
-def _propagated_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks = (None, None)) -> Array:
+def _propagated_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks) -> Array:
     a_hat, h = inputs
     for number, ((matrix, bias), mask) in enumerate(zip(weights.layers(), dropout, strict=True)):
         if number > 0:

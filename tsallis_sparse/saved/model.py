@@ -86,6 +86,8 @@ class Model:
         >>> ts.fit(ts.sbm(100), "shannon").model.predict(ts.sbm(200), new_nodes=True).shape
         (200, 4)
         """
+        if not isinstance(data, Dataset):
+            raise ValueError("predict takes a Dataset; make one with ts.Dataset or ts.load")
         known = np.full(data.num_nodes, -1) if new_nodes else self._rows_of(data)
         features = self._features_of(data) if self.num_features else self._one_hots(data, known)
         adjacency = self._edges_of(data)
