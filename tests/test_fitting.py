@@ -49,12 +49,12 @@ def test_test_labels_change_no_prediction(method):
 def test_fit_runs_the_prepared_step_and_predicts_by_the_dense_formula(features):
     graph, labels = make_graph("weighted"), np.arange(150) % 3
     data = ts.Dataset(graph, features, labels, np.arange(150) < 60)
-    state, operands, step, backend = ts.prepare(data, preset="noisygl", steps=5)
+    state, operands, step, backend = ts.prepare(data, "learned-q", preset="noisygl", steps=5)
     losses = []
     for _ in range(5):
         state, info = step(state, operands)
         losses.append(info.loss)
-    result = ts.fit(data, preset="noisygl", steps=5)
+    result = ts.fit(data, "learned-q", preset="noisygl", steps=5)
     assert result.backend == backend
     assert_close(result.loss_history, np.array(losses))
     (w1, w2), (b2,) = jax.device_get(state.params.weights)
@@ -83,8 +83,8 @@ def test_the_best_step_is_the_first_with_the_best_noisy_validation_accuracy():
 
 
 def test_q_starts_where_asked_and_falls_even_without_noise():
-    assert ts.fit(noisy(eta=0)).q_history[0] == pytest.approx(0.4978, abs=1e-4)
-    history = ts.fit(noisy(eta=0), q=1).q_history
+    assert ts.fit(noisy(eta=0), "learned-q").q_history[0] == pytest.approx(0.4978, abs=1e-4)
+    history = ts.fit(noisy(eta=0), "learned-q", q=1).q_history
     assert history[0] == pytest.approx(1)
     assert (np.diff(history) < 0).all()
     assert set(ts.fit(noisy(), "fixed-q", q=0.5).q_history) == {0.5}
@@ -103,6 +103,21 @@ def test_own_losses_with_and_without_q(backend):
         assert_close(own.loss_history, ts.fit(data, method, steps=10).loss_history)
 
 
+@pytest.mark.parametrize(
+    ("settings", "method"),
+    [
+        ({}, "adaptive-q"),
+        ({"q": 0.5}, "adaptive-q"),
+        ({"q": 1.2}, "learned-q"),
+        ({"warmup": 0.5}, "learned-q"),
+        ({"loss": lambda logits, labels: (logits**2).sum(axis=1)}, "learned-q"),
+    ],
+)
+def test_without_a_method_one_runs_that_takes_the_settings(settings, method):
+    unnamed, named = (ts.fit(noisy(), *name, steps=5, **settings) for name in ((), (method,)))
+    np.testing.assert_array_equal(unnamed.probabilities, named.probabilities)
+
+
 def test_a_second_fit_compiles_nothing():
     events = []
     jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
@@ -118,7 +133,7 @@ def test_wide_sparse_features_stay_sparse():
     data = ts.sbm(2000)
     features = sp.random_array((2000, 5000), density=0.001, random_state=0)
     wide = ts.Dataset(data.adjacency, features, data.labels, data.train_mask)
-    operands = ts.prepare(wide, backend="segment").operands
+    operands = ts.prepare(wide, "learned-q", backend="segment").operands
     assert sum(leaf.size for leaf in jax.tree.leaves(operands)) < 2000 * 5000 / 20
 
 
@@ -138,7 +153,7 @@ def test_divergence_is_never_an_accuracy(backend):
         ({"device": "tpu"}, "unknown device"),
         ({"steps": 0}, "steps must be"),
         ({"seed": -1}, "seed must be"),
-        ({"q": 0.3}, "between 0.3 and 1.3"),
+        ({"method": "learned-q", "q": 0.3}, "between 0.3 and 1.3"),
         ({"method": "fixed-q", "q": np.nan}, "q must be"),
         ({"method": "shannon", "q": 0.5}, "use fixed-q"),
         ({"keep_best": True}, "validation labels"),

@@ -101,7 +101,7 @@ class Training(NamedTuple):
 @takes_settings(FIT_NAMES)
 def fit(
     data: Dataset,
-    method: MethodLike = "learned-q",
+    method: MethodLike | None = None,
     *,
     progress: Progress | None = None,
     verified: Verified | None = None,
@@ -132,7 +132,7 @@ def fit(
 
 
 @takes_settings(FIT_NAMES)
-def prepare(data: Dataset, method: MethodLike = "learned-q", **settings: object) -> Training:
+def prepare(data: Dataset, method: MethodLike | None = None, **settings: object) -> Training:
     """Set up the step that `fit` runs, and return it with its first state and its operands.
 
     Args:

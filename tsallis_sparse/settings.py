@@ -152,7 +152,8 @@ class Settings:
         "probability that a training or validation label is corrupted")
     noise: str | Matrix = setting("resample", Role.TASK, str, _late("data.noise:checked_noise"),
         f"{', '.join(NOISE_KINDS)}, or a transition matrix (for the flag, a CSV file)")
-    method: Method = setting("learned-q", Role.METHOD, str, _resolved_later, "{methods}")
+    method: Method = setting(None, Role.METHOD, str, _resolved_later,
+        "{methods} (default: adaptive-q, or learned-q with a loss, a warm-up or a q above 1)")
     q: float | None = setting(None, Role.METHOD, float, real(LOWEST_Q, 2),
         "the constant q, from -5 to 2, or where a q that moves starts (default: the method's)")
     balanced: bool = setting(False, Role.METHOD, bool, flag,
@@ -199,7 +200,7 @@ class Settings:
 
     def changed(self, **values: object) -> "Settings":
         """With these values, checked. None changes nothing."""
-        return replace(self, **checked(values))
+        return replace(self, **_checked(values))
 
     def for_step(self) -> "Settings":
         """Only what a step is compiled for, so that runs which differ in the rest share it."""
@@ -231,6 +232,13 @@ def refuse_others(given: Collection[str], names: Collection[str], caller: str) -
         raise TypeError(f"{caller} has no setting {unknown[0]!r}; it has {', '.join(names)}")
 
 
-def checked(values: Mapping[str, object]) -> dict[str, Any]:
+def checked(given: Mapping[str, object]) -> dict[str, Any]:
+    """A run's values. Where they name no method, it is one that takes them all."""
+    values = _checked(given)
+    can_adapt = "loss" not in values and not values.get("warmup") and values.get("q", 1) <= 1
+    return {"method": "adaptive-q" if can_adapt else "learned-q"} | values
+
+
+def _checked(values: Mapping[str, object]) -> dict[str, Any]:
     refuse_others(values, DECLARED, "a run")
     return {n: DECLARED[n].check(n, value) for n, value in values.items() if value is not None}

@@ -28,7 +28,7 @@ _HOSTS, _PATIENCE_SECONDS = 8, 120
 def train(host: int, count: int, *flags: object, before: str = "") -> "Popen[str]":
     team = "--coordinator", f"{network.address_of(0)}:8476", "--process-id", host
     team_flags = (*team, "--processes", count, "--shards", count) if count > 1 else ()
-    shared = "train", "--device", "cpu", "--eta", 0.4, "--json"
+    shared = "train", "--method", "learned-q", "--device", "cpu", "--eta", 0.4, "--json"
     return network.python_on(host, "-c", before + _COMMAND, *shared, *team_flags, *flags)
 
 
@@ -80,7 +80,7 @@ def planned_bytes(nodes: int, shards: int) -> float:
     import tsallis_sparse as ts
     from tsallis_sparse.measure.floor import sent_bytes
 
-    state, operands, *_ = ts.prepare(ts.sbm(nodes), device="cpu", shards=shards)
+    state, operands, *_ = ts.prepare(ts.sbm(nodes), "learned-q", device="cpu", shards=shards)
     return sent_bytes(state, operands, shards) / (nodes / shards)
 
 

@@ -117,7 +117,7 @@ def archive(tmp_path):
     return archive
 
 
-@pytest.mark.parametrize("flags", ["--method forward", "--preset kipf"])
+@pytest.mark.parametrize("flags", ["--method forward", "--method learned-q --preset kipf"])
 def test_a_loaded_graph_does_too_and_its_model_predicts(launch, command, archive, tmp_path, flags):
     flags = ["--steps", 6, "--eta", 0.2, *flags.split()]
     out = "--out", tmp_path / "split"

@@ -65,6 +65,7 @@ def reference_gradients(data, training, settings):
 
 
 def assert_matches_the_reference(data, preset="sbm", **settings):
+    settings = {"method": "learned-q"} | settings
     training = ts.prepare(data, preset=preset, warmup=0, **settings)
     training = training._replace(state=training.state._replace(params=biased(training)))
     state, info = training.step(training.state, training.operands)
@@ -170,7 +171,7 @@ def test_q_moves_by_the_reference_s_gradients(backend, preset, layers, shards):
         _, h = jax.jvp(
             lambda q: gradient(params, q, data.train_mask, masks, True), (-2.0,), (-1.0,)
         )
-        return h, gradient(params, 0.5, data.val_mask, None, False)
+        return h, gradient(params, 0.0, data.val_mask, None, False)
 
     moments = optax.tree_utils.tree_get(state.optimizer, "nu")
     h, v, moments = (np.float64(ravel_pytree(each)[0]) for each in (*jax.jit(h_and_v)(), moments))
@@ -187,14 +188,14 @@ def test_q_moves_by_the_reference_s_gradients(backend, preset, layers, shards):
         (130, 1, {}),
         (90, 0.03, {"layers": 3}),
         (90, 0.03, {"shards": 3, "device": "cpu"}),
-        (130, 1, {"method": "adaptive-q"}),
+        (130, 1, {"method": "adaptive-q", "keep_margin": 0}),
     ],
 )
 def test_a_first_layer_shared_with_validation_changes_no_choice(
     monkeypatch, backend, features, density, more
 ):
     data = make_data(make_graph("weighted"), features, 3, density)
-    more = more | {"preset": "noisygl", "backend": backend}
+    more = {"method": "learned-q", "preset": "noisygl", "backend": backend} | more
     assert ts.prepare(data, **more).operands.first_layer is not None
     shared = ts.fit(data, steps=12, **more)
     monkeypatch.setattr(Workload, "shares_first_layer", False)
@@ -210,12 +211,12 @@ def test_with_a_shared_first_layer_the_last_step_can_be_the_best():
 
 
 def test_three_layers_touch_only_what_the_labels_reach():
-    operands = ts.prepare(ts.sbm(50_000, train_count=5), layers=3).operands
+    operands = ts.prepare(ts.sbm(50_000, train_count=5), "learned-q", layers=3).operands
     assert sum(leaf.size for leaf in jax.tree.leaves(operands)) < 10_000
 
 
 def test_the_first_update_has_the_size_of_the_learning_rate():
-    state, operands, step, _ = ts.prepare(ts.sbm(100), learning_rate=0.2)
+    state, operands, step, _ = ts.prepare(ts.sbm(100), "learned-q", learning_rate=0.2)
     assert np.median(abs(step(state, operands)[0].params.w1 - state.params.w1)) == pytest.approx(
         0.2, 0.01
     )
@@ -227,7 +228,9 @@ def test_a_graph_large_enough_for_threads(backend):
 
 
 def test_vmap_over_weights(backend):
-    training = ts.prepare(make_data(sp.csr_array(np.eye(70, k=1)), 4, 3), backend=backend)
+    training = ts.prepare(
+        make_data(sp.csr_array(np.eye(70, k=1)), 4, 3), "learned-q", backend=backend
+    )
     states = [training.state, training.state._replace(params=biased(training))]
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
     together = jax.vmap(training.step, (0, None))(stacked, training.operands)[0].params.w1
@@ -243,7 +246,7 @@ def test_four_shards_of_a_size_that_they_do_not_divide(backend, preset, features
 
 def test_only_touched_logits_and_the_weights_gradients_travel_between_shards():
     data = ts.sbm(8001, degree=2)
-    training = ts.prepare(data, device="cpu", shards=4)
+    training = ts.prepare(data, "learned-q", device="cpu", shards=4)
     program = training.step.lower(training.state, training.operands).as_text()
     assert not re.search("all_gather|all_to_all|reduce_scatter", program)
     reduced = re.findall(r"all_reduce.*?\}\) : \(tensor<(\w+)xf32>", program, re.DOTALL)
@@ -279,7 +282,7 @@ def test_lowering_for_cuda_leaves_no_cpu_call_and_gather_no_scatter(name, preset
 
 
 def test_native_stores_no_hidden_matrix(native):
-    training = ts.prepare(ts.sbm(100_000), backend="native")
+    training = ts.prepare(ts.sbm(100_000), "learned-q", backend="native")
     usage = training.step.lower(training.state, training.operands).compile().memory_analysis()
     assert usage.temp_size_in_bytes < 100_000 * 32 * 4 / 2
 

@@ -111,7 +111,9 @@ def test_without_room_for_the_stream_the_rows_are_gathered(monkeypatch):
     data, available = ts.sbm(20_000), 4e8
     while True:
         monkeypatch.setattr(memory, "available_bytes", lambda available=available: available)
-        if forms(ts.prepare(data)) == [CsrMatrix]:  # Before it is refused, which would raise.
+        if forms(ts.prepare(data, "learned-q")) == [
+            CsrMatrix
+        ]:  # Before it is refused, which would raise.
             break
         available *= 0.93
     assert available < 4e8

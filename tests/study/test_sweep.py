@@ -53,7 +53,10 @@ def test_a_run_equals_train_and_fit_whatever_the_grid(tmp_path, command):
     alone = json.loads(command("train", "--nodes", 100, "--steps", 5, "--json", *flags)[1])
     assert outcomes([alone]) == outcomes([record])
     result = ts.fit(
-        ts.corrupt(ts.sbm(100, seed=1, train_count=30), 0.4, "pair", 1), seed=1, steps=5
+        ts.corrupt(ts.sbm(100, seed=1, train_count=30), 0.4, "pair", 1),
+        "learned-q",
+        seed=1,
+        steps=5,
     )
     assert record["final_loss"] == result.loss_history[-1]
 
