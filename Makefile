@@ -11,7 +11,7 @@ READY := $(VENV)/.installed
 NATIVE := tsallis_sparse/engine/backends/native
 ASV := $(BIN)/asv --config $(if $(ON_GPU),asv.gpu.conf.json,asv.conf.json)
 ASV_RESULTS := results/asv$(if $(ON_GPU),-gpu)
-PYTEST := pytest -n auto --maxprocesses 4 $(ARGS)
+PYTEST := pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 MICRO := TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(filter cpu,$(DEVICE)),JAX_PLATFORMS=cpu) \
 	$(BIN)/pytest bench/micro --benchmark-storage=.benchmarks/$(DEVICE) \
 	--benchmark-columns=min,median,iqr --benchmark-group-by=fullname $(ARGS)
@@ -30,10 +30,10 @@ QUICK := --bench '^counted.(Defaults|Streamed)' --bench '^speed.Wide' --bench 'G
 BASELINE := refs/baselines/$(DEVICE)
 
 .PHONY: test env lint docs bench history smoke baseline compare sanitize study kernels gpu
-.PHONY: test-lowest test-newest check-cuda compile-cuda emulate-cuda
+.PHONY: test-lowest test-newest smoke-asv smoke-micro check-cuda compile-cuda emulate-cuda
 
 # Even with -j, goals run in turn: one needs what another makes, or would disturb its timings.
-ifneq ($(filter-out compile-cuda emulate-cuda,$(MAKECMDGOALS)),)
+ifneq ($(filter-out smoke-asv smoke-micro compile-cuda emulate-cuda,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
@@ -87,9 +87,15 @@ history: $(READY)
 
 # Both suites on their smallest graphs. Nothing is saved.
 smoke: $(READY)
+	$(BIN)/python -m compileall -q tsallis_sparse bench
+	$(MAKE) --jobs 2 --output-sync --no-print-directory smoke-asv smoke-micro
+
+smoke-asv:
+	TSALLIS_BENCH_SMOKE=1 $(ASV) run --python=same --quick --dry-run --show-stderr --bench "\('?(sbm-)?600'?[,)]"
+
+smoke-micro:
 	$(ASV) check --python=same
-	$(ASV) run --python=same --quick --dry-run --show-stderr --bench '\(600[,)]'
-	$(MICRO) --benchmark-disable
+	$(MICRO) --benchmark-disable -k "not 100k"
 
 baseline: $(READY)
 	$(MICRO) --benchmark-save=baseline

@@ -14,11 +14,11 @@ _METHODS = [*axes.COMPARED, "belief", "adaptive-q"]  # belief shows how much the
 
 
 def _fit_grid(
-    nodes: int, labels: str, methods: list[str], seeds: int
+    nodes: int, labels: str, methods: list[str], seeds: range
 ) -> dict[tuple[float, str], list[tuple[float, float]]]:
     """The test error and the final q of each η and method, over the seeds, each graph's at once."""
     outcomes: dict[tuple[float, str], list[tuple[float, float]]] = {}
-    for seed, eta, method in product(range(seeds), axes.ETAS, methods):
+    for seed, eta, method in product(seeds, axes.ETAS, methods):
         workload = Workload(
             nodes, eta=eta, method=method, seed=seed, train_count=axes.LABELS[labels]
         )
@@ -40,11 +40,11 @@ class Accuracy:
 
     def setup(self, folder: str, nodes: int, labels: str, eta: float, method: str) -> None:
         if method == "belief":
-            methods, seeds = [method], axes.BELIEF_SEEDS_BY_SIZE[nodes]
+            methods, seeds = [method], axes.seeds(axes.BELIEF_SEEDS_BY_SIZE, nodes)
         elif method == "adaptive-q":
-            methods, seeds = [method], axes.ADAPTIVE_SEEDS_BY_SIZE[nodes]
+            methods, seeds = [method], axes.seeds(axes.ADAPTIVE_SEEDS_BY_SIZE, nodes)
         else:
-            methods, seeds = axes.COMPARED, axes.SEEDS_BY_SIZE[nodes]
+            methods, seeds = axes.COMPARED, axes.seeds(axes.SEEDS_BY_SIZE, nodes)
         saved = Path(folder, f"{nodes}-{labels}-{'-'.join(methods)}.pickle")
         if not saved.exists():
             if nodes > 100_000:  # Without the kernels these fits would double the suite's time.
@@ -80,6 +80,6 @@ class PairNoise:
             return 1 - max(fits, key=lambda fit: fit.val_accuracy).test_accuracy
 
         try:
-            return fmean(map(error, range(axes.PAIR_SEEDS_BY_SIZE[nodes])))
+            return fmean(map(error, axes.seeds(axes.PAIR_SEEDS_BY_SIZE, nodes)))
         except NotImplementedError:  # asv takes a skip only from `setup`, or as NaN.
             return math.nan

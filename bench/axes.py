@@ -1,5 +1,6 @@
 """The grids that the suites cover. asv starts a process for each point, so this stays light."""
 
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -24,6 +25,11 @@ COMPARED = ["shannon", "learned-q"]
 ADAPTIVE_SEEDS_BY_SIZE = {600: 32, 6_000: 5, 60_000: 1, 300_000: 1}
 BELIEF_SEEDS_BY_SIZE = {600: 8, 6_000: 2, 60_000: 1, 300_000: 1}  # Its error varies far less.
 PAIR_SEEDS_BY_SIZE = {600: 16, 6_000: 4, 60_000: 2}
+
+
+def seeds(by_size: dict[int, int], nodes: int) -> range:
+    """`make smoke` only asks whether a benchmark runs."""
+    return range(1 if os.environ.get("TSALLIS_BENCH_SMOKE") else by_size[nodes])
 
 
 def unit(name: str, **more: str) -> Callable[[_Method], _Method]:
