@@ -14,9 +14,14 @@ jax.config.update("jax_num_cpu_devices", 4)
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["TSALLIS_SPARSE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    # This process and its commands compile each program once. Its own, since writes take no lock.
-    settings = {"compilation_cache_dir": str(tmp_path_factory.mktemp("compiled"))}
-    for name, value in (settings | {"persistent_cache_min_compile_time_secs": 0}).items():
+    # This process and its commands compile each program once, in a cache of their own, since its
+    # writes take no lock. Their graphs are so small that compiling costs more than running.
+    settings = {
+        "compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "persistent_cache_min_compile_time_secs": 0,
+        "disable_most_optimizations": True,
+    }
+    for name, value in settings.items():
         os.environ[f"JAX_{name.upper()}"] = str(value)
         jax.config.update(f"jax_{name}", value)
 
