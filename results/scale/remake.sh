@@ -1,9 +1,9 @@
 #!/bin/sh
-# The default run, the errors of its predictions, the largest sizes, and several processes.
+# The whole map, the errors of the predicted costs, the largest sizes, and several processes.
 # Run it from the top of a clone, on an idle machine with 24 GB.
 set -eu
 out=${1:-runs/scale}
-tsallis-sparse scale --device cpu --out "$out"
+tsallis-sparse scale --device cpu --nodes 1000,10000,100000,1000000 --seeds 16,6,3,3 --out "$out"
 
 steps() {
   tsallis-sparse scale --device cpu --seeds 0 --eta 0.4 --method shannon --contender native \

@@ -91,6 +91,8 @@ def test_divergence_is_a_failure(command, tmp_path):
     (tmp_path / "n.csv").write_text("1,a,3e38,3e38\n2,b,3e38,3e38\n3,a,3e38,3e38\n")
     status, printed, errors = command(
         "train",
+        "--no-standardize",
+        "--method=learned-q",
         "--graph",
         tmp_path / "e.csv",
         "--node-table",
