@@ -1,4 +1,4 @@
-"""Prints the errors of predicted accuracies, in points, for pairs of folders: predicted, measured."""
+"""Prints the errors of predicted accuracies, for pairs of folders: predicted, then measured."""
 
 import json
 import sys
@@ -19,7 +19,8 @@ for first, second in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
     width = 100 * (cells.test_accuracy_high - cells.test_accuracy_low)
     covered = cells.measured.between(cells.test_accuracy_low, cells.test_accuracy_high)
     print(
-        f"{Path(first).name}: {len(cells)} cells, mean miss {miss.mean():.1f}, worst {miss.max():.1f},",
-        f"{covered.sum()} covered, width {width.median():.1f} (mean {width.mean():.1f}),",
+        f"{Path(first).name}: {len(cells)} cells, {covered.sum()} covered,",
+        f"mean miss {miss.mean():.1f} points, worst {miss.max():.1f},",
+        f"width {width.median():.1f} (mean {width.mean():.1f}),",
         f"no ceiling yet in {cells.doubt.count()}",
     )

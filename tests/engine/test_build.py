@@ -41,8 +41,8 @@ def test_a_model_given_as_a_function_gets_the_fused_step_s_loss_and_update():
     built = [prepare_with(DATA, settings, architecture=each) for each in (None, REFERENCE)]
     fused, plain = (jax.device_get(b.step.jitted()(b.state, b.operands)) for b in built)
     jax.tree.map(lambda ours, theirs: assert_close(ours, theirs, 1e-4), fused, plain)
-    with pytest.raises(ValueError, match="dropout=0"):
-        prepare_with(DATA, resolve({}, "noisygl"), architecture=REFERENCE)
+    with pytest.raises(ValueError, match="drops features"):
+        prepare_with(DATA, resolve({}, "kipf"), architecture=REFERENCE)
 
 
 def test_a_prime_number_of_steps_runs_in_whole_scans_to_the_same_bits(monkeypatch):
