@@ -146,7 +146,7 @@ print(attempt("propagator"))
 )
 def test_the_step_s_estimate_is_near_xla_s_count(native, graph, settings):
     settings = settings | {"method": "learned-q"}
-    estimate = Generated(BlockModel(4000, **graph)).workload(resolve(settings)).step_bytes()
+    estimate = Generated(BlockModel(4000, **graph)).footprint(resolve(settings)).step_bytes()
     chosen = {name: value for name, value in settings.items() if name != "train_count"}
     data = ts.sbm(4000, train_count=settings.get("train_count"), **graph)
     assert estimate == pytest.approx(ts.fit(data, steps=2, **chosen).step_bytes, rel=0.3)

@@ -15,7 +15,7 @@ from tests.graphs import KINDS, assert_close, make_graph
 from tsallis_sparse.data.dataset import trusted
 from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.dropout import keep_bits, random_bits, unit_bits
-from tsallis_sparse.engine.footprint import Workload
+from tsallis_sparse.engine.footprint import Footprint
 from tsallis_sparse.resolving import resolve
 
 
@@ -198,7 +198,7 @@ def test_a_first_layer_shared_with_validation_changes_no_choice(
     more = {"method": "learned-q", "preset": "noisygl", "backend": backend} | more
     assert ts.prepare(data, **more).operands.first_layer is not None
     shared = ts.fit(data, steps=12, **more)
-    monkeypatch.setattr(Workload, "shares_first_layer", False)
+    monkeypatch.setattr(Footprint, "shares_first_layer", False)
     apart = ts.fit(data, steps=12, **more)
     assert shared.best_step == apart.best_step
     assert_close(shared.probabilities, apart.probabilities)

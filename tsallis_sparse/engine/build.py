@@ -29,7 +29,7 @@ from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.engine.backends import choose_backend
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.devices import find_devices
-from tsallis_sparse.engine.footprint import Workload
+from tsallis_sparse.engine.footprint import Footprint
 from tsallis_sparse.engine.layers import initial_weights
 from tsallis_sparse.engine.own_loss import own_loss
 from tsallis_sparse.engine.plan import Plan, Use
@@ -99,7 +99,7 @@ def build_step(
     if stage.features is not None or settings.for_step() != setup.settings.for_step():
         inputs = _inputs(data, features, settings)
     targets, held_out = setup.partition.count(mask), setup.partition.count(q_mask)
-    workload = _require_memory(setup, inputs, targets, settings, stage.models, held_out)
+    footprint = _require_memory(setup, inputs, targets, settings, stage.models, held_out)
 
     stack = () if stage.models == 1 else (stage.models,)
     shape = (*stack, targets, data.num_classes)
@@ -114,14 +114,14 @@ def build_step(
         decays=settings.weight_decay > 0 or usual_value("weight_decay", settings.preset) != 0,
     )
 
-    spare_bytes = workload.spare_bytes(shards)
+    spare_bytes = footprint.spare_bytes(shards)
     planner = Planner(setup.graph, inputs, data.num_classes, settings, backend, shards, spare_bytes)
     plan = planner.plan if architecture is None else architecture.planner(planner)
     plans = {"train": plan(mask, labels, Use.TRAINING)}
     if q_mask is not None:
         plans["held out"] = plan(q_mask, labels, Use.GRADIENT)
     val_mask, val_plan, shared = _validation_mask(data, settings), "val", None
-    shares = workload.shares_first_layer and architecture is None
+    shares = footprint.shares_first_layer and architecture is None
     if val_mask is not None and val_mask is q_mask and labels is data.labels:
         val_plan = "held out"
     elif val_mask is not None:
@@ -232,10 +232,10 @@ def _require_memory(
     settings: Settings,
     models: int = 1,
     held_out: int = 0,
-) -> Workload:
+) -> Footprint:
     data, part = setup.data, setup.partition
     setup.release_memory()
-    workload = Workload(
+    footprint = Footprint(
         settings,
         nodes=part.nodes,
         entries=int(part.total(data.adjacency.nnz)),
@@ -248,5 +248,5 @@ def _require_memory(
         held_out=held_out,
         holders=part.processes.count,
     )
-    workload.require(setup.shards)
-    return workload
+    footprint.require(setup.shards)
+    return footprint

@@ -45,7 +45,7 @@ class _Product(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Workload:
+class Footprint:
     """A stage's settings and sizes. The Dataset's own memory is not counted."""
 
     settings: Settings

@@ -21,7 +21,7 @@ from tsallis_sparse.data.parts import own_part
 from tsallis_sparse.data.readers.load import load
 from tsallis_sparse.data.sbm import BlockModel, generate, labels_alone, with_graph
 from tsallis_sparse.engine.devices import find_devices
-from tsallis_sparse.engine.footprint import Workload
+from tsallis_sparse.engine.footprint import Footprint
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.settings import Settings
 from tsallis_sparse.study.store import Record
@@ -60,8 +60,8 @@ class Generated:
     def _require_memory(self, settings: Settings, holders: int) -> None:
         """For the whole run, before anything is drawn."""
         shards = Shards(find_devices(settings.device, settings.shards), self.model.nodes)
-        workload = replace(self.workload(settings), holders=holders)
-        workload.require(shards, also=self.model.graph_bytes(1 / holders))
+        footprint = replace(self.footprint(settings), holders=holders)
+        footprint.require(shards, also=self.model.graph_bytes(1 / holders))
 
     def split(self, data: Dataset, settings: Settings) -> Dataset:
         if settings.split is not None:
@@ -94,10 +94,10 @@ class Generated:
         check_count("the number of training nodes", count, 1, self.model.nodes)
         return count, False
 
-    def workload(self, settings: Settings) -> Workload:
+    def footprint(self, settings: Settings) -> Footprint:
         """Of the method's largest stage. The trainer checks each again, with its true sizes."""
         model, method = self.model, settings.method
-        return Workload(
+        return Footprint(
             settings,
             nodes=model.nodes,
             entries=model.entries,

@@ -120,5 +120,5 @@ def _host_bytes(contender: Series, point: Workload, step_bytes: float) -> float:
         **PRESETS["sbm"] | point.given("hidden", "layers", "dropout", "train_count")
     )
     settings = replace(settings, method=find_method(point.method), backend=backend)
-    planning = Generated(graph).workload(settings).planning_bytes()
+    planning = Generated(graph).footprint(settings).planning_bytes()
     return graph.graph_bytes() + max(graph.drawing_bytes(), planning, step_bytes)
