@@ -100,6 +100,8 @@ def test_a_released_checkpoint_resumes_on_any_number_of_shards(
 ):
     out = shutil.copytree(RELEASED / method, tmp_path / "out")
     flags = "--method", method, "--val-share", val_share, "--shards", shards, "--out", out
+    if method == "adaptive-q":  # The release always kept the best step.
+        flags += "--keep-margin", 0
     status, printed, errors = command("train", *FLAGS.split(), *flags)
     assert status == 0 and "resuming after step 20" in caplog.text and "not resumed" not in errors
     record, whole = json.loads(printed), json.loads((RELEASED / f"{method}.json").read_text())

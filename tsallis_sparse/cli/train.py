@@ -72,8 +72,11 @@ def _checkpoint(run: Run, out: Path) -> Checkpoint:
     """The state is the same on any number of shards, so a run resumes after losing a host."""
     if run.processes.index > 0:  # It reads no file, and has the name only for its messages.
         return Checkpoint(Path("the checkpoint in process 0's --out"), run.processes)
+    twins = [run.described]
+    if run.settings.method.adapts_q:  # Its first revision had no margin, and the same state.
+        twins.append(run.described | {"method_revision": None, "keep_margin": None})
     counts = range(1, MAX_SHARDS + 1)
-    keys = (replace(run, described=run.described | {"shards": count}).key for count in counts)
+    keys = (replace(run, described=twin | {"shards": n}).key for twin in twins for n in counts)
     return Checkpoint(find_checkpoint(out, run.key, keys), run.processes)
 
 
