@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from bench.worker import ROOT
 from packaging.version import Version
 
 import tsallis_sparse as ts
+from bench.releases import ROOT
 from tsallis_sparse.cli import main
 from tsallis_sparse.study.environment import describe_environment
 

@@ -74,7 +74,7 @@ class Probe(Runner):
 
     def errors_of_auto(self, graph: str, seeds: range) -> list[float] | None:
         """None where it is absent. The graphs suit belief propagation, and propagated features."""
-        data = ts.hold_out(ts.sbm(600), 0.4) if graph == "sbm" else _clustered_graph()
+        data = ts.hold_out(ts.sbm(600), 0.4) if graph == "sbm" else clustered_graph()
         runs = (
             (Workload(method="auto", seed=s), ts.corrupt(data, 0.3, "uniform", s)) for s in seeds
         )
@@ -84,7 +84,7 @@ class Probe(Runner):
             return None
 
 
-def _clustered_graph(nodes: int = 1000, classes: int = 5, words: int = 300) -> ts.Dataset:
+def clustered_graph(nodes: int = 1000, classes: int = 5, words: int = 300) -> ts.Dataset:
     """Unlike a block model: nearest neighbours in a plane, with a few words each for features."""
     random = np.random.default_rng(0)
     labels = np.arange(nodes) % classes

@@ -79,7 +79,7 @@ def _cause(status: str, cause: str) -> Record:
 
 def profile(nodes: int, out: str) -> Findings:
     """The command itself, as a user runs it."""
-    flags = ["--nodes", str(nodes), "--eta", str(Workload().eta), "--device", suite.device()]
+    flags = [f"--nodes={nodes}", "--eta=0.4", "--method=learned-q", f"--device={suite.device()}"]
     with redirect_stdout(io.StringIO()) as printed:
         if status := cli.main(["profile", *flags, "--out", out, "--json"]):
             sys.exit(status)

@@ -23,7 +23,7 @@ import sys
 from bench.gpu import __main__ as run, schedule
 whole = schedule.schedule(600, run.Path(), run.Path())
 steps = whole["asv-steps"][0][1][:1]
-names = ["jax-cusparse", "unknown", "segment"]
+names = ["jax-cusparse", "absent.py:peer", "segment"]
 run.schedule = lambda *_: {
     "jax": [("timings", [schedule.Workload(600)], names)],
     "asv-steps": [("benchmarks", steps)],
@@ -48,7 +48,7 @@ def test_a_rehearsal_outlives_a_failure_and_needs_no_unused_package_or_git(tmp_p
     machine, skipped, failed, timed = map(json.loads, lines)
     assert (machine["device"], machine["commit"][:4]) == ("cpu", "src-")
     assert skipped["skipped"] == "cuSPARSE needs a GPU"
-    assert failed["failed"].startswith("AssertionError")
+    assert failed["failed"].startswith("ValueError: there is no file")
     assert timed["error"] < 1e-5 and timed["step_seconds"] > 0
     page = (tmp_path / "out/page/report.html").read_text("utf-8")
     assert "rehearsal-on-" in page

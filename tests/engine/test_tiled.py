@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse as sp
 
 import tsallis_sparse as ts
-from tests.engine.test_step import assert_matches_the_page, make_data
+from tests.engine.test_step import assert_matches_the_reference, make_data
 from tests.graphs import KINDS, assert_close, dense_a_hat, make_graph
 from tsallis_sparse._util import caches, memory
 from tsallis_sparse.engine.backends.native.csr import CsrMatrix
@@ -94,7 +94,7 @@ def test_the_native_step_is_the_page_s(monkeypatch, kind, more, expected):
     monkeypatch.setenv(VARIABLE, "400")
     data = make_data(make_graph(kind), 4, 4)
     assert forms(ts.prepare(data, **more)) == expected
-    assert_matches_the_page(data, **more)
+    assert_matches_the_reference(data, **more)
 
 
 def test_a_native_fit_has_the_same_bits_in_either_form(monkeypatch):

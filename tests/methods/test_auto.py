@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from bench.workloads import clustered_graph
 
 import tsallis_sparse as ts
+from bench.gate.probe import clustered_graph
 from tsallis_sparse.methods.ensemble.folds import clearly_beats, draw_folds
 
 

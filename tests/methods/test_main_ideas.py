@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from bench.workloads import clustered_graph
 from scipy.special import softmax
 
 import tsallis_sparse as ts
+from bench.gate.probe import clustered_graph
 from tests.graphs import assert_close, dense_a_hat
 from tsallis_sparse.engine.trainer import Trainer
 

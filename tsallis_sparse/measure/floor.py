@@ -69,7 +69,7 @@ def device_rates(device: jax.Device) -> Work:
 
 def _matrix_rate(platform: str) -> float:
     """The best library counts, because a low rate would flatter the step."""
-    side = 8192 if platform == "gpu" else 3072
+    side = 8192 if platform == "gpu" else 2048
     matrix = jax.random.uniform(jax.random.key(0), (side, side), jnp.float32)
     multiply = jax.jit(dense.dot)
     times = [seconds_of(lambda: multiply(matrix, matrix).block_until_ready()) for _ in range(4)]

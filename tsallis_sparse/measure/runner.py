@@ -24,7 +24,8 @@ class Runner:
 
     def prepare(self, workload: Workload, savings: str | None = None) -> dict[str, Any]:
         """Set-up runs from a graph in memory to a step, less the compiling where that is known."""
-        self.finish()
+        if self.steps is not None:
+            self.finish()
         allocator.reset_peak()
         try:
             data = workload.data()
