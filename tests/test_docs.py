@@ -39,8 +39,12 @@ def percentages(text):
 def test_the_tutorial_prints_and_draws_what_it_shows(printed, tmp_path):
     run(blocks("docs/tutorial.md").replace(", 60_000, 1_000_000]", "]"))  # Those take a minute.
     plt.close("all")
-    found, shown = percentages(printed()), percentages(blocks("docs/tutorial.md", "text"))
-    assert found == pytest.approx(shown[:-4], abs=7.6)  # Three of the 40 wrong labels.
+    found, shown = printed(), blocks("docs/tutorial.md", "text")
+    # Processors round differently, which moves a few of the 450 test nodes and 40 wrong labels.
+    for before, points in (("(?:accuracy|shannon|adaptive-q)", 1.8), ("repeated", 5.1)):
+        ours, theirs = (re.findall(rf"{before} ([\d.]+)%", text) for text in (found, shown))
+        assert len(ours) >= 9
+        assert np.float32(ours) == pytest.approx(np.float32(theirs[: len(ours)]), abs=points)
     pictures = {path.name for path in (ROOT / "docs/pictures").iterdir()}
     assert {path.name for path in tmp_path.iterdir()} == pictures
 
