@@ -232,7 +232,7 @@ def test_a_new_sample_of_the_same_kind_is_no_doubt(seed, draw, recwarn):
     def graph(nodes, seed):
         random = np.random.default_rng(seed)
         if draw == "sparse":
-            features = sp.random_array((nodes, 300), density=0.01, rng=random)
+            features = sp.random_array((nodes, 300), density=0.01, random_state=random)
         else:
             features = getattr(random, draw)(size=(nodes, 10))
         return ts.sbm(nodes, seed=seed).replace(features=features)

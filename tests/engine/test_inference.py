@@ -35,7 +35,7 @@ def blocks(monkeypatch):
 
 def assert_right(kind, widths, density, backend):
     graph, random = make_graph(kind), np.random.default_rng(0)
-    x = sp.random_array((graph.shape[0], widths[0]), density=density, rng=random)
+    x = sp.random_array((graph.shape[0], widths[0]), density=density, random_state=random)
     data = ts.Dataset(graph, x, np.zeros(x.shape[0], int), np.ones(x.shape[0], bool))
     shapes = list(pairwise(widths))
     matrices = tuple(random.standard_normal(shape, np.float32) / 2 for shape in shapes)

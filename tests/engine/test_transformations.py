@@ -209,7 +209,7 @@ def test_vmap_and_shard_map_on_an_explicit_mesh(backend):
 
 
 def test_a_matrix_that_is_not_square_uses_its_transpose(backend):
-    matrix = sp.random_array((5, 8), density=0.4, format="csr", dtype=np.float32, rng=0)
+    matrix = sp.random_array((5, 8), density=0.4, format="csr", dtype=np.float32, random_state=0)
     layout = choose_backend(backend, jax.default_backend()).format
     operator = Operator(
         *(layout.build(m, m.data, layout.sizes(m)) for m in (matrix, matrix.T.tocsr()))

@@ -337,7 +337,9 @@ def test_predicting_needs_no_labels_and_spares_a_training_folder(sample, files, 
     nodes = sample.nodes.assign(f1=np.arange(48) % 2)
     edges, table = files(nodes=nodes)
     graph, out = ["--graph", edges, "--node-table", table], edges.parent
-    assert command("train", *graph, "--steps", 2, "--out", out / "model")[0] == 0
+    assert (
+        command("train", *graph, "--method=learned-q", "--steps=2", "--out", out / "model")[0] == 0
+    )
     files(nodes=nodes.drop(columns="label") if label is None else nodes.assign(label=label))
     assert command("predict", out / "model", *graph, "--out", out / "model")[0] == 2
     assert command("predict", out / "model", *graph, "--out", out / "new")[0] == 0
