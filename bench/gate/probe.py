@@ -15,7 +15,7 @@ from bench import suite
 from bench.suite import Record
 from tsallis_sparse.measure import allocator
 from tsallis_sparse.measure.runner import Runner
-from tsallis_sparse.measure.timing import repeated, seconds_of
+from tsallis_sparse.measure.timing import Burst, burst_of, repeated
 from tsallis_sparse.measure.workloads import WORKLOADS, Workload
 
 _SMALL, _BASE, _LARGE = (WORKLOADS[name] for name in ("sbm-600", "sbm-100k", "sbm-1m"))
@@ -41,8 +41,8 @@ class Probe(Runner):
         self.call = calls[work]
         return {}
 
-    def time(self, count: int) -> float:
-        return seconds_of(partial(repeated, self.call, count)) if self.call else super().time(count)
+    def time(self, count: int) -> Burst:
+        return burst_of(partial(repeated, self.call, count)) if self.call else super().time(count)
 
     def memory(self) -> dict[str, int]:
         suite.fit(_LARGE, steps=2)

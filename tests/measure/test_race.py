@@ -10,7 +10,7 @@ import pytest
 from tsallis_sparse.measure import race as racing
 from tsallis_sparse.measure.contender import Contender, Stopped
 from tsallis_sparse.measure.race import disagreement, race
-from tsallis_sparse.measure.timing import Stopwatch
+from tsallis_sparse.measure.timing import Burst, Stopwatch
 from tsallis_sparse.measure.worker import OUT_OF_MEMORY
 from tsallis_sparse.measure.workloads import Workload
 
@@ -25,7 +25,7 @@ class MadeUp(Contender):
         if method == "prepare" and not self.fits():
             raise self.stopped(Stopped("failed", OUT_OF_MEMORY))
         if method == "time":
-            return arguments[0] * self.seconds
+            return Burst(False, arguments[0] * self.seconds)
         return {"prepare": {}, "first_step": {"loss": self.loss}, "finish": 1}[method]
 
 
@@ -72,16 +72,16 @@ def test_those_that_do_not_fit_together_each_meet_the_first(monkeypatch):
     assert len(first["samples"]) == 6 and [each["paired"] for each in others] == [[1, 1]] * 3
 
 
-def test_a_burst_holds_whole_cycles_and_leaves_out_the_first_steps():
+def test_a_burst_holds_whole_cycles_and_leaves_out_those_that_took_memory():
     counts = []
 
     def take(count):
         counts.append(count)
-        return 0.003 * count + (len(counts) == 1)
+        return Burst(len(counts) < 3, 0.003 * count + (len(counts) < 3))
 
     stopwatch = Stopwatch(take, period=4)
     assert [stopwatch.burst(), stopwatch.burst()] == pytest.approx([0.003, 0.003])
-    assert counts == [4, 4, 20]
+    assert counts == [4, 4, 4, 20]
 
 
 def test_what_measures_earlier_commits_imports_only_itself_and_the_public_interface():

@@ -45,11 +45,16 @@ def reset_peak() -> None:
         Path("/proc/self/clear_refs").write_text("5")
 
 
+def resident_bytes() -> int:
+    """0 outside Linux, where no memory is kept."""
+    return _status("VmRSS") if sys.platform == "linux" else 0
+
+
 def peak_bytes() -> int:
     """This process's largest resident size so far."""
     if sys.platform == "linux":
         # getrusage would include the peak of the parent process.
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+        return _status("VmHWM")
     if sys.platform == "win32":
         import psutil
 
@@ -57,6 +62,10 @@ def peak_bytes() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _status(name: str) -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().split(f"{name}:")[1].split()[0])
 
 
 def _glibc(function: str, *arguments: int) -> None:

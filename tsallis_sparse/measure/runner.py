@@ -10,12 +10,13 @@ import numpy as np
 import tsallis_sparse as ts
 from tsallis_sparse.measure import allocator
 from tsallis_sparse.measure.steps import Looped, Steps
-from tsallis_sparse.measure.timing import seconds_of, timed
+from tsallis_sparse.measure.timing import Burst, burst_of, timed
 from tsallis_sparse.measure.workloads import BACKENDS, Workload
 
 
 class Runner:
     steps: Steps | None = None
+    _peak_of_drawing = _peak = 0
 
     def load(self, name: str, device: str) -> None:
         """Like the imports, starting JAX and its compiler is charged to no workload."""
@@ -49,16 +50,18 @@ class Runner:
         assert self.steps is not None
         return self.steps.first_step()
 
-    def time(self, count: int) -> float:
+    def time(self, count: int) -> Burst:
         assert self.steps is not None
         allocator.keep_freed_memory()
-        return seconds_of(partial(self.steps.take, count))
+        burst = burst_of(partial(self.steps.take, count))
+        self._peak = self._peak or allocator.peak_bytes()  # Later, it would count what is kept.
+        return burst
 
     def finish(self) -> int:
-        """Lets go of the steps. Returns the process's peak, from drawing the graph until now."""
-        self.steps, peak = None, allocator.peak_bytes()
+        """Lets go of the steps. Returns the peak, from drawing the graph to the first steps."""
+        self.steps, peak, self._peak = None, self._peak, 0
         allocator.return_freed_memory()
-        return max(peak, getattr(self, "_peak_of_drawing", 0))
+        return max(peak, self._peak_of_drawing)
 
     def _builder(
         self, data: "ts.Dataset", workload: Workload, savings: str | None

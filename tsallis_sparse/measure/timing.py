@@ -4,10 +4,13 @@ import math
 import time
 from collections.abc import Callable
 from statistics import median
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+from tsallis_sparse.measure import allocator
 
 Result = TypeVar("Result")
 BURST_SECONDS = 0.05  # Long enough to hide a call, and short enough that a drift hits all alike.
+_TRIES, _GROWTH = 3, 1.02
 
 
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:
@@ -21,21 +24,35 @@ def seconds_of(call: Callable[[], object]) -> float:
     return timed(call)[1]
 
 
+class Burst(NamedTuple):
+    grew: bool  # Whether the process took more memory, whose page faults are then in the time.
+    seconds: float
+
+
+def burst_of(call: Callable[[], object]) -> Burst:
+    before, seconds = allocator.resident_bytes(), seconds_of(call)
+    return Burst(allocator.resident_bytes() > _GROWTH * before, seconds)
+
+
 class Stopwatch:
-    """Samples of the seconds that a step takes. `take(count)` returns those of so many steps.
+    """Samples of the seconds that a step takes. `take(count)` takes so many steps.
 
     Where steps differ in their work, `period` of them make a full cycle.
     """
 
-    def __init__(self, take: Callable[[int], float], period: int = 1) -> None:
+    def __init__(self, take: Callable[[int], Burst], period: int = 1) -> None:
         self._take, self._period = take, period
         self._last: float | None = None
 
     def burst(self) -> float:
         if self._last is None:  # The first steps pay for their buffers, and are no sample.
-            self._last = self._take(self._period) / self._period
+            self._last = self._take(self._period).seconds / self._period
         count = self._period * math.ceil(BURST_SECONDS / self._last / self._period)
-        self._last = self._take(count) / count
+        for _ in range(_TRIES):  # The allocator may need a few calls before it reuses a buffer.
+            grew, seconds = self._take(count)
+            if not grew:
+                break
+        self._last = seconds / count
         return self._last
 
 
@@ -46,5 +63,5 @@ def repeated(call: Callable[[], object], count: int) -> None:
 
 def seconds_a_call(call: Callable[[], object], bursts: int = 5) -> float:
     """The median, for work that is no training step."""
-    stopwatch = Stopwatch(lambda count: seconds_of(lambda: repeated(call, count)))
+    stopwatch = Stopwatch(lambda count: burst_of(lambda: repeated(call, count)))
     return median(stopwatch.burst() for _ in range(bursts))

@@ -13,7 +13,7 @@ from tsallis_sparse.fitting import Training, prepare_with
 from tsallis_sparse.measure import allocator
 from tsallis_sparse.measure.floor import device_rates, least_work
 from tsallis_sparse.measure.steps import Looped
-from tsallis_sparse.measure.timing import Stopwatch, seconds_of, timed
+from tsallis_sparse.measure.timing import Burst, Stopwatch, burst_of, timed
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.store import Record
@@ -29,9 +29,11 @@ def profile(run: Run, out: Path) -> Record:
     step, state, operands, settings = built.step, built.state, built.operands, built.settings
     allocator.return_freed_memory()
     steps = Looped(Training(state, operands, step, settings.backend))
+    steps.take(1)
+    peak = allocator.peak_bytes()  # Later, it would count what the allocator keeps.
     allocator.keep_freed_memory()
     stopwatch = Stopwatch(
-        lambda count: _agreed(seconds_of(partial(steps.take, count))), steps.details["period"]
+        lambda count: _agreed(burst_of(partial(steps.take, count))), steps.details["period"]
     )
     times = [stopwatch.burst()]
     affordable = max(1, int(_SECONDS / times[0]))  # Steps, for the timing and again for the trace.
@@ -39,7 +41,7 @@ def profile(run: Run, out: Path) -> Record:
     everywhere = find_devices(settings.device, settings.shards)
     devices = [device for device in everywhere if device.process_index == jax.process_index()]
     usage = {
-        "peak_host": allocator.peak_bytes(),
+        "peak_host": peak,
         "peak_device": (devices[0].memory_stats() or {}).get("peak_bytes_in_use"),
         "temporary": steps.temporary_bytes,
     }
@@ -67,6 +69,9 @@ def profile(run: Run, out: Path) -> Record:
     }
 
 
-def _agreed(seconds: float) -> float:
+def _agreed(burst: Burst) -> Burst:
     """Several processes must take the same number of steps."""
-    return seconds if jax.process_count() == 1 else float(broadcast_one_to_all(np.float32(seconds)))
+    if jax.process_count() == 1:
+        return burst
+    grew, seconds = broadcast_one_to_all(np.array(burst, np.float32))
+    return Burst(bool(grew), float(seconds))
