@@ -90,8 +90,10 @@ smoke: $(READY)
 	$(BIN)/python -m compileall -q tsallis_sparse bench
 	$(MAKE) --jobs 2 --output-sync --no-print-directory smoke-asv smoke-micro
 
+# With --python=same, asv would run once for each JAX in its matrix.
 smoke-asv:
-	TSALLIS_BENCH_SMOKE=1 $(ASV) run --python=same --quick --dry-run --show-stderr --bench "\('?(sbm-)?600'?[,)]"
+	TSALLIS_BENCH_SMOKE=1 TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(ON_GPU),,JAX_PLATFORMS=cpu) \
+		$(ASV) run --environment existing --quick --dry-run --show-stderr --bench "\('?(sbm-)?600'?[,)]"
 
 smoke-micro:
 	$(ASV) check --python=same

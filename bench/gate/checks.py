@@ -35,7 +35,7 @@ ERRORS: dict[str, Call] = {
 }
 NAMES = ["backend", "compilations", "memory", *ERRORS, *TIMES]
 
-_SESSION_SECONDS, _MIN_PAIRS = 1.2, 2
+_SESSION_SECONDS, _MIN_PAIRS = 1.2, 3  # The median of three pairs ignores one stray.
 _SEED_BATCH, _MAX_SEEDS = 16, 128
 _RESIDENT_TOLERANCE, _TEMPORARY_TOLERANCE = 0.10, 0.05
 _SIDES = "base", "head"
