@@ -10,6 +10,7 @@ both() {
 }
 model() { both --nodes 30000 --seeds 5 --split 20%/5% "$@"; }
 model
+sweep --noise pair --eta 0.4 --nodes 30000 --seeds 5 --split 20%/5% --method apl,sce,refined,learned-q
 model --homophily 0.6
 model --homophily 0.95
 model --classes 2

@@ -13,15 +13,15 @@ steps --method learned-q --nodes 4000000 --processes 1,2 --out "$out/two-process
 steps --method learned-q --nodes 1000000 --processes 1,2,4 --out "$out/four-processes"
 
 # A prediction is made and saved before its size is run, in another folder.
-check() {
-  name=$1 sizes=$2
-  shift 2
-  steps "$@" --nodes 1000000 --predict 10000000 --out "$out/$name-predicted"
-  steps "$@" --nodes "$sizes" --out "$out/$name-measured"
-}
 steps --contender native,segment,gather --nodes 100000 --predict 1000000 --out "$out/small-predicted"
 steps --contender native,segment,gather --nodes 1000000 --out "$out/small-measured"
-check skewed 10000000 --degree 8 --degree-exponent 2.4 --seed 1
-check wide 10000000 --degree 5 --features 16 --hidden 64
-check standard 1000000,3000000,10000000,40000000
+steps --nodes 1000000 --predict 10000000 --out "$out/standard-predicted"
+steps --nodes 10000000 --out "$out/ten-million"
+
+# One workload from two commands.
+tsallis-sparse scale --workload sbm-1m --contender native,jraph --seeds 0 --out "$out/same-time"
+python -m bench.peers --workloads sbm-1m --contenders native jraph --rounds 5 \
+  --json "$out/same-time/peers.json"
+
+steps --nodes 1000000,3000000,10000000,40000000 --out "$out/standard-measured"
 steps --nodes 100000000 --out "$out/largest"

@@ -25,8 +25,8 @@ from tsallis_sparse.study.store import Record
 
 _ALLOWANCE = 1.3  # For what the model leaves out, and the machine's drift.
 # Memory errs high, so that what is said to fit does. One peak differs from the next by a few
-# percent, and a peak grows by up to a sixth more than the arrays that are counted.
-_PEAK_MARGIN, _GROWTH_MARGIN = 1.05, 1.2
+# percent, and planning takes up to a quarter more than the arrays that are counted.
+_PEAK_MARGIN, _PLANNING_MARGIN = 1.05, 1.3
 _FEWEST_NODES, _FARTHEST = 100_000, 10  # Past these, a prediction says that it may be wrong.
 
 
@@ -49,7 +49,7 @@ def predict(grid: Grid, contender: Series, nodes: int, device_bytes: int | None)
     step_bytes += _stream_bytes(contender, wanted)
     added = _host_bytes(contender, wanted, 0 if device_bytes else step_bytes)
     added -= _host_bytes(contender, known, 0 if device_bytes else known_bytes)
-    peak = round(_PEAK_MARGIN * row["peak_bytes"] + max(added, _GROWTH_MARGIN * added))
+    peak = round(_PEAK_MARGIN * (row["peak_bytes"] + added))
     allowance = _ALLOWANCE**2 if doubt else _ALLOWANCE
     return found | {
         "step_seconds": growth * (row["step_seconds"] + waiting),
@@ -120,5 +120,5 @@ def _host_bytes(contender: Series, point: Workload, step_bytes: float) -> float:
         **PRESETS["sbm"] | point.given("hidden", "layers", "dropout", "train_count")
     )
     settings = replace(settings, method=find_method(point.method), backend=backend)
-    planning = Generated(graph).footprint(settings).planning_bytes()
+    planning = _PLANNING_MARGIN * Generated(graph).footprint(settings).planning_bytes()
     return graph.graph_bytes() + max(graph.drawing_bytes(), planning, step_bytes)
