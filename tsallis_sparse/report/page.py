@@ -18,6 +18,7 @@ from tsallis_sparse.report import (
     latest,
     q_figures,
     scaling,
+    scaling_tables,
     style,
     timeline,
     verdict,
@@ -48,7 +49,7 @@ def write_report(folders: list[Path], out: Path, tune: Sequence[str] = ()) -> st
     with staged(out) as folder, matplotlib.rc_context(style.SETTINGS):
         if scalings:
             _save_table(folder / "scaling.csv", scaling.points_table(scalings))
-            tables |= scaling.tables(scalings)
+            tables |= scaling_tables.tables(scalings)
             charts += scaling.charts(scalings)
         if records:
             runs = run_table(tuned(records, tune) if tune else records)
