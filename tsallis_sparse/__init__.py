@@ -15,6 +15,7 @@ _PUBLIC = {
     "Fit": "engine.predictors",
     "Model": "saved.model",
     "Result": "fitting",
+    "Sparse": "engine.sparse",
     "Trainer": "engine.trainer",
     "Training": "fitting",
     "audit": "study.audit",
@@ -29,6 +30,7 @@ _PUBLIC = {
     "propagator": "engine.operator",
     "sbm": "data.sbm",
     "scale": "scaling",
+    "sparse": "engine.sparse",
     "split": "data.splits",
     "sweep": "study.sweep",
 }
@@ -44,6 +46,8 @@ if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from tsallis_sparse.data.splits import split as split
     from tsallis_sparse.engine.operator import propagator as propagator
     from tsallis_sparse.engine.predictors import Fit as Fit
+    from tsallis_sparse.engine.sparse import Sparse as Sparse
+    from tsallis_sparse.engine.sparse import sparse as sparse
     from tsallis_sparse.engine.trainer import Trainer as Trainer
     from tsallis_sparse.fitting import Result as Result
     from tsallis_sparse.fitting import Training as Training

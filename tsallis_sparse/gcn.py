@@ -28,7 +28,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse._util.arrays import Array, Bool, Float, Int
-from tsallis_sparse.data.adjacency import Adjacency, clean_adjacency, padding_nodes
+from tsallis_sparse.data.adjacency import Adjacency, batch_capacity, clean_adjacency, padding_nodes
 from tsallis_sparse.losses import masked_tsallis_loss
 
 __all__ = ["graph", "init", "logits", "loss"]
@@ -48,7 +48,8 @@ def graph(adjacency: Adjacency) -> jraph.GraphsTuple:
 
     Returns:
         A pytree. Its `nodes` are [nodes, 0] and its `globals` a mark, so that under `jit` it is
-        known how many nodes it has, and that it is Â. Padding stays, without self loops.
+        known how many nodes it has, and that it is Â. Padding stays, without self loops, and
+        batches that are padded alike give graphs of one shape.
     """
     cleaned, padding = clean_adjacency(adjacency)[0], padding_nodes(adjacency)
     nodes = cleaned.shape[0] - padding
@@ -64,7 +65,7 @@ def graph(adjacency: Adjacency) -> jraph.GraphsTuple:
         n_edge=np.array([looped.nnz]),
     )
     if padding:
-        a_hat = jraph.pad_with_graphs(a_hat, nodes + padding, looped.nnz)
+        a_hat = jraph.pad_with_graphs(a_hat, nodes + padding, batch_capacity(adjacency))
     return jax.device_put(a_hat)
 
 

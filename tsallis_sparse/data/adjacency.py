@@ -1,4 +1,4 @@
-"""The one way a graph is cleaned."""
+"""The one way a graph is read, and cleaned."""
 
 import sys
 from typing import Any, NamedTuple, TypeAlias
@@ -32,7 +32,7 @@ def clean_adjacency(graph: Adjacency) -> tuple[sp.csr_array, Cleaning]:
     Repeated or opposed entries keep their largest weight, and a weight of 0 is no edge.
     An Â gives the graph that it was made from, so that nothing is normalized twice.
     """
-    entries = _entries_of(graph)
+    entries = entries_of(graph)
     nodes = entries.shape[0]
     with np.errstate(over="ignore"):
         weights = entries.data.astype(np.float32)
@@ -98,7 +98,7 @@ def padding_nodes(graph: Adjacency) -> int:
     """
     if not isinstance(graph, jraph.GraphsTuple) or np.size(graph.n_node) < 2:
         return 0
-    entries, sizes = _entries_of(graph), np.trim_zeros(np.asarray(graph.n_node), "b")
+    entries, sizes = entries_of(graph), np.trim_zeros(np.asarray(graph.n_node), "b")
     first = int(sizes[:-1].sum())
     own = np.maximum(entries.row, entries.col) >= first
     values = [np.asarray(array)[first:] for array in jax.tree.leaves(graph.nodes) if first]
@@ -108,12 +108,19 @@ def padding_nodes(graph: Adjacency) -> int:
     return 0 if first == 0 or any(array.any() for array in values) else int(sizes[-1])
 
 
+def batch_capacity(graph: Adjacency) -> int | None:
+    """The most entries that Â can have in a jraph batch of these shapes. None if it is no batch."""
+    if not isinstance(graph, jraph.GraphsTuple) or np.size(graph.n_node) < 2:
+        return None
+    return 2 * np.size(graph.senders) + int(np.sum(graph.n_node))
+
+
 def without_padding(graph: Adjacency, *by_node: Any) -> list[Any]:
     """The graph, and those arrays that have a row for each of its nodes, less their padding."""
     if not (padding := padding_nodes(graph)):
         return [graph, *by_node]
     note(f"GraphsTuple: {padding:,} nodes of padding left out")
-    entries = _entries_of(graph)
+    entries = entries_of(graph)
     nodes = entries.shape[0] - padding
 
     def real_rows(array: Any) -> Any:
@@ -164,14 +171,16 @@ def edge_entries(
     return sp.coo_array((_for_scipy(values).ravel(), ends), shape=(nodes, nodes))
 
 
-def _entries_of(graph: Adjacency) -> sp.coo_array:
+def entries_of(graph: Adjacency, *, square: bool = True) -> sp.coo_array:
+    """As they are stored, repeats and zeros included. A GraphsTuple's senders are the rows."""
     if isinstance(graph, jraph.GraphsTuple):  # Its nodes and globals are not read.
         graph = graph._replace(nodes=None, globals=None, n_edge=None)
     arrays = [] if isinstance(graph, list | dict) else jax.tree.leaves(graph)
     if any(isinstance(array, jax.core.Tracer) for array in arrays):
         raise ValueError(
-            "the adjacency is traced, and a graph is cleaned on the host: build the propagator "
-            "outside jit, grad and vmap, and pass it in; for ts.gcn, do so with ts.gcn.graph"
+            "the adjacency is traced, and a graph is read on the host: build the propagator "
+            "outside jit, grad and vmap, and pass it in; for ts.gcn, do so with ts.gcn.graph; "
+            "for ts.sparse, do so too, and give traced values to its with_values"
         )
     if isinstance(graph, jraph.GraphsTuple):
         ends = [np.empty(0) if ids is None else ids for ids in (graph.senders, graph.receivers)]
@@ -181,10 +190,11 @@ def _entries_of(graph: Adjacency) -> sp.coo_array:
     is_jax = jax_sparse is not None and isinstance(graph, jax_sparse.BCOO | jax_sparse.BCSR)
     matrix: sp.sparray = graph if is_jax or sp.issparse(graph) else _dense(graph)
     shape = matrix.shape
-    if len(shape) != 2 or shape[0] != shape[1] or shape[0] == 0:
-        raise ValueError(f"the adjacency must be square and not empty, but has shape {shape}")
-    if shape[0] > MAX_NODES:
-        raise ValueError(f"a graph can have at most {MAX_NODES:,} nodes, not {shape[0]:,}")
+    if len(shape) != 2 or 0 in shape or (square and shape[0] != shape[1]):
+        kind = "square" if square else "a matrix"
+        raise ValueError(f"the adjacency must be {kind} and not empty, but has shape {shape}")
+    if max(shape) > MAX_NODES:
+        raise ValueError(f"a graph can have at most {MAX_NODES:,} nodes, not {max(shape):,}")
     if np.dtype(matrix.dtype).kind == "c":
         raise ValueError(f"edge weights must be real, not {matrix.dtype}")
     if is_jax:
@@ -199,10 +209,11 @@ def _jax_entries(graph: Any) -> sp.coo_array:
     """As in JAX, an index past the end is padding, and a negative one counts from the end."""
     graph = graph.to_bcoo() if hasattr(graph, "to_bcoo") else graph
     graph = graph.update_layout(n_batch=0, n_dense=0)
-    ends, nodes = np.asarray(graph.indices).astype(np.int64), graph.shape[0]
-    real = (ends < nodes).all(axis=1)
-    ends = np.where(ends < 0, ends + nodes, ends)[real]
-    return edge_entries(ends[:, 0], ends[:, 1], np.asarray(graph.data)[real], nodes)
+    ends = np.asarray(graph.indices).astype(np.int64)
+    real = (ends < graph.shape).all(axis=1)
+    ends = np.where(ends < 0, ends + graph.shape, ends)[real]
+    entries = edge_entries(ends[:, 0], ends[:, 1], np.asarray(graph.data)[real], max(graph.shape))
+    return sp.coo_array((entries.data, entries.coords), shape=graph.shape)
 
 
 def _dense(graph: object) -> np.ndarray:

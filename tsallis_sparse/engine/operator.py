@@ -9,12 +9,12 @@ from jax.typing import ArrayLike
 
 from tsallis_sparse._util import memory
 from tsallis_sparse._util.arrays import PyTree
-from tsallis_sparse.data.adjacency import Adjacency, clean_adjacency
+from tsallis_sparse.data.adjacency import Adjacency, batch_capacity, clean_adjacency
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine.backends import choose_backend
-from tsallis_sparse.engine.backends.interface import Matrix
+from tsallis_sparse.engine.backends.interface import Backend, Matrix
 from tsallis_sparse.engine.devices import refuse_after_fork
-from tsallis_sparse.engine.product import product
+from tsallis_sparse.engine.product import Factors, Form, contract
 
 
 @jax.tree_util.register_dataclass
@@ -34,15 +34,25 @@ class Operator:
         return self.matrix.weights, None if self.transpose is None else self.transpose.weights
 
     def __matmul__(self, x: ArrayLike) -> jax.Array:
-        x = jnp.asarray(x)
-        if x.ndim not in (1, 2) or x.shape[0] != self.shape[1]:
-            raise ValueError(
-                f"cannot multiply a matrix of shape {self.shape} by {x.shape}: "
-                "give a row for each node, and for each node of padding"
-            )
-        columns = x[:, None] if x.ndim == 1 else x
-        y = product(self.matrix, self.transpose, columns)
-        return y[:, 0] if x.ndim == 1 else y
+        return multiply(self, x)
+
+    def contract(self, factors: Factors, portable: bool) -> jax.Array:
+        if factors.left is None:
+            return self.matrix.multiply(factors.right, portable=portable)
+        transpose = self.matrix if self.transpose is None else self.transpose
+        return transpose.multiply(factors.left, portable=portable)
+
+
+def multiply(form: Form, x: ArrayLike, values: jax.Array | None = None) -> jax.Array:
+    """The matrix times [columns] or [columns, width]."""
+    x = jnp.asarray(x)
+    if x.ndim not in (1, 2) or x.shape[0] != form.shape[1]:
+        raise ValueError(
+            f"cannot multiply a matrix of shape {form.shape} by {x.shape}: "
+            "give a row for each node, and for each node of padding"
+        )
+    y = contract(form, Factors(right=x[:, None] if x.ndim == 1 else x, values=values))
+    return y[:, 0] if x.ndim == 1 else y
 
 
 def with_weights(operator: Operator, weights: PyTree) -> Operator:
@@ -78,6 +88,15 @@ class _ByWidth:
         return (self.large if is_large else self.usual).multiply(x, portable=portable)
 
 
+def backend_for(adjacency: Adjacency, name: str) -> Backend:
+    """The shapes of `gather`'s arrays follow the degrees, so each batch would compile anew."""
+    refuse_after_fork()
+    chosen = choose_backend(name, jax.default_backend())
+    if chosen.name == "gather" and batch_capacity(adjacency):
+        return choose_backend("segment", jax.default_backend())
+    return chosen
+
+
 def propagator(adjacency: Adjacency, backend: str = "auto") -> Operator:
     """Â = D^-1/2 (A + I) D^-1/2, with a back end's fast product, for a model of your own.
 
@@ -85,8 +104,9 @@ def propagator(adjacency: Adjacency, backend: str = "auto") -> Operator:
         adjacency: [nodes, nodes]: a SciPy sparse array, a dense array, JAX's BCOO or BCSR, or a
             `jraph.GraphsTuple` whose `edges` are None or one weight an edge. It is cleaned as in
             `Dataset`, and an Â is not normalized again. Nodes of padding keep their rows, which
-            reach no other node.
-        backend: "auto", "segment", "gather" or "native", on JAX's default device.
+            reach no other node, and jraph batches that are padded alike compile once.
+        backend: "auto", "segment", "gather" or "native", on JAX's default device. For a jraph
+            batch "gather" is "segment", whose shapes do not depend on the degrees.
 
     Returns:
         A pytree. `a_hat @ x` takes [nodes] or [nodes, width], under JAX's transformations. Pass it
@@ -96,23 +116,23 @@ def propagator(adjacency: Adjacency, backend: str = "auto") -> Operator:
     `jax.export`, in forward and reverse mode to any order. A propagator can be pickled to another
     process. "native" has kernels for float32, and computes other types in plain JAX.
 
-    It has no gradient in the entries of `a_hat`, and raises an error if one is asked for. `odeint`
-    asks for one in every argument, so there keep `a_hat` in a closure, outside any `jit` that
-    takes it as an argument.
+    It has no gradient in the entries of `a_hat`, and raises an error if one is asked for;
+    `sparse` has one. `odeint` asks for one in every argument, so there keep `a_hat` in a closure,
+    outside any `jit` that takes it as an argument.
 
     >>> data = ts.sbm(100)
     >>> (ts.propagator(data.adjacency) @ data.features).shape
     (100, 4)
     """
-    refuse_after_fork()
-    chosen = choose_backend(backend, jax.default_backend())
+    chosen, capacity = backend_for(adjacency, backend), batch_capacity(adjacency)
     graph = Normalized(clean_adjacency(adjacency)[0])
     a_hat = graph.explicit(graph.rows)
     if a_hat.nnz >= 2**31:
         raise ValueError(f"a propagator holds fewer than 2**31 entries, not {a_hat.nnz:,}")
     a_hat.sort_indices()  # Every format then adds a row's terms in one order.
-    matrix = chosen.format.build(a_hat, a_hat.data, chosen.format.sizes(a_hat))
-    if large := chosen.large_format:
+    sizes = [capacity] if capacity else chosen.format.sizes(a_hat)
+    matrix = chosen.format.build(a_hat, a_hat.data, sizes)
+    if (large := chosen.large_format) and not capacity:
         spare = memory.available_bytes() - 8 * a_hat.nnz  # The second copy of the entries.
         if widths := large.widths_that_pay(a_hat.shape, a_hat.nnz, spare / 2):
             ((tiled, _),) = large.pairs([a_hat], common=itemgetter(0))

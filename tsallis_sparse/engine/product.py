@@ -1,12 +1,17 @@
-"""The sparse product as a linear JAX primitive, so that no transformation looks inside it.
+"""The sparse product as a JAX primitive, so that no transformation looks inside it.
 
-Its operands are x, then the leaves of the pair (matrix, transpose). `batches` has an entry for
-each vmap, outermost first, with every leaf's axis: 0 or None. x is always batched in front.
+The sum over a matrix's entries of value × (left[row] · right[column]) is linear in each of its
+three factors. The primitive takes the others, and gives the sum's gradient in the missing one:
+A right, Aᵀ left, or a dot product for each entry. So its transpose only changes which is missing.
+A constant matrix holds its values itself, and has two factors.
+
+The operands are the leaves of the pair (factors, form). `batches` has an entry for each vmap,
+outermost first, with every leaf's axis: 0 or None. The factors are always batched in front.
 """
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +20,44 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.tree_util import PyTreeDef
 
-from tsallis_sparse.engine.backends.interface import Matrix
+from tsallis_sparse._util.arrays import PyTree
 
 Batches = tuple[tuple[int | None, ...], ...]
 
 
-def product(matrix: Matrix, transpose: Matrix | None, x: jax.Array) -> jax.Array:
-    """matrix @ x, in float32 or wider. A symmetric matrix needs no transpose."""
-    x = x.astype(jnp.result_type(x, jnp.float32, *jax.tree.leaves(matrix.weights)))
-    leaves, tree = jax.tree.flatten((matrix, transpose))
+class Factors(NamedTuple):
+    """The result is the first of them that is None."""
+
+    left: Any = None  # [rows, width]
+    right: Any = None  # [columns, width]
+    values: Any = None  # [entries]
+
+    def given(self) -> list[str]:
+        return [name for name in self._fields if getattr(self, name) is not None]
+
+    def missing(self) -> str:
+        return next(name for name in self._fields if getattr(self, name) is None)
+
+
+class Form(Protocol):
+    """A pytree that holds what is constant in the product."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def weights(self) -> PyTree: ...
+
+    def contract(self, factors: Factors, portable: bool) -> jax.Array:
+        """The missing factor. It needs no gradient, and if portable calls no kernel of ours."""
+
+
+def contract(form: Form, factors: Factors) -> jax.Array:
+    """The missing factor, in float32 or wider."""
+    dtype = jnp.result_type(jnp.float32, *jax.tree.leaves((factors, form.weights)))
+    leaves, tree = jax.tree.flatten((jax.tree.map(lambda a: a.astype(dtype), factors), form))
     with jax.named_scope("sparse"):
-        return _primitive.bind(*_varying_alike(x, *leaves), tree=tree, batches=())
+        return _primitive.bind(*_varying_alike(*leaves), tree=tree, batches=())
 
 
 def _varying_alike(*arrays: jax.Array) -> list[jax.Array]:
@@ -38,26 +70,29 @@ def _varying_alike(*arrays: jax.Array) -> list[jax.Array]:
     ]
 
 
-def _result_type(
-    x: ShapedArray, *leaves: ShapedArray, tree: PyTreeDef, batches: Batches
-) -> ShapedArray:
-    """It is sharded as x is."""
-    matrix, _ = tree.unflatten(leaves)
-    return x.update(shape=(*x.shape[:-2], matrix.shape[0], x.shape[-1]), weak_type=False)
+def _result_type(*leaves: ShapedArray, tree: PyTreeDef, batches: Batches) -> ShapedArray:
+    """It is sharded as the first dense factor is, but values are whole on every device."""
+    (factors, form), x = tree.unflatten(leaves), leaves[0]
+    if factors.missing() == "values":
+        whole = x.sharding.update(spec=jax.P(*x.sharding.spec[:-2], None))
+        return x.update(shape=(*x.shape[:-2], form.rows.shape[-1]), sharding=whole, weak_type=False)
+    rows = form.shape[factors.missing() == "right"]
+    return x.update(shape=(*x.shape[:-2], rows, x.shape[-1]), weak_type=False)
 
 
 def _compute(
-    x: jax.Array, *leaves: jax.Array, tree: PyTreeDef, batches: Batches, portable: bool = False
+    *leaves: jax.Array, tree: PyTreeDef, batches: Batches, portable: bool = False
 ) -> jax.Array:
-    def multiply(x: jax.Array, *leaves: jax.Array) -> jax.Array:
-        return tree.unflatten(leaves)[0].multiply(x, portable=portable)
+    def compute(*leaves: jax.Array) -> jax.Array:
+        factors, form = tree.unflatten(leaves)
+        return form.contract(factors, portable)
 
     for axes in reversed(batches):
-        multiply = jax.vmap(multiply, (0, *axes))
-    sharding = jax.typeof(x).sharding
+        compute = jax.vmap(compute, axes)
+    sharding = _result_type(*map(jax.typeof, leaves), tree=tree, batches=batches).sharding
     if explicit := sharding.mesh.explicit_axes:  # Gathers and kernels have no sharding rules.
-        multiply = jax.sharding.auto_axes(multiply, axes=explicit, out_sharding=sharding)
-    return multiply(x, *leaves)
+        compute = jax.sharding.auto_axes(compute, axes=explicit, out_sharding=sharding)
+    return compute(*leaves)
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: object, **params: object) -> Any:
@@ -66,30 +101,36 @@ def _lower(context: mlir.LoweringRuleContext, *operands: object, **params: objec
     return lower(context, *operands, **params)
 
 
+def _count_factors(tree: PyTreeDef) -> int:
+    return tree.children()[0].num_leaves
+
+
 def _jvp(
-    primals: Sequence[jax.Array], tangents: Sequence[jax.Array], **params: object
+    primals: Sequence[jax.Array], tangents: Sequence[jax.Array], **params: Any
 ) -> tuple[jax.Array, jax.Array]:
-    (x, *leaves), (x_dot, *leaf_dots) = primals, tangents
-    if not all(isinstance(dot, ad.Zero) for dot in leaf_dots):  # Zero would be wrong.
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
+    if any(i >= _count_factors(params["tree"]) for i in moving):  # Zero would be wrong.
         raise ValueError(_NO_GRADIENT)
-    y = _primitive.bind(x, *leaves, **params)
-    return y, _primitive.bind(ad.instantiate_zeros(x_dot), *leaves, **params)
+    terms = [
+        _primitive.bind(
+            *primals[:i], ad.instantiate_zeros(tangents[i]), *primals[i + 1 :], **params
+        )
+        for i in moving or [0]
+    ]
+    return _primitive.bind(*primals, **params), reduce(jnp.add, terms)
 
 
 def _transpose(
-    cotangent: jax.Array, x: object, *leaves: jax.Array, tree: PyTreeDef, batches: Batches
+    cotangent: jax.Array, *operands: jax.Array, tree: PyTreeDef, batches: Batches
 ) -> list[jax.Array | None]:
-    if any(map(ad.is_undefined_primal, leaves)):
+    linear = [i for i, operand in enumerate(operands) if ad.is_undefined_primal(operand)]
+    if linear[-1] >= _count_factors(tree):
         raise ValueError(_NO_GRADIENT)
-    matrix, transpose = tree.unflatten(range(len(leaves)))
-    order, tree = jax.tree.flatten((matrix, None) if transpose is None else (transpose, matrix))
-    x_bar = _primitive.bind(
-        ad.instantiate_zeros(cotangent),
-        *(leaves[i] for i in order),
-        tree=tree,
-        batches=tuple(tuple(axes[i] for i in order) for axes in batches),
-    )
-    return [x_bar, *[None] * len(leaves)]
+    (position,), (factors, form) = linear, tree.unflatten(operands)
+    swap = {factors.missing(): ad.instantiate_zeros(cotangent), factors.given()[position]: None}
+    leaves, tree = jax.tree.flatten((factors._replace(**swap), form))
+    result = _primitive.bind(*leaves, tree=tree, batches=batches)
+    return [result if i == position else None for i in range(len(operands))]
 
 
 def _batch(
@@ -102,17 +143,20 @@ def _batch(
 ) -> tuple[jax.Array, int | None]:
     if all(axis is None for axis in axes):
         return _primitive.bind(*operands, tree=tree, batches=batches), None
-    x = batching.bdim_at_front(operands[0], axes[0], batch.size, batch.explicit_mesh_axis)
+    count = _count_factors(tree)
+    outermost = tuple(None if axis is None and i >= count else 0 for i, axis in enumerate(axes))
     leaves = [
-        leaf if axis is None else jnp.moveaxis(leaf, axis, 0)
-        for leaf, axis in zip(operands[1:], axes[1:], strict=True)
+        leaf
+        if front is None
+        else batching.bdim_at_front(leaf, axis, batch.size, batch.explicit_mesh_axis)
+        for leaf, axis, front in zip(operands, axes, outermost, strict=True)
     ]
-    outermost = tuple(None if axis is None else 0 for axis in axes[1:])
-    return _primitive.bind(x, *leaves, tree=tree, batches=(outermost, *batches)), 0
+    return _primitive.bind(*leaves, tree=tree, batches=(outermost, *batches)), 0
 
 
 _NO_GRADIENT = (
-    "a_hat @ x has a gradient in x, but none in the entries of a_hat. If you want none, write "
+    "a_hat @ x has a gradient in x, but none in the entries of a_hat. For one, multiply by "
+    "ts.sparse(a).with_values(values). If you want none, write "
     "jax.lax.stop_gradient(a_hat) @ x. Under odeint, keep a_hat in a closure instead: it must be "
     "an argument neither of odeint nor of a jitted function around it"
 )

@@ -23,6 +23,16 @@ def dot(a: Float[Array, "rows inner"], b: Float[Array, "inner columns"]) -> jax.
     return jnp.dot(a, b, precision=MATMUL_PRECISION)
 
 
+def entry_dots(
+    rows: Int[Array, " entries"],
+    columns: Int[Array, " entries"],
+    left: Float[Array, "rows width"],
+    right: Float[Array, "columns width"],
+) -> Float[jax.Array, " entries"]:
+    """left rightᵀ at a sparse matrix's entries, which is the gradient of its values."""
+    return jnp.sum(left[rows] * right[columns], axis=1)
+
+
 def mlp(
     x: Float[Array, "rows features"],
     w1: Float[Array, "features units"],

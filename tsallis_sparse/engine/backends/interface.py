@@ -69,6 +69,7 @@ class Backend:
     layer: Callable[[Array, Array, Array | None], jax.Array] = dense.layer
     dot: Callable[[Array, Array], jax.Array] = dense.dot
     mean_loss: Callable[[Array, Array, Array, Array, bool], jax.Array] = dense.mean_loss
+    entry_dots: Callable[[Array, Array, Array, Array], jax.Array] = dense.entry_dots
 
     @property
     def is_plain(self) -> bool:

@@ -1,0 +1,1 @@
+"""One page an architecture, each with the three functions that `gcn` has."""
