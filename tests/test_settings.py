@@ -28,6 +28,7 @@ OTHER_VALUES = {
     "preset": "kipf",
     "steps": 4,
     "standardize": True,
+    "architecture": "sage",
     "layers": 3,
     "hidden": 5,
     "learning_rate": 0.1,

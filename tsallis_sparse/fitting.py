@@ -16,7 +16,6 @@ from tsallis_sparse.data.features import standardized
 from tsallis_sparse.data.readers.trusting import trusting
 from tsallis_sparse.data.splits import warn_of_split
 from tsallis_sparse.data.verified import Verified
-from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.build import BuiltStep, Setup, Stage, build_step
 from tsallis_sparse.engine.checkpoint import Checkpoint
@@ -163,6 +162,7 @@ def fit_with(
     answer = _with_verified_answers(answer, data)
     predictor = answer.predictor if answer.portable else None
     predictor = predictor or Answers(answer.probabilities.copy())
+    predictor = predictor if units is None else Standardized(*units, predictor)
     predictions, log = answer.probabilities.argmax(axis=1), trainer.log
     scores.warn_of_collapse(data, predictions, name)
     history = log.history or [StepInfo(loss=np.empty(0), q=np.empty(0))]
@@ -182,22 +182,17 @@ def fit_with(
         val_accuracy=scores.accuracy(predictions, data.labels, data.val_mask, data.partition),
         preset=settings.preset,
         details=dict(answer.details),
-        model=model_of(predictor if units is None else Standardized(*units, predictor), name, data),
+        model=model_of(predictor, settings, data),
         run_seconds=time.perf_counter() - start,
     )
 
 
-def prepare_with(
-    data: Dataset,
-    settings: Settings,
-    backend: Backend | None = None,
-    architecture: Architecture | None = None,
-) -> BuiltStep:
+def prepare_with(data: Dataset, settings: Settings, backend: Backend | None = None) -> BuiltStep:
     """`build_step`, for the method's first stage."""
     observed, _ = _observed(data, settings)
     setup, declared = Setup(observed, settings), settings.method.first_stage
     stage = declared(Trainer(setup), observed) if declared else _StageRecorder(setup).first()
-    return build_step(setup, stage, backend, architecture)
+    return build_step(setup, stage, backend)
 
 
 class _StageRecorder(Trainer):

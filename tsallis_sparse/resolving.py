@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
+from tsallis_sparse.architectures import find_architecture
 from tsallis_sparse.engine import backends
 from tsallis_sparse.methods import METHODS, find_method
 from tsallis_sparse.settings import DECLARED, DEFAULTS, PRESETS, Settings, checked
@@ -28,6 +29,14 @@ def resolve(given: Mapping[str, object], usual_preset: str = "sbm") -> Settings:
         raise ValueError("only the Tsallis loss can be balanced, and this run has another")
     if settings.split is not None and settings.train_count is not None:
         raise ValueError("give either a split or a number of training labels, not both")
+    architecture = find_architecture(settings.architecture)
+    if architecture.name != "gcn" and settings.shards > 1:
+        raise ValueError(f"only gcn runs on several shards or hosts, and not {architecture}")
+    if architecture.name != "gcn" and method.gcn_only:
+        raise ValueError(
+            f"method {method.name} answers with models of its own, so it takes no architecture "
+            f"but gcn; for {architecture}, try adaptive-q"
+        )
     is_constant = q == 1 and not (method.learns_q or method.adapts_q)  # Cross-entropy throughout.
     is_always_1 = is_constant and not method.takes_q
     balanced = method.adapts_q or (settings.balanced and not is_always_1)
@@ -36,6 +45,7 @@ def resolve(given: Mapping[str, object], usual_preset: str = "sbm") -> Settings:
     return replace(
         settings,
         method=method,
+        architecture=architecture,
         q=q,
         steps=values.get("steps") or method.own_steps(preset) or settings.steps,
         balanced=balanced,

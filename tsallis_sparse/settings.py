@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from tsallis_sparse._util.checks import Check, count, flag, function, one_of, real
 from tsallis_sparse._util.constants import (
+    ARCHITECTURES,
     DEVICE_NAMES,
     LOWEST_LEARNED_Q,
     LOWEST_Q,
@@ -69,6 +70,7 @@ class Method:
     stages: int = 1  # Calls of `trainer.train`, for the progress bar.
     every_node: bool = False  # Whether a stage trains on all nodes, for the memory check.
     whole_graph: bool = False  # Whether it reads edges other than through `trainer.graph`.
+    gcn_only: bool = False  # Whether it takes no other architecture.
     noisygl_steps: int | None = None  # Under that preset, where NoisyGL gives it more than a GCN.
     revision: int = 0  # Raised when its results change on purpose, which sets old records apart.
     is_built_in: bool = False
@@ -96,6 +98,21 @@ class Method:
     def is_plain(self) -> bool:
         """Whether it is one GCN on the graph as it is, with the Tsallis loss."""
         return self.stages == 1 and not (self.own_loss or self.whole_graph)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The three functions of `gcn.py`. A changed one is unequal, and so runs no old program."""
+
+    name: str
+    digest: str | None  # Of a user's code.
+    graph: Callable[..., Any] = field(compare=False)
+    init: Callable[..., Any] = field(compare=False)
+    logits: Callable[..., Any] = field(compare=False)
+    file: str | None = field(default=None, compare=False)  # For another process to load.
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Role(Enum):
@@ -132,7 +149,7 @@ def _flag_or_auto(name: str, value: object) -> object:
 
 
 def _resolved_later(_: str, value: object) -> object:
-    """The methods and the back ends are above this file, so `resolve` finds and checks them."""
+    """What these name is above this file, so `resolve` finds and checks it."""
     return value
 
 
@@ -176,6 +193,8 @@ class Settings:
         "whether to bring each feature to mean 0 and variance 1, or if sparse into [-1, 1] "
         "(default: your measured columns, but no 0/1 column, bag of words or generated feature)",
         before=False)
+    architecture: Architecture = setting("gcn", Role.STEP, str, _resolved_later,
+        f"{', '.join(ARCHITECTURES)}, or your own, as FILE.py; see docs/architectures.md")
     layers: int = setting(None, Role.STEP, int, count(1, 64), "graph convolutions")
     hidden: int = setting(None, Role.STEP, int, count(1), "hidden width")
     learning_rate: float = setting(None, Role.STEP, float, real(above=0), "Adam's step size")
@@ -197,6 +216,14 @@ class Settings:
     input_dropout: bool = False
     decay_first_only: bool = False
     validates: bool = True  # The default of `keep_best`.
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether it is the GCN, whose step reads only the rows that the loss needs."""
+        return str(self.architecture) == "gcn"
+
+    def widths(self, features: int, classes: int) -> list[int]:
+        return [features, *[self.hidden] * (self.layers - 1), classes]
 
     def changed(self, **values: object) -> "Settings":
         """With these values, checked. None changes nothing."""

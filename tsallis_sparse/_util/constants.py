@@ -1,6 +1,7 @@
 """The names, limits and defaults that `--help` shows. It must not wait for their users' imports."""
 
 NOISE_KINDS = ("resample", "uniform", "pair", "instance")
+ARCHITECTURES = ("gcn", "sage", "appnp", "gat")
 DEVICE_NAMES = ("cpu", "gpu")
 MAX_SHARDS = 4096
 LOWEST_Q = -5.0

@@ -5,12 +5,16 @@ import inspect
 import pickle
 import sys
 import sysconfig
+import traceback
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+
+from tsallis_sparse._util.memory import TooLargeError
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
@@ -22,18 +26,41 @@ def name_of(function: object) -> str:
 
 
 def load_function(name: str) -> Callable[..., Any]:
-    """From "FILE.py:FUNCTION". The file imports as a script would, from its own folder too."""
+    """From "FILE.py:FUNCTION"."""
     file, _, function = name.rpartition(":")
     if not Path(file).is_file():
         raise ValueError(f"there is no file {file}, for {name}")
+    if not callable(found := getattr(load_module(file), function, None)):
+        raise ValueError(f"{file} has no function {function}")
+    return found
+
+
+def load_module(file: str) -> ModuleType:
+    """The file imports as a script would, from its own folder too."""
     sys.path.insert(0, str(Path(file).resolve().parent))
     spec = spec_from_file_location(f"users_{Path(file).stem}", file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
-    if not callable(getattr(module, function, None)):
-        raise ValueError(f"{file} has no function {function}")
-    return getattr(module, function)
+    return module
+
+
+@contextmanager
+def blaming_code(what: str, *passed_on: type[Exception]) -> Iterator[None]:
+    """A fault in a user's code becomes one message, with the last of their lines that ran."""
+    try:
+        yield
+    except (MemoryError, TooLargeError, *passed_on):
+        raise
+    except Exception as error:
+        ours, frames = (
+            (str(Path(__file__).parents[1]), "<"),
+            traceback.extract_tb(error.__traceback__),
+        )
+        own = [f for f in frames if not (_is_installed(f.filename) or f.filename.startswith(ours))]
+        place = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"{what} failed{place}: {type(error).__name__}: {cause}") from error
 
 
 def names_function(given: object) -> bool:
@@ -124,12 +151,19 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 def _is_users(value: object) -> bool:
     if isinstance(value, FunctionType):
-        return not value.__code__.co_filename.startswith(_INSTALLED) and not _is_ours(value)
+        return not _is_installed(value.__code__.co_filename) and not _is_ours(value)
     module = inspect.getmodule(value) or inspect.getmodule(type(value))
     if module is None or module.__name__ == "__main__":
         return True
     file = getattr(module, "__file__", None)
-    return file is not None and not file.startswith(_INSTALLED) and not _is_ours(module)
+    return file is not None and not _is_installed(file) and not _is_ours(module)
+
+
+def _is_installed(file: str) -> bool:
+    """An environment may also read another's packages, or those in the user's home."""
+    return file.startswith(_INSTALLED) or not {"site-packages", "dist-packages"}.isdisjoint(
+        Path(file).parts
+    )
 
 
 def _is_ours(value: FunctionType | ModuleType) -> bool:

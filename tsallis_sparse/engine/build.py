@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from tsallis_sparse._util import memory
+from tsallis_sparse._util.arrays import PyTree
 from tsallis_sparse._util.checks import check_count
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse.data.dataset import (
@@ -22,10 +24,15 @@ from tsallis_sparse.data.dataset import (
     partition_of,
     read_only,
 )
-from tsallis_sparse.data.features import first_layer_input
+from tsallis_sparse.data.features import dense, first_layer_input
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine.adaptation import held_out_q
-from tsallis_sparse.engine.architecture import Architecture
+from tsallis_sparse.engine.architecture import (
+    Bound,
+    first_layer_leaves,
+    first_weights,
+    whole_graph_planner,
+)
 from tsallis_sparse.engine.backends import choose_backend
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.devices import find_devices
@@ -39,7 +46,7 @@ from tsallis_sparse.engine.step import Operands, State, Step
 from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, usual_value
 
 _WORTH_RELEASING = 1e5  # Values. For fewer it would take longer than the steps.
-_WHOLE_RUN = ("method", "preset", "standardize", "backend", "device", "shards")
+_WHOLE_RUN = ("method", "preset", "standardize", "architecture", "backend", "device", "shards")
 _STAGE_NAMES = [name for name in FIT_NAMES if name not in _WHOLE_RUN]
 
 
@@ -78,18 +85,22 @@ class Setup:
         self.graph = Normalized(data.adjacency, self.partition)
         self.graph.scale = read_only(self.graph.scale)
 
+    @cached_property
+    def bound(self) -> Bound | None:
+        """The architecture with its graph, or None for the fused GCN."""
+        data, settings = self.data, self.settings
+        if settings.is_fused:
+            return None
+        device = self.shards.devices[0]
+        return Bound.of(settings.architecture, data.adjacency, data.num_classes, device)
+
     def release_memory(self) -> None:
         if self.data.adjacency.nnz + self.inputs.size > _WORTH_RELEASING:
             memory.release()
 
 
-def build_step(
-    setup: Setup,
-    stage: Stage,
-    backend: Backend | None = None,
-    architecture: Architecture | None = None,
-) -> BuiltStep:
-    """`backend` replaces the one that the settings name, and `architecture` the fused GCN."""
+def build_step(setup: Setup, stage: Stage, backend: Backend | None = None) -> BuiltStep:
+    """`backend` replaces the one that the settings name."""
     data, shards, backend = setup.data, setup.shards, backend or setup.backend
     settings = _stage_settings(setup.settings, stage)
     mask, labels, q_mask = _checked_targets(stage, data)
@@ -103,25 +114,26 @@ def build_step(
 
     stack = () if stage.models == 1 else (stage.models,)
     shape = (*stack, targets, data.num_classes)
+    drawn, first_leaves = _first_weights(setup, settings, inputs.shape[1], stage.models)
     step = Step(
         settings=settings.for_step(),
         warmup_steps=settings.warmup * settings.steps,
         backend=backend,
-        architecture=architecture,
         loss=None if settings.loss is None else own_loss(settings.loss, shape),
         mesh=shards.mesh,
         balanced=settings.balanced,
         decays=settings.weight_decay > 0 or usual_value("weight_decay", settings.preset) != 0,
+        first_leaves=first_leaves,
     )
 
     spare_bytes = footprint.spare_bytes(shards)
     planner = Planner(setup.graph, inputs, data.num_classes, settings, backend, shards, spare_bytes)
-    plan = planner.plan if architecture is None else architecture.planner(planner)
+    plan = planner.plan if settings.is_fused else whole_graph_planner(setup.graph)
     plans = {"train": plan(mask, labels, Use.TRAINING)}
     if q_mask is not None:
         plans["held out"] = plan(q_mask, labels, Use.GRADIENT)
     val_mask, val_plan, shared = _validation_mask(data, settings), "val", None
-    shares = footprint.shares_first_layer and architecture is None
+    shares = footprint.shares_first_layer
     if val_mask is not None and val_mask is q_mask and labels is data.labels:
         val_plan = "held out"
     elif val_mask is not None:
@@ -129,9 +141,6 @@ def build_step(
     if shares:
         shared = planner.first_layer(plans["train"], plans[val_plan])
 
-    init = initial_weights if architecture is None else architecture.init
-    random = random_stream(settings.seed, Stream.WEIGHTS)
-    drawn = [init(inputs.shape[1], data.num_classes, settings, random) for _ in range(stage.models)]
     weights = jax.tree.map(lambda *w: np.stack(w), *drawn) if stack else drawn[0]
     state = step.first_state(weights, settings, val_mask is not None, q_mask is not None)
     keys = random_stream(settings.seed, Stream.DROPOUT).randint(2**32, size=stack, dtype=np.uint32)
@@ -154,10 +163,26 @@ def build_step(
         held_out_q=own_q,
         weight_decay=decay,
         first_layer=None if shared is None else shards.place(shared),
+        graph=setup.bound,
+        features=None if settings.is_fused else shards.replicate(dense(inputs)),
     )
     jax.block_until_ready(operands)
     seconds = time.perf_counter() - start
     return BuiltStep(step, state, operands, settings, features, shards.devices, seconds)
+
+
+def _first_weights(
+    setup: Setup, settings: Settings, features: int, models: int
+) -> tuple[list[PyTree], tuple[int, ...]]:
+    """Each model's, and which of their leaves are the first layer's."""
+    random, classes = random_stream(settings.seed, Stream.WEIGHTS), setup.data.num_classes
+    if settings.is_fused:
+        return [initial_weights(features, classes, settings, random) for _ in range(models)], (0,)
+    sizes = settings.architecture, settings.widths(features, classes), settings.bias
+    drawn = [first_weights(*sizes, seed) for seed in random.randint(2**31, size=models)]
+    x = jax.ShapeDtypeStruct((setup.data.num_nodes, features), np.float32)
+    jax.eval_shape(Bound.logits, setup.bound, drawn[0], x)  # So that `prepare` refuses too.
+    return drawn, tuple(first_layer_leaves(*sizes)) if settings.decay_first_only else ()
 
 
 def _placed(plans: list[Plan], shards: Shards) -> Plan:
@@ -220,7 +245,7 @@ def _validation_mask(data: Dataset, settings: Settings) -> np.ndarray | None:
 
 def _inputs(data: Dataset, features: Features, settings: Settings) -> Features:
     width = settings.hidden if settings.layers > 1 else data.num_classes
-    thinned = settings.input_dropout and settings.dropout > 0
+    thinned = settings.is_fused and settings.input_dropout and settings.dropout > 0
     normalize = settings.normalize_features
     return first_layer_input(features, width, normalize, partition_of(data), thinned)
 

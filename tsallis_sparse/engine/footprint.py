@@ -82,11 +82,13 @@ class Footprint:
         """Whether validation and the next step take it from one product, of the same weights."""
         is_costly = self._sparse is not None or self.features >= _SHARED_FEATURES
         is_the_same = self.settings.layers > 1 and self.models == 1 and not self._thins
-        return bool(self.validated) and is_costly and is_the_same
+        return self.settings.is_fused and bool(self.validated) and is_costly and is_the_same
 
     def host_bytes(self, runs_on_host: bool = True, processes: int = 1) -> float:
         """The largest of planning, stepping and predicting, which never overlap."""
         compiler = self._costs.compiler_bytes
+        if not self.settings.is_fused:
+            return compiler + max(self.planning_bytes(), self.step_bytes() if runs_on_host else 0)
         stepping = self._stepping(processes) if runs_on_host else 0
         predicting = 4 * (self._predicting() / self.holders + self._chunks())
         planning = 4 * (self._planning(processes) + self._chunks())
@@ -96,10 +98,15 @@ class Footprint:
 
     def planning_bytes(self) -> float:
         """In one process."""
+        if not self.settings.is_fused:  # A copy of the graph, and a matrix with its transpose.
+            return 4 * (self._held() + self.nodes * self.features + 8 * self.entries)
         return 4 * (self._held() + self._planning(1) + self._chunks())
 
     def step_bytes(self) -> float:
         """The step's operands and temporaries."""
+        if not self.settings.is_fused:  # The least. It is checked again once it is compiled.
+            layers = self.models * (2 * sum(self._widths[1:]))
+            return 4 * (self.nodes * (self.features + layers) + 2 * self.entries)
         costs, products = self._costs, self._products(self.targets)
         hops = products[: max(1, self.settings.layers - 1)]
         fused = self.settings.backend == "native" and self._sparse is None
@@ -213,7 +220,7 @@ class Footprint:
 
     @property
     def _widths(self) -> list[int]:
-        return [self.features, *[self.settings.hidden] * (self.settings.layers - 1), self.classes]
+        return self.settings.widths(self.features, self.classes)
 
     @property
     def _weights(self) -> list[int]:

@@ -40,7 +40,7 @@ def initial_weights(
             values = random.normal(0, np.sqrt(2 / fan_in), (fan_in, fan_out))
         return values.astype(np.float32)
 
-    widths = [features, *[settings.hidden] * (settings.layers - 1), classes]
+    widths = settings.widths(features, classes)
     w1, *later = (draw(*shape) for shape in pairwise(widths))
     if not settings.bias:
         return Weights((w1, *later))

@@ -10,6 +10,7 @@ import numpy as np
 
 from tsallis_sparse._util.arrays import PyTree
 from tsallis_sparse._util.messages import DivergedError
+from tsallis_sparse.engine.architecture import require_room
 from tsallis_sparse.engine.build import BuiltStep, Setup
 from tsallis_sparse.engine.checkpoint import Checkpoint, StageState
 from tsallis_sparse.engine.step import LONGEST_SCAN, Best, State, StepInfo
@@ -89,6 +90,8 @@ class Loop:
         scan = built.step.compiled(built.state, built.operands)
         self.log.compile_seconds += time.perf_counter() - start
         self.setup.release_memory()
+        if not built.settings.is_fused:
+            require_room(scan, f"a step of {built.settings.architecture}")
         if usage := scan.memory_analysis():
             self.log.step_bytes = usage.argument_size_in_bytes + usage.temp_size_in_bytes
         return scan

@@ -15,6 +15,7 @@ from tsallis_sparse._util.arrays import Float, Int
 from tsallis_sparse.data.dataset import Features
 from tsallis_sparse.data.features import in_units
 from tsallis_sparse.data.normalized import Normalized
+from tsallis_sparse.engine.architecture import Bound
 from tsallis_sparse.engine.inference import Placement
 
 Class = TypeVar("Class", bound=type)
@@ -26,6 +27,7 @@ class Inputs(NamedTuple):
     features: Features  # In the training graph's columns, also where they are its nodes' one-hots.
     known: Int[np.ndarray, " nodes"]  # Its row in the training graph, or -1 for a new node.
     placement: Placement | None = None  # Where it trained, if that was in this process.
+    bound: Bound | None = None  # An architecture other than the GCN, with this graph.
 
 
 class Sizes(NamedTuple):

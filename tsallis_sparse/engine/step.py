@@ -16,7 +16,7 @@ from jax.tree_util import GetAttrKey
 from tsallis_sparse._util.arrays import Array, Float, Int, PyTree, Scalar, UInt32
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.engine import adaptation
-from tsallis_sparse.engine.architecture import Architecture
+from tsallis_sparse.engine.architecture import Bound, dropout_masks
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import random_bits
 from tsallis_sparse.engine.layers import first_layer, target_logits
@@ -69,6 +69,9 @@ class Operands(NamedTuple):
     weight_decay: Scalar | None = None  # An operand, so that tuning it compiles nothing.
     # With it, a step validates the weights that it starts from, and not those that it ends with.
     first_layer: FirstLayer | None = None
+    # An architecture other than the fused GCN reads these two whole, for every plan.
+    graph: Bound | None = None
+    features: Float[Array, "nodes features"] | None = None
 
 
 class StepInfo(NamedTuple):
@@ -85,11 +88,11 @@ class Step:
     settings: Settings
     warmup_steps: float
     backend: Backend
-    architecture: Architecture | None  # None is the fused GCN.
     loss: OwnLoss | None
     mesh: Mesh | None
     balanced: bool
     decays: bool
+    first_leaves: tuple[int, ...]  # Of the weights: the first layer's.
 
     def __call__(self, state: State, operands: Operands) -> tuple[State, StepInfo]:
         return self._on_each_shard(self._advance, state, operands)
@@ -119,8 +122,9 @@ class Step:
         return self._on_each_shard(validate, state, operands)
 
     def jitted(self) -> jax.stages.Wrapped:
-        # jit traces when it is called, by when a kept loss might have captured other values.
-        return (_jitted if self.loss is None else _jitted.__wrapped__)(self)
+        # jit traces when it is called, by when a user's code might have captured other values.
+        is_ours = self.loss is None and self.settings.architecture.digest is None
+        return (_jitted if is_ours else _jitted.__wrapped__)(self)
 
     def compiled(self, state: State, operands: Operands) -> jax.stages.Compiled:
         """`(state, operands, count) -> (state, history)`, for any count up to `LONGEST_SCAN`."""
@@ -136,7 +140,10 @@ class Step:
 
     def _decayed(self, params: PyTree) -> PyTree:
         weights, tree = jax.tree.flatten(params.weights)
-        mask = [i == 0 or not self.settings.decay_first_only for i in range(len(weights))]
+        mask = [
+            i in self.first_leaves or not self.settings.decay_first_only
+            for i in range(len(weights))
+        ]
         return params._replace(weights=jax.tree.unflatten(tree, mask), q_raw=False)
 
     def _on_each_shard(
@@ -164,7 +171,7 @@ class Step:
         first, validated_first = self._first_layer(state, operands)
         if first is not None:
             state = state._replace(best=self._best(state, operands, validated_first))
-        forward = partial(self._logits, plan=plan, key=key, first=first)
+        forward = partial(self._logits, operands=operands, plan=plan, key=key, first=first)
         z, backward, scale = jax.vjp(forward, state.params.weights, has_aux=True)
 
         def objective(z: Array, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:
@@ -190,7 +197,7 @@ class Step:
         def move_q(held_out: Plan, own_q: Scalar) -> Scalar:
             _, (at_lower_q, _) = differentiate(z, None, q - adaptation.DIFFERENCE)
             (h,) = backward(at_lower_q - z_gradient)
-            v = jax.grad(self._held_out_loss)(state.params.weights, held_out, key, own_q)
+            v = jax.grad(self._held_out_loss)(state.params.weights, operands, held_out, key, own_q)
             h, v = self._total((h, v))
             with jax.named_scope("optimizer"):
                 return adaptation.adapted(q, h, v, optax.tree_utils.tree_get(moments, "nu"))
@@ -220,8 +227,10 @@ class Step:
         done = jnp.minimum((step + 1).astype(q.dtype) / self.warmup_steps, 1)
         return q + (1 - q) * (1 - done**8)
 
-    def _held_out_loss(self, weights: PyTree, plan: Plan, key: Array, q: Scalar) -> Scalar:
-        z, scale = self._logits(weights, plan, key)
+    def _held_out_loss(
+        self, weights: PyTree, operands: Operands, plan: Plan, key: Array, q: Scalar
+    ) -> Scalar:
+        z, scale = self._logits(weights, operands, plan, key)
         with jax.named_scope("validation"):
             return self._tsallis_loss(z, scale, plan, q, balanced=False)
 
@@ -249,7 +258,8 @@ class Step:
     def _best(self, state: State, operands: Operands, first: Array | None) -> Best | None:
         if state.best is None or operands.val is None:
             return None
-        z, scale = self._logits(state.params.weights, operands.val, operands.dropout_key, first)
+        weights, key = state.params.weights, operands.dropout_key
+        z, scale = self._logits(weights, operands, operands.val, key, first)
         with jax.named_scope("validation"):
             scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
             correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
@@ -258,12 +268,18 @@ class Step:
             return jax.tree.map(choose, Best(state.params, correct, state.step), state.best)
 
     def _logits(
-        self, weights: PyTree, plan: Plan, key: Array, first: Array | None = None
+        self,
+        weights: PyTree,
+        operands: Operands,
+        plan: Plan,
+        key: Array,
+        first: Array | None = None,
     ) -> tuple[Array, Array]:
         def of_one(weights: PyTree, key: Array) -> tuple[Array, Array]:
-            if self.architecture is not None:
-                logits = self.architecture.target_logits(weights, plan, key, self.settings)
-                return logits, plan.scale
+            if (graph := operands.graph) is not None and (x := operands.features) is not None:
+                masks = dropout_masks(key, x, self.settings) if plan is operands.train else None
+                with jax.named_scope("dense"):  # Sparse products name themselves.
+                    return graph.logits(weights, x, masks)[plan.nodes], plan.scale
             return target_logits(weights, plan, key, self.settings.dropout, self.backend, first)
 
         return (jax.vmap(of_one) if key.ndim else of_one)(weights, key)

@@ -1,4 +1,4 @@
-"""What a method is written against: it trains GCNs on one graph."""
+"""What a method is written against: it trains the run's architecture on one graph."""
 
 from collections.abc import Callable
 from operator import itemgetter
@@ -16,7 +16,7 @@ from tsallis_sparse.engine.checkpoint import Checkpoint
 from tsallis_sparse.engine.comparing import held_out_hits, paired_lead
 from tsallis_sparse.engine.inference import Placement
 from tsallis_sparse.engine.loop import Loop, Progress, Snapshot
-from tsallis_sparse.engine.network import Network
+from tsallis_sparse.engine.network import Leaves, Network
 from tsallis_sparse.engine.predictors import Average, Fit, Inputs, Predictor
 from tsallis_sparse.settings import Settings
 
@@ -57,7 +57,7 @@ class Trainer:
         adapt_q_on: ArrayLike | None = None,
         **settings: object,
     ) -> Fit:
-        """Train a fresh GCN on `labels[mask]`, and predict every node.
+        """Train a fresh model on `labels[mask]`, and predict every node.
 
         Args:
             mask: [nodes] booleans.
@@ -81,10 +81,11 @@ class Trainer:
         del built  # Its operands would add to the peak of predicting.
         self.setup.release_memory()
         data = self.setup.data
-        inputs = Inputs(self.graph, features, np.empty(0, np.int32), self._placement)  # No ids.
+        inputs = self._inputs(features, np.empty(0, np.int32))  # No ids.
+        widths = settings.widths(features.shape[1], data.num_classes)
 
         def hits(snapshot: Snapshot) -> np.ndarray:
-            predictor = _predictor(snapshot.weights, settings, stage.models)
+            predictor = _predictor(snapshot.weights, settings, widths, stage.models)
             return held_out_hits(predictor.probabilities(inputs), data.labels, data.val_mask)
 
         kept = best or last
@@ -92,13 +93,13 @@ class Trainer:
             lead = paired_lead(hits(kept), hits(last), self.setup.partition)
             kept = kept if lead > settings.keep_margin else last
         self.log.best_step, self.log.kept_q = None if best is None else kept.step, kept.q
-        predictor = _predictor(kept.weights, settings, stage.models)
+        predictor = _predictor(kept.weights, settings, widths, stage.models)
         return Fit(predictor.probabilities(inputs), predictor, portable=stage.features is None)
 
     def apply(self, predictor: Predictor, **details: object) -> Fit:
         """The answer that `predictor` will give again once it is saved and opened."""
         known = np.arange(self.setup.data.num_nodes, dtype=np.int32)
-        inputs = Inputs(self.graph, self.setup.data.features, known, self._placement)
+        inputs = self._inputs(self.setup.data.features, known)
         return Fit(predictor.probabilities(inputs), predictor, details)
 
     def if_it_fits(self, name: str, attempt: Callable[[], Found]) -> Found | None:
@@ -118,9 +119,14 @@ class Trainer:
                 checkpoint.choose(name, False)
             return None
 
+    def _inputs(self, features: Features, known: np.ndarray) -> Inputs:
+        return Inputs(self.graph, features, known, self._placement, self.setup.bound)
 
-def _predictor(weights: PyTree, settings: Settings, models: int) -> Predictor:
-    if models == 1:
+
+def _predictor(weights: PyTree, settings: Settings, widths: list[int], models: int) -> Predictor:
+    if models > 1:
+        members = (jax.tree.map(itemgetter(i), weights) for i in range(models))
+        return Average(tuple(_predictor(member, settings, widths, 1) for member in members))
+    if settings.is_fused:
         return Network.of(weights, settings)
-    members = (jax.tree.map(itemgetter(i), weights) for i in range(models))
-    return Average(tuple(Network.of(member, settings) for member in members))
+    return Leaves.of(weights, settings, widths)

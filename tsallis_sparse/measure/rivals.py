@@ -6,7 +6,7 @@ is named `task` returns whole `Steps`, in any framework.
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache, partial
 from pathlib import Path
@@ -20,19 +20,19 @@ from tsallis_sparse import gcn
 from tsallis_sparse._util.arrays import Array, PyTree
 from tsallis_sparse._util.functions import load_function, names_function
 from tsallis_sparse._util.memory import TooLargeError, require
-from tsallis_sparse.data.dataset import Dataset, Features
-from tsallis_sparse.data.features import dense as as_dense
+from tsallis_sparse._util.streams import Stream, random_stream
+from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine import backends
-from tsallis_sparse.engine.architecture import Architecture
 from tsallis_sparse.engine.backends.interface import Backend, Format, PlainFormat
 from tsallis_sparse.engine.dropout import random_bits, unit_bits
+from tsallis_sparse.engine.layers import initial_weights
 from tsallis_sparse.engine.operator import Operator
 from tsallis_sparse.fitting import prepare_with
 from tsallis_sparse.measure.steps import Looped, Steps, named_weights
 from tsallis_sparse.measure.workloads import Workload
 from tsallis_sparse.resolving import resolve
-from tsallis_sparse.settings import Settings
+from tsallis_sparse.settings import Architecture, Settings
 
 JRAPH, DENSE = "jraph", "dense"
 BUILT_IN = (*backends.NAMES, JRAPH, DENSE)
@@ -93,20 +93,23 @@ def builder(
     if name not in BUILT_IN and "task" in inspect.signature(_function(name)).parameters:
         return partial(_function(name), Task.of(data, workload, device))
     settings = resolve(workload.settings | {"device": device, "backend": "segment"}, data.preset)
-    backend, architecture = backend_of(name, device), None
+    if not settings.is_fused:
+        raise NotImplementedError(f"it is a GCN, and not {settings.architecture}")
+    backend = backend_of(name, device)
     granted = {JRAPH: Savings.NONE, DENSE: Savings.PROPAGATED}.get(name, savings or Savings.ALL)
-    if granted == Savings.NONE:
-        architecture = Architecture(_whole_graph, _reference_logits)
-    elif granted == Savings.PROPAGATED:
-        architecture = Architecture(partial(_propagated, backend.format), _propagated_logits)
+    if granted != Savings.ALL:
+        settings = replace(settings, architecture=_plain_gcn(name, granted, backend, settings))
 
     def build() -> Steps:
         try:
             if name == DENSE:
                 require("a dense adjacency", 8.0 * data.num_nodes**2)
-            step, state, operands, *_ = prepare_with(data, settings, backend, architecture)
+            step, state, operands, *_ = prepare_with(data, settings, backend)
         except TooLargeError as error:
             raise NotImplementedError(str(error)) from None
+        if granted == Savings.PROPAGATED:
+            propagated = Normalized(data.adjacency).propagate(np.asarray(operands.features))
+            operands = operands._replace(features=jax.device_put(propagated, may_alias=True))
         return Looped(ts.Training(state, operands, step, name), str(granted))
 
     return build
@@ -118,24 +121,36 @@ def backend_of(name: str, device: str) -> Backend:
     return Backend(name, PlainFormat(sp.csr_array.toarray if name == DENSE else _function(name)))
 
 
-def _whole_graph(graph: Normalized, features: Features) -> PyTree:
-    return gcn.graph(graph.adjacency), as_dense(features)
+def _plain_gcn(name: str, savings: str, backend: Backend, settings: Settings) -> Architecture:
+    """It starts from the fused GCN's weights, so that their first steps can be compared."""
+    if settings.input_dropout and settings.dropout:
+        raise NotImplementedError("it would drop other features than the fused GCN does")
+    random = random_stream(settings.seed, Stream.WEIGHTS)
+
+    def init(_: Array, widths: list[int], *, bias: bool) -> PyTree:
+        return initial_weights(widths[0], widths[-1], settings, random)
+
+    if savings == Savings.NONE:
+        return Architecture(name, None, gcn.graph, init, _reference_logits)
+    return Architecture(name, None, partial(_a_hat, backend.format), init, _propagated_logits)
 
 
-def _reference_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks) -> Array:
-    graph, features = inputs
-    return gcn.logits(weights.layers(), graph, features, dropout)
+def _reference_logits(weights: PyTree, *inputs: PyTree) -> Array:
+    return gcn.logits(weights.layers(), *inputs)
 
 
-def _propagated(sparse_format: Format, graph: Normalized, features: Features) -> PyTree:
-    a_hat = graph.explicit(graph.rows)
+def _a_hat(sparse_format: Format, adjacency: sp.csr_array) -> Operator:
+    a_hat = Normalized(adjacency).explicit(range(adjacency.shape[0]))
     a_hat.sort_indices()
     matrix = sparse_format.build(a_hat, a_hat.data, sparse_format.sizes(a_hat))
-    return Operator(matrix, transpose=None), graph.propagate(as_dense(features))
+    return Operator(matrix, transpose=None)
 
 
-def _propagated_logits(weights: PyTree, inputs: PyTree, dropout: gcn.Masks) -> Array:
-    a_hat, h = inputs
+def _propagated_logits(
+    weights: PyTree, a_hat: Operator, h: Array, dropout: gcn.Masks | None
+) -> Array:
+    """`h` is Â X."""
+    dropout = dropout or [None] * len(weights.matrices)
     for number, ((matrix, bias), mask) in enumerate(zip(weights.layers(), dropout, strict=True)):
         if number > 0:
             h = jax.nn.relu(h) if mask is None else jax.nn.relu(h) * mask

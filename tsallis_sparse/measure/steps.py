@@ -23,7 +23,7 @@ class Steps(Protocol):
 class Looped:
     """A jitted step in a compiled loop, which is how `fit` runs it."""
 
-    def __init__(self, training: "ts.Training", savings: str = "all") -> None:
+    def __init__(self, training: "ts.Training", savings: str | None = None) -> None:
         def loop(state: Any, operands: Any, count: int) -> Any:
             def advance(_: int, carried: Any) -> Any:
                 state, info = training.step(carried[0], operands)
@@ -36,11 +36,12 @@ class Looped:
         usage = self.compiled.memory_analysis()
         self.temporary_bytes = usage and usage.temp_size_in_bytes
         adapts = getattr(training.operands, "held_out", None) is not None
+        is_fused = getattr(training.operands, "graph", None) is None
         self.details: dict[str, Any] = {
             "compile_seconds": compile_seconds,
             "step_bytes": usage and usage.argument_size_in_bytes + usage.temp_size_in_bytes,
             "period": _ADAPTIVE_PERIOD if adapts else 1,
-            "savings": savings,
+            "savings": savings or ("all" if is_fused else "none"),
         }
 
     def take(self, count: int) -> Any:
@@ -55,8 +56,12 @@ class Looped:
 
 
 def named_weights(params: Any) -> dict[str, np.ndarray]:
-    """As w1, w2 and so on, b1 and so on where there are biases, and q_raw where q is learned."""
-    named = {"q_raw": params.q_raw}
-    for number, (matrix, bias) in enumerate(params.weights.layers(), 1):
-        named |= {f"w{number}": matrix, f"b{number}": bias}
+    """A GCN's as w1, b1, w2 and so on, others by their paths, and q_raw where q is learned."""
+    named, weights = {"q_raw": params.q_raw}, params.weights
+    if callable(getattr(weights, "layers", None)):
+        for number, (matrix, bias) in enumerate(weights.layers(), 1):
+            named |= {f"w{number}": matrix, f"b{number}": bias}
+    else:
+        for path, leaf in jax.tree.leaves_with_path(weights):
+            named[jax.tree_util.keystr(path, simple=True, separator=".")] = leaf
     return {name: np.asarray(value) for name, value in named.items() if value is not None}

@@ -49,7 +49,7 @@ def _unchecked(data: Dataset, checks: Checks) -> Dataset:
     return trusted(data, labels=labels, train_mask=data.train_mask & (labels != UNLABELLED))
 
 
-@method(first_stage=_first_fold, whole_graph=True)
+@method(first_stage=_first_fold, whole_graph=True, gcn_only=True)
 def auto(trainer: Trainer, data: Dataset) -> Fit:
     if data.checks is None or len(data.checks.nodes) < FEWEST_CHECKS:
         return _mix(trainer, data)

@@ -13,7 +13,7 @@ from tsallis_sparse.methods.features.embedding import RANK
 from tsallis_sparse.methods.fixed_q import fixed_q
 
 
-@method(first_stage=fixed_q.first_stage, q=0.3, whole_graph=True)
+@method(first_stage=fixed_q.first_stage, q=0.3, whole_graph=True, gcn_only=True)
 def belief(trainer: Trainer, data: Dataset) -> Fit:
     width = min(data.features.shape[1], RANK) if data.has_features else 0
     require_memory(trainer.graph, width, data.num_classes)

@@ -15,7 +15,7 @@ from tsallis_sparse.data.readers.files import DAMAGED_ARCHIVE
 from tsallis_sparse.engine.predictors import SAVED
 from tsallis_sparse.methods import METHODS, find_method
 
-FORMAT = 2  # Format 1 has no reading and no fingerprint.
+FORMAT = 3  # Format 2 has only GCNs, and format 1 also no reading and no fingerprint.
 _DAMAGE = (*DAMAGED_ARCHIVE, RecursionError, AttributeError, LookupError, TypeError, ValueError)
 Root = TypeVar("Root")
 
@@ -34,7 +34,7 @@ def write_tree(path: Path, root: object) -> None:
         if isinstance(value, tuple):
             return list(map(encode, value))
         if type(value) in tags:
-            parts = {f.name.lstrip("_"): encode(getattr(value, f.name)) for f in fields(value)}
+            parts = {name: encode(getattr(value, own)) for name, own in _names(value).items()}
             return {"kind": tags[type(value)], "fields": parts}
         return value.item() if isinstance(value, np.generic) else value
 
@@ -70,6 +70,11 @@ def read_tree(path: Path, kind: type[Root], check: Callable[[Root], None]) -> Ro
     return root
 
 
+def _names(kind: Any) -> dict[str, str]:
+    """Its fields that are saved, by their names in the file."""
+    return {f.name.lstrip("_"): f.name for f in fields(kind) if f.metadata.get("saved", True)}
+
+
 def _decode(value: object, arrays: Mapping[str, np.ndarray]) -> object:
     if isinstance(value, list):
         return tuple(_decode(part, arrays) for part in value)
@@ -80,5 +85,5 @@ def _decode(value: object, arrays: Mapping[str, np.ndarray]) -> object:
     if "texts" in value:
         return np.array(value["texts"], object)
     kind = SAVED[value["kind"]]
-    names = {f.name.lstrip("_"): f.name for f in fields(kind)}
+    names = _names(kind)
     return kind(**{names[name]: _decode(part, arrays) for name, part in value["fields"].items()})

@@ -8,7 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from tsallis_sparse._util.arrays import Float
+from tsallis_sparse._util.constants import ARCHITECTURES
 from tsallis_sparse._util.messages import DivergedError, note, some, warn
+from tsallis_sparse.architectures import find_architecture
 from tsallis_sparse.data.adjacency import compressed_rows, weights_of
 from tsallis_sparse.data.dataset import Dataset, Features, partition_of
 from tsallis_sparse.data.normalized import Normalized
@@ -17,9 +19,12 @@ from tsallis_sparse.data.readers.choices import Choices, Trained
 from tsallis_sparse.data.readers.files import blaming
 from tsallis_sparse.data.readers.load import as_dataset
 from tsallis_sparse.data.reading import Encoding, Place, Reading
+from tsallis_sparse.engine.architecture import Bound
+from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.predictors import SAVED, Inputs, Predictor, Sizes, reads_ids, saved_as
 from tsallis_sparse.saved.file import read_tree, write_tree
 from tsallis_sparse.saved.fingerprint import Fingerprint
+from tsallis_sparse.settings import Architecture, Settings
 
 SAVED.update({"reading": Reading, "encoding": Encoding, "place": Place})
 
@@ -30,7 +35,7 @@ class Model:
     """A trained model, from `fit(...).model` or `load_model`.
 
     Attributes:
-        method: The name of the method that trained it.
+        method, architecture: The names of those that it was trained with.
         class_names: Of the columns of its probabilities.
         feature_names, num_features: Of the training graph, or None where that had none.
         num_nodes: Of the training graph.
@@ -45,6 +50,9 @@ class Model:
     _predictor: Predictor = field(repr=False)
     _reading: Reading = field(default=Reading(), repr=False)
     _fingerprint: Fingerprint | None = field(default=None, repr=False)  # None in format 1.
+    architecture: str = field(default="gcn", repr=False)
+    _digest: str | None = field(default=None, repr=False)  # Of a user's architecture.
+    _code: Architecture | None = field(default=None, repr=False, metadata={"saved": False})
 
     def read(
         self, graph: object, node_table: str | PathLike[str] | None = None, **columns: object
@@ -73,7 +81,7 @@ class Model:
             return as_dataset(parts)
 
     def predict(
-        self, data: Dataset, *, new_nodes: bool = False
+        self, data: Dataset, *, new_nodes: bool = False, architecture: object = None
     ) -> Float[np.ndarray, "nodes classes"]:
         """[nodes, K] probabilities, on the training graph, a grown one, or another of its kind.
 
@@ -82,17 +90,22 @@ class Model:
         Args:
             data: Its nodes are matched by `node_ids`, and its features by name if both have names.
             new_nodes: Treat all nodes as new, whatever their ids.
+            architecture: Your own, as `fit` was given it, since a saved model holds no code.
 
         >>> ts.fit(ts.sbm(100), "shannon").model.predict(ts.sbm(200), new_nodes=True).shape
         (200, 4)
         """
         if not isinstance(data, Dataset):
             raise ValueError("predict takes a Dataset; make one with ts.Dataset or ts.load")
+        code = self._code_of(architecture)
         known = np.full(data.num_nodes, -1) if new_nodes else self._rows_of(data)
         features = self._features_of(data) if self.num_features else self._one_hots(data, known)
         adjacency = self._edges_of(data)
         self._check_graph(adjacency, features, known)
         inputs = Inputs(Normalized(adjacency), features, known)
+        if code.name != "gcn":
+            bound = Bound.of(code, adjacency, len(self.class_names), find_devices(None)[0])
+            inputs = inputs._replace(bound=bound)
         try:
             return self._predictor.probabilities(inputs)
         except DivergedError as error:
@@ -127,6 +140,24 @@ class Model:
         self._predictor.check(sizes)
         if self._fingerprint is not None:
             self._fingerprint.check(sizes)
+
+    def _code_of(self, given: object) -> Architecture:
+        """A name in a model's file is never taken for a path, so opening one runs nothing."""
+        if given is None and self._code is None and self.architecture not in ARCHITECTURES:
+            raise ValueError(
+                f"the model holds the weights of architecture {self.architecture}, and no code; "
+                "give that again, with --architecture FILE.py (architecture=)"
+            )
+        code = find_architecture((self._code or self.architecture) if given is None else given)
+        is_renamed = code.digest is not None and code.digest == self._digest
+        if code.name != self.architecture and not is_renamed:
+            raise ValueError(f"the model's architecture is {self.architecture}, and not {code}")
+        if code.digest != self._digest:
+            warn(
+                f"architecture {code}, or Python, has changed since training; the predictions "
+                "hold only if graph and logits still compute the same"
+            )
+        return code
 
     def _rows_of(self, data: Dataset) -> np.ndarray:
         """Each node's row in the training graph, or -1."""
@@ -223,9 +254,9 @@ def _one_hot_rows(columns: np.ndarray, width: int) -> sp.csr_array:
     return sp.csr_array((ones, (rows, columns[rows])), (len(columns), width))
 
 
-def model_of(predictor: Predictor, method: str, data: Dataset) -> Model:
+def model_of(predictor: Predictor, settings: Settings, data: Dataset) -> Model:
     return Model(
-        method=method,
+        method=settings.method.name,
         class_names=tuple(data.class_names),
         feature_names=data.feature_names,
         num_features=data.features.shape[1] if data.has_features else None,
@@ -234,6 +265,9 @@ def model_of(predictor: Predictor, method: str, data: Dataset) -> Model:
         _predictor=predictor,
         _reading=data.reading,
         _fingerprint=Fingerprint.of(data),
+        architecture=settings.architecture.name,
+        _digest=settings.architecture.digest,
+        _code=settings.architecture if settings.architecture.digest else None,
     )
 
 

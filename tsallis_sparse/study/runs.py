@@ -77,12 +77,14 @@ class Run:
         elif not isinstance(settings.noise, str):
             checked_transitions(settings.noise, classes)
             described |= {"noise": "matrix", "transitions": list(map(list, settings.noise))}
-        described["method"] = method.name
+        described |= {"method": method.name, "architecture": settings.architecture.name}
         if settings.standardize == "auto" and not source.has_measured_columns:
             described["standardize"] = False  # It is the same work, and so has the same key.
         # Each is left out where it says nothing, so that the other runs keep their keys.
         if method.revision:
             described["method_revision"] = method.revision
+        if settings.architecture.digest:
+            described["architecture_digest"] = settings.architecture.digest
         if source.mends_split(settings):
             described["split_mended"] = True
         if not method.is_built_in:
