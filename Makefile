@@ -11,7 +11,7 @@ READY := $(VENV)/.installed
 NATIVE := tsallis_sparse/engine/backends/native
 ASV := $(BIN)/asv --config $(if $(ON_GPU),asv.gpu.conf.json,asv.conf.json)
 ASV_RESULTS := results/asv$(if $(ON_GPU),-gpu)
-PYTEST := pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+PYTEST := pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 MICRO := TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(filter cpu,$(DEVICE)),JAX_PLATFORMS=cpu) \
 	$(BIN)/pytest bench/micro --benchmark-storage=.benchmarks/$(DEVICE) \
 	--benchmark-columns=min,median,iqr --benchmark-group-by=fullname $(ARGS)

@@ -1,5 +1,16 @@
+import gc
 import os
+from importlib.metadata import version
 from pathlib import Path
+
+# The graphs are so small that compiling costs more than running, here and in the commands that
+# tests start. test_optimized.py sets this variable, and gets the code that users get.
+if not os.environ.get("TSALLIS_TEST_OPTIMIZED"):
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
+    if version("jaxlib").startswith("0.10."):  # Another XLA would abort if it lacked a flag.
+        flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+        os.environ.setdefault("XLA_FLAGS", flags)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin on the other workers' cores.
 
 import jax
 import pytest
@@ -9,17 +20,26 @@ from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.backends.native.library import why_unavailable
 
 jax.config.update("jax_num_cpu_devices", 4)
+gc.set_threshold(100_000)  # Tracing makes many objects, and each collection searches them.
+
+# The longest come first, so that no worker is left alone with one at the end.
+SLOWEST = ["test_scale.py", "test_hosts.py", "test_docs.py", "test_step.py", "test_fitting.py"]
+SLOWEST += ["test_strict.py", "test_sweep.py", "test_model.py", "test_native.py"]
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+    gc.freeze()  # A full collection then leaves the modules alone.
 
 
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["TSALLIS_SPARSE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     # This process and its commands compile each program once, in a cache of their own, since its
-    # writes take no lock. Their graphs are so small that compiling costs more than running.
+    # writes take no lock.
     settings = {
         "compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
         "persistent_cache_min_compile_time_secs": 0,
-        "disable_most_optimizations": True,
     }
     for name, value in settings.items():
         os.environ[f"JAX_{name.upper()}"] = str(value)

@@ -1,6 +1,7 @@
 """A module or an object in a process of its own, which sits idle until it is called."""
 
 import ctypes
+import gc
 import inspect
 import os
 import pickle
@@ -141,7 +142,10 @@ class InProcess:
 def _serve(name: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must not end up among the answers.
+    gc.disable()  # As the command does: imports leave little garbage, and searching it is slow.
     calls, target = os.fdopen(os.dup(0), "rb"), pkgutil.resolve_name(name)
+    gc.freeze()
+    gc.enable()
     target = target() if inspect.isclass(target) else target
     generator: Iterator[object] = iter(())
     while calls.peek(1):
