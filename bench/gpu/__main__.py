@@ -1,17 +1,15 @@
-"""Get everything from a GPU in one run: checks, races, a profile, both suites and a page.
+"""Get everything from a GPU in one run: checks, races, a profile, `scale` and a page.
 
 It needs no git, network, build or asv, and saves each finding as it comes.
 """
 
 import argparse
 import json
-import math
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.gpu.asv_results import AsvResults, this_commit
 from bench.gpu.schedule import Job, schedule
 from bench.releases import ROOT
 from bench.suite import Record
@@ -19,6 +17,7 @@ from tsallis_sparse._util.messages import duration
 from tsallis_sparse.measure.contender import environment
 from tsallis_sparse.measure.worker import Worker, WorkerError
 from tsallis_sparse.report.page import write_report
+from tsallis_sparse.study.scale.saved import SCALING
 
 _REHEARSED_NODES = 100_000
 _RESULTS = ROOT / "results"
@@ -27,32 +26,34 @@ _RESULTS = ROOT / "results"
 @dataclass
 class Folders:
     findings: Path
-    asv: Path
     micro: Path
     page: Path
+
+    @property
+    def scale(self) -> Path:
+        return self.findings / "scale"
 
     @staticmethod
     def of(device: str, out: Path | None) -> "Folders":
         if device == "gpu" and out is None:
             micro, page = ROOT / ".benchmarks/gpu", ROOT / "runs/bench-gpu"
-            return Folders(_RESULTS / "gpu", _RESULTS / "asv-gpu", micro, page)
+            return Folders(_RESULTS / "gpu", micro, page)
         out = (out or ROOT / "runs/rehearsal").resolve()
         if device == "cpu" and out.is_relative_to(_RESULTS):
             raise ValueError("a rehearsal is no result: choose an --out that is not in results")
-        return Folders(out, out / "asv", out / "micro", out / "page")
+        return Folders(out, out / "micro", out / "page")
 
 
 class Run:
-    def __init__(self, device: str, folders: Folders, commit: str, needs_kernels: bool) -> None:
+    def __init__(self, device: str, folders: Folders, needs_kernels: bool) -> None:
         self.device, self.folders, self.needs_kernels = device, folders, needs_kernels
         self.failed, self.unfinished = list[str](), list[str]()  # The names of stages.
         with self._worker(None) as worker:
-            self.machine = worker.call("describe") | {"commit": commit}
+            self.machine = worker.call("describe")
             reason = worker.call("why_unavailable", device)
         if reason and needs_kernels:
             raise ValueError(f"{reason}. To measure the rest, pass --without-kernels")
         self.machine["kernels"] = reason is None
-        self.asv = AsvResults(folders.asv, self.machine)
 
     def stage(self, name: str, jobs: list[Job], seconds: float) -> None:
         """A job's fresh process has the whole device to itself, and its crash loses nothing."""
@@ -83,9 +84,6 @@ class Run:
             finding["failed"] = finding.pop("skipped")  # Each process loads the kernels anew.
         with (self.folders.findings / f"{name}.jsonl").open("a") as file:
             print(json.dumps(finding), file=file)
-        if "benchmark" in finding:
-            value = None if "failed" in finding else finding.get("value", math.nan)
-            self.asv.add(finding["benchmark"], finding["point"], value)
         if "failed" in finding and name not in self.failed:
             self.failed.append(name)
         shown = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in finding.items())
@@ -93,27 +91,26 @@ class Run:
 
 
 def main(argv: list[str] | None = None) -> int:
-    names = list(schedule(1, Path(), Path()))
+    names = list(schedule(1, Path(), Path(), Path()))
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
     parser.add_argument("--device", choices=("gpu", "cpu"), default="gpu", help="cpu rehearses")
     parser.add_argument("--out", type=Path, help="save everything there (see docs/gpu.md)")
     parser.add_argument("--seconds", type=float, default=470, help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="these stages")
     parser.add_argument("--max-nodes", type=int, help=f"in a rehearsal, {_REHEARSED_NODES:,}")
-    parser.add_argument("--commit", help="what to file the results under, in a copy without git")
     parser.add_argument("--without-kernels", action="store_true", help="let native be skipped")
     arguments = parser.parse_args(argv)
     end = time.monotonic() + arguments.seconds
     try:
         folders = Folders.of(arguments.device, arguments.out)
-        commit = this_commit(arguments.commit)
-        run = Run(arguments.device, folders, commit, needs_kernels=not arguments.without_kernels)
+        run = Run(arguments.device, folders, needs_kernels=not arguments.without_kernels)
     except (ValueError, WorkerError) as error:
         print(f"error: {str(error).removeprefix('ValueError: ')}", file=sys.stderr)
         return 2
     max_nodes = arguments.max_nodes or (_REHEARSED_NODES if run.device == "cpu" else sys.maxsize)
     at_most = arguments.seconds / min(3, len(arguments.only))  # A hang must not take it all.
-    for name, jobs in schedule(max_nodes, folders.micro, folders.page / "profile").items():
+    stages = schedule(max_nodes, folders.micro, folders.page / "profile", folders.scale)
+    for name, jobs in stages.items():
         if name in arguments.only and "check" not in run.failed:
             run.stage(name, jobs, min(at_most, end - time.monotonic()))
     _conclude(run)
@@ -122,8 +119,8 @@ def main(argv: list[str] | None = None) -> int:
 
 def _conclude(run: Run) -> None:
     print(f"saved in {run.folders.findings}")
-    if run.asv.path.exists():
-        results = [f for f in (_RESULTS / "asv", run.folders.asv) if f.exists()]
+    if (run.folders.scale / SCALING).exists():
+        results = [f for f in (_RESULTS / "scale", run.folders.scale) if f.exists()]
         write_report(results, run.folders.page)
         print(f"page: {run.folders.page / 'report.html'}")
     if run.unfinished:

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bench.gpu import suite
-from tsallis_sparse.measure.workloads import WORKLOADS, Workload
+from tsallis_sparse.measure.workloads import AXES, WORKLOADS, Workload
 
 _OURS = ["native", "gather", "segment"]
 _JAX = [*_OURS, "jax-by-hand", "jax-cusparse", "jraph"]
@@ -13,31 +12,22 @@ _STANDARD, _WIDE = WORKLOADS["sbm-1m"], WORKLOADS["wide-100k"]
 Job = tuple[Any, ...]  # The name of a function in stages.py, and its arguments.
 
 
-def schedule(max_nodes: int, micro: Path, profile: Path) -> dict[str, list[Job]]:
+def schedule(max_nodes: int, micro: Path, profile: Path, scale: Path) -> dict[str, list[Job]]:
     def race(names: list[str], *sizes: int, workload: Workload = _STANDARD) -> Job:
         listed = sorted({min(size, max_nodes) for size in sizes})
         return "timings", [workload.varied(nodes=size) for size in listed], names
 
-    def asv(*prefixes: str, sizes: range = range(1, 10**9)) -> list[Job]:
-        points = [p for p in suite.points(prefixes) if p.nodes in sizes and p.nodes <= max_nodes]
-        groups = [[p for p in points if not p.needs_fresh_process]]
-        groups += [[p] for p in points if p.needs_fresh_process]
-        return [("benchmarks", group) for group in groups if group]
-
+    grid = {"nodes": sorted({min(size, max_nodes) for size in AXES["nodes"]})}
     return {
         "check": [("check", min(20_000, max_nodes))],
         "jax": [race(_JAX, 10**5, 10**6, 10**7)],
         "torch": [race(_TORCH, 10**5, 10**6, 10**7)],
         "profile": [("profile", min(10**7, max_nodes), str(profile))],
-        "asv-steps": asv("speed.Step", "speed.Adaptive", "speed.Jraph"),
+        "steps": [("scale", str(scale), grid | {"seeds": 0})],
         "micro": [("micro", str(micro))],
-        "asv-errors": asv("accuracy", sizes=range(1, 10**5)),
         "wide": [race(names, 10**5, workload=_WIDE) for names in (_JAX, _TORCH)],
         "three-layers": [race(_OURS, 10**5, 10**7, workload=_STANDARD.varied(layers=3))],
         "largest": [race(_JAX, 10**8)],
         "torch-compiled": [race(["pyg-compiled"], 10**5, 10**7)],
-        "asv-rest": [
-            *asv("accuracy", sizes=range(10**5, 10**9)),
-            *asv("speed.Wide", "speed.Named", "speed.Shape", "speed.Generation", "speed.Run"),
-        ],
+        "accuracy": [("scale", str(scale), grid)],
     }

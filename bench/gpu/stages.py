@@ -9,10 +9,10 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import tsallis_sparse as ts
 from bench import suite
 from bench.contenders.names import full_name
 from bench.contenders.reference import reference_step
-from bench.gpu.suite import benchmarks
 from bench.releases import ROOT
 from bench.suite import Record
 from tsallis_sparse import cli
@@ -25,7 +25,7 @@ from tsallis_sparse.measure.workloads import BACKENDS, Workload
 from tsallis_sparse.study.environment import describe_environment
 from tsallis_sparse.study.runs import is_out_of_memory
 
-__all__ = ["benchmarks", "check", "describe", "micro", "profile", "timings", "why_unavailable"]
+__all__ = ["check", "describe", "micro", "profile", "scale", "timings", "why_unavailable"]
 
 Findings = Iterator[Record]
 _CHECKED_MODELS: list[Record] = [{}, {"features": 5, "classes": 7, "degree_exponent": 2.2}]
@@ -75,6 +75,14 @@ def _cause(status: str, cause: str) -> Record:
     """A peer that is not installed, or that outgrows the card, is no fault of the run."""
     is_absent = cause.startswith("ModuleNotFoundError") or is_out_of_memory(Exception(cause))
     return {"skipped" if status == "skipped" or is_absent else "failed": cause}
+
+
+def scale(out: str, options: Record) -> Findings:
+    """It keeps its own samples, and goes on from them."""
+    found = ts.scale(out, device=suite.device(), report=False, **options)
+    for row in found["points"]:
+        if row["cause"]:
+            yield {"contender": row["contender"], **_cause(row["status"], row["cause"])}
 
 
 def profile(nodes: int, out: str) -> Findings:

@@ -1,16 +1,13 @@
 """`make gpu`, rehearsed on a few small jobs."""
 
 import json
-import math
 import os
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from asv import benchmark, results, util
 
-from bench.gpu import asv_results, suite
 from bench.gpu.__main__ import Folders, Run, main
 from bench.releases import ROOT
 from tsallis_sparse.measure.workloads import Workload
@@ -21,12 +18,11 @@ UNUSED = ["asv", "asv_runner", "platformdirs", "pooch"]
 SHORTENED = """
 import sys
 from bench.gpu import __main__ as run, schedule
-whole = schedule.schedule(600, run.Path(), run.Path())
-steps = whole["asv-steps"][0][1][:1]
 names = ["jax-cusparse", "absent.py:peer", "segment"]
-run.schedule = lambda *_: {
+one = {"workload": "sbm-600", "contender": "jraph", "seeds": 0}
+run.schedule = lambda *given: {
     "jax": [("timings", [schedule.Workload(600)], names)],
-    "asv-steps": [("benchmarks", steps)],
+    "steps": [("scale", str(given[-1]), one)],
 }
 run._RESULTS = run.Path("no CPU results, which take long to draw")
 sys.exit(run.main())
@@ -46,12 +42,12 @@ def test_a_rehearsal_outlives_a_failure_and_needs_no_unused_package_or_git(tmp_p
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "error: a part failed in: jax")
     lines = (tmp_path / "out/jax.jsonl").read_text().splitlines()
     machine, skipped, failed, timed = map(json.loads, lines)
-    assert (machine["device"], machine["commit"][:4]) == ("cpu", "src-")
+    assert machine["device"] == "cpu" and "+src" in machine["versions"]["tsallis_sparse"]
     assert skipped["skipped"] == "cuSPARSE needs a GPU"
     assert failed["failed"].startswith("ValueError: there is no file")
     assert timed["error"] < 1e-5 and timed["step_seconds"] > 0
-    page = (tmp_path / "out/page/report.html").read_text("utf-8")
-    assert "rehearsal-on-" in page
+    points = pd.read_csv(tmp_path / "out/page/scaling.csv")
+    assert points[["contender", "status"]].to_numpy().tolist() == [["jraph", "ok"]]
 
 
 @pytest.mark.parametrize("out", ["results/gpu", "runs/../results/asv-gpu"])
@@ -60,26 +56,16 @@ def test_a_rehearsal_is_never_saved_as_a_result(out, capsys):
     assert "a rehearsal is no result" in capsys.readouterr().err
 
 
-def save(folder, card, *measured):
-    hardware = {"processor": "Chip", "cores": 2, "gpu": card, "driver": "1.0"}
-    versions = {"python": "3.12.3", "jax": "0.11.2"}
-    machine = {"device": "gpu", "hardware": hardware, "versions": versions, "commit": 40 * "a"}
-    for nodes, seconds in measured:  # Each as a run of its own, which keeps the others' findings.
-        saved = asv_results.AsvResults(folder, machine)
-        saved.add("speed.Step.time_step", (nodes, "native", "learned-q"), seconds)
-    return saved.path
-
-
-def test_asv_reads_what_is_saved(tmp_path):
-    path = save(tmp_path, "Made up", (600, 0.25), (10_000, 0.5))
-    loaded = results.Results.load(str(path), "Made-up-driver-1.0")
-    asked = [["600", "10000", "100000"], ["'native'"], ["'learned-q'"]]
-    *measured, unreached = loaded.get_result_value("speed.Step.time_step", asked)
-    assert measured == [0.25, 0.5] and util.human_value(unreached, "seconds") == "n/a"
-    save(tmp_path, "Made up", (100_000, 2.0), (600, None))
-    loaded = results.Results.load(str(path), "Made-up-driver-1.0")
-    failed, *measured = loaded.get_result_value("speed.Step.time_step", asked)
-    assert measured == [0.5, 2.0] and util.human_value(failed, "seconds") == "failed"
+def save(folder, machine, seconds):
+    """As asv files the step's times, by size."""
+    name, axes = "speed.Step.time_step", [list(map(str, seconds)), ["'native'"], ["'learned-q'"]]
+    described = {"version": "2", "params": axes, "param_names": ["nodes", "backend", "method"]}
+    saved = {"version": 2, "commit_hash": 40 * "a", "date": 1, "python": "3.12"}
+    saved |= {"params": {"machine": machine}, "result_columns": ["result", "params", "version"]}
+    saved["results"] = {name: [list(seconds.values()), axes, "2"]}
+    (folder / machine).mkdir(parents=True)
+    (folder / machine / "aaaaaaaa-env.json").write_text(json.dumps(saved))
+    (folder / "benchmarks.json").write_text(json.dumps({name: described}))
 
 
 @pytest.fixture
@@ -106,32 +92,15 @@ def test_a_run_without_kernels_fails_unless_that_was_asked(without_kernels, tmp_
 
 
 def test_kernels_that_a_later_process_cannot_load_fail_its_stage(native, tmp_path, request):
-    run = Run("cpu", Folders.of("cpu", tmp_path), 40 * "a", needs_kernels=True)
+    run = Run("cpu", Folders.of("cpu", tmp_path), needs_kernels=True)
     request.getfixturevalue("without_kernels")
-    point = suite.Point("speed.Step.time_step", (600, "native", "learned-q"))
     run.stage("race", [("timings", [Workload(600)], ["native"])], 600)
-    run.stage("asv", [("benchmarks", [point])], 600)
-    assert run.failed == ["race", "asv"]
-    values = json.loads(run.asv.path.read_bytes())["results"][point.benchmark][0]
-    assert [value for value in values if value is None or not math.isnan(value)] == [None]
-
-
-def test_the_run_knows_the_benchmarks_that_asv_finds(tmp_path):
-    discover = [sys.executable, benchmark.__file__, "discover", ROOT / "bench", tmp_path / "found"]
-    subprocess.run(discover, check=True)
-    found = json.loads((tmp_path / "found").read_bytes())
-    found = {
-        each["name"]: each for each in found if each["name"].startswith(("speed.", "accuracy."))
-    }
-    assert found.keys() == suite.CLASSES.keys()
-    for name, theirs in found.items():
-        fields = "type", "unit", "version", "params"
-        assert [asv_results._describe(name)[f] for f in fields] == [theirs[f] for f in fields]
+    assert run.failed == ["race"]
 
 
 def test_machines_side_by_side(tmp_path):
-    save(tmp_path / "first", "Slow", (600, 0.5), (10_000, 2.0))
-    save(tmp_path / "second", "Fast", (10_000, 0.004))
+    save(tmp_path / "first", "Slow", {600: 0.5, 10_000: 2.0})
+    save(tmp_path / "second", "Fast", {10_000: 0.004})
     rows = read_history([tmp_path / "first", tmp_path / "second"])
     table = latest.latest_tables(pd.DataFrame(rows))["step time (ms), side by side"]
     assert [name[:4] for name in table.columns[2:4]] == ["Slow", "Fast"]

@@ -18,8 +18,9 @@ def find_version() -> str:
     """A wheel knows its version. Sources are asked anew, because they change after an install."""
     if (built := _PACKAGE / "built_version.txt").exists():
         return built.read_text().strip()
-    if commit := git("log", "-1", "--no-show-signature", "--format=%ct %H"):
-        edited = has_edits("tsallis_sparse", "pyproject.toml")
+    if commit := _git("log", "-1", "--no-show-signature", "--format=%ct %H"):
+        watched = "tsallis_sparse", "pyproject.toml"
+        edited = _git("status", "--porcelain", "--untracked-files=normal", "--", *watched)
         return _version_of(commit) + (f".dirty.{_sources()}" if edited else "")
     if (sdist := _ROOT / "PKG-INFO").exists():
         return re.findall(r"^Version: (\S+)", sdist.read_text("utf-8"), re.MULTILINE)[0]
@@ -35,20 +36,13 @@ def _version_of(commit: str) -> str:
 
 
 def _sources() -> str:
-    return f"src{sources_digest('tsallis_sparse')[:10]}"
-
-
-def sources_digest(*folders: str) -> str:
-    files = sorted(path for folder in folders for path in (_ROOT / folder).rglob("*"))
+    files = sorted(_PACKAGE.rglob("*"))
     sources = (path for path in files if path.suffix in (".py", ".h", ".cc", ".cu"))
-    return hashlib.sha1(b"".join(p.read_bytes() for p in sources if p.is_file())).hexdigest()
+    digest = hashlib.sha1(b"".join(path.read_bytes() for path in sources if path.is_file()))
+    return f"src{digest.hexdigest()[:10]}"
 
 
-def has_edits(*paths: str) -> bool:
-    return bool(git("status", "--porcelain", "--untracked-files=normal", "--", *paths))
-
-
-def git(*arguments: str) -> str:
+def _git(*arguments: str) -> str:
     """Empty unless the sources are a clone. A repository around them is somebody else's."""
     command = ["git", "--git-dir=.git", "--no-optional-locks", *arguments]
     with suppress(OSError, subprocess.CalledProcessError):
