@@ -220,9 +220,10 @@ def test_a_point_that_left_its_benchmark_is_not_judged(project):
     assert changes == [] and "other parameters" in note
 
 
-def test_reordered_parameters_and_values_continue_their_series(project):
+def test_reordered_values_continue_their_series_and_reordered_parameters_are_left_out(project):
     project.describe(layers=["3", "2"], width=["8"])
-    project.measure([[100, 200]] * 3, "old", axes=[["8"], ["2", "3"]])
+    project.measure([[1, 2]] * 2, "older", axes=[["8"], ["2", "3"]])
+    project.measure([[100, 200]] * 3, "old", axes=[["2", "3"], ["8"]])
     project.measure([[200, 110]] * 3, axes=[["3", "2"], ["8"]])
     changes, _ = judged(project.results, columns=["subject", "benchmark", "change"])
     assert changes == [["main 0", f"{NAME}(2, 8)", "+10.0%"]]

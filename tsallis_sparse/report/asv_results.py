@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import operator
 from ast import literal_eval
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,16 +71,13 @@ def _rows(saved: Record, benchmarks: Record) -> Iterator[Record]:
     for name, columns in saved["results"].items():
         result = dict(zip(saved["result_columns"], columns, strict=False))
         axes, described = result.get("params") or [], benchmarks.get(name, {})
-        order, reason = _match_axes(axes, result.get("version"), described)
+        version = result.get("version")
         grid = list(itertools.product(*axes))
         # asv saves a failure as None, also one for all points, and a skip as NaN.
         values = result.get("result") or [None] * len(grid)
         for value, texts in zip(values, grid, strict=False):
             if value is None or not np.isnan(value):
-                point = [_parsed(texts[axis]) for axis in order]
-                today = zip(order, described.get("params", []), strict=False)
-                is_dropped = any(texts[axis] not in now for axis, now in today)
-                outdated = reason or ("measured with other parameters" if is_dropped else "")
+                point, outdated = list(map(_parsed, texts)), _outdated(texts, version, described)
                 yield (
                     where
                     | {"benchmark": name, "value": np.nan if value is None else value}
@@ -90,32 +88,15 @@ def _rows(saved: Record, benchmarks: Record) -> Iterator[Record]:
                 )
 
 
-def _match_axes(
-    axes: list[list[str]], version: str | None, described: Record
-) -> tuple[tuple[int, ...], str]:
-    """Which saved axis is each of today's parameters, and the reason if they cannot be matched."""
-    as_saved = tuple(range(len(axes)))
+def _outdated(texts: tuple[str, ...], version: str | None, described: Record) -> str:
+    """Why a point is not one of today's. asv saves no parameter's name, so the values must tell."""
     if not described:
-        return as_saved, "removed from the suite"
+        return "removed from the suite"
     if version != described["version"]:
-        return as_saved, "measured with another version"
-    today = described.get("params", axes)
-    if len(axes) == len(described["param_names"]):
-        # asv saves no parameter's name with a result, so the values must tell.
-        def similarity(order: tuple[int, ...]) -> list[float]:
-            return [_similarity(axes[axis], now) for axis, now in zip(order, today, strict=True)]
-
-        fitting = [order for order in itertools.permutations(as_saved) if all(similarity(order))]
-        if fitting:
-            return max(fitting, key=lambda order: sum(similarity(order))), ""
-    return as_saved, "measured with other parameters"
-
-
-def _similarity(saved: list[str], today: list[str]) -> float:
-    """The share of values in common, and a little for values that are at least of one type."""
-    types = [{type(_parsed(text)) for text in texts} for texts in (saved, today)]
-    shared = len({*saved} & {*today}) / len({*saved, *today})
-    return shared if types[0].isdisjoint(types[1]) else shared + 0.01
+        return "measured with another version"
+    is_listed = all(map(operator.contains, described.get("params", []), texts))
+    is_current = is_listed and len(texts) == len(described["param_names"])
+    return "" if is_current else "measured with other parameters"
 
 
 def _parsed(text: str) -> object:
