@@ -3,6 +3,7 @@
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.backends.native import calls
 from tsallis_sparse.engine.backends.native.csr import CsrMatrix
+from tsallis_sparse.engine.backends.native.entries import entry_dots
 from tsallis_sparse.engine.backends.native.library import why_unavailable
 from tsallis_sparse.engine.backends.native.tiled import TiledMatrix
 
@@ -16,6 +17,7 @@ BACKENDS = {
         layer=calls.layer,
         dot=calls.dot,
         mean_loss=calls.mean_loss,
+        entry_dots=entry_dots,
     ),
     # On a GPU, XLA's own products and its fused loss need no replacing.
     "gpu": Backend("native", CsrMatrix, pack=calls.pack_for_gpu, mlp=calls.mlp_on_gpu),

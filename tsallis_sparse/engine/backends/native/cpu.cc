@@ -114,6 +114,17 @@ ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x
   return ffi::Error::Success();
 }
 
+ffi::Error entry_dots(ffi::ThreadPool pool, Integers rows, Integers columns, Reals left,
+                      Reals right, Output dots) {
+  const EntryDots p{rows.typed_data(),  columns.typed_data(), left.typed_data(),
+                    right.typed_data(), dots->typed_data(),   left.dimensions()[1]};
+  const Index entries = rows.element_count();
+  ask_for_huge_pages(*dots);
+  for_each_range(pool, count_parts(entries * (kEntryCost + 2 * p.width), entries), entries,
+                 [&](Index, Index begin, Index end) { kernels().entry_dots(p, begin, end); });
+  return ffi::Error::Success();
+}
+
 ffi::Error tiled_spmm(ffi::ThreadPool pool, Integers row_bounds, Integers column_bounds,
                       Integers starts, Integers places, Offsets rows, Offsets columns, Reals x,
                       ffi::RemainingArgs weights, Output y, Output stream, bool by_rows) {
@@ -303,6 +314,11 @@ auto two_operands() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().Ret<Reals>();
 }
 
+auto entry_dots_binding() {
+  auto ends = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Integers>().Arg<Integers>();
+  return std::move(ends).Arg<Reals>().Arg<Reals>().Ret<Reals>();
+}
+
 auto tiled_binding() {
   auto bounds = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Integers>().Arg<Integers>();
   auto tiles = std::move(bounds).Arg<Integers>().Arg<Integers>().Arg<Offsets>().Arg<Offsets>();
@@ -326,6 +342,7 @@ auto loss_operands() {
 }  // namespace
 
 EXPORT_HANDLER(spmm, spmm, (three_operands<ffi::ThreadPool, Integers, Integers>()))
+EXPORT_HANDLER(entry_dots, entry_dots, entry_dots_binding())
 EXPORT_HANDLER(tiled_spmm, tiled_spmm, tiled_binding())
 EXPORT_HANDLER(mlp, mlp, (three_operands<ffi::ThreadPool, Reals, Reals>()))
 EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<ffi::ThreadPool, Reals, Reals>()))

@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, which the build names in TSALLIS_ISA.
 #include "dense.h"
+#include "entries.h"
 #include "layer.h"
 #include "loss.h"
 #include "sparse.h"
@@ -11,7 +12,7 @@
 namespace tsallis {
 
 const Kernels TSALLIS_ISA = {
-    NAME_OF(TSALLIS_ISA), spmm, fill_stream, drain_stream, mlp, mlp_gradient, layer, layer_gradient,
-    pack_panels, dot, add_transposed_dot, tsallis_loss};
+    NAME_OF(TSALLIS_ISA), spmm, entry_dots, fill_stream, drain_stream, mlp, mlp_gradient, layer,
+    layer_gradient, pack_panels, dot, add_transposed_dot, tsallis_loss};
 
 }  // namespace tsallis

@@ -24,6 +24,14 @@ struct Spmm {
   Index entries, columns, width;
 };
 
+// dots[entry] = left[rows[entry]] . right[columns[entry]].
+struct EntryDots {
+  const std::int32_t *rows, *columns;
+  const float *left, *right;
+  float* dots;
+  Index width;
+};
+
 // y = A x, where blocks of rows and of columns cut A into tiles. See tiled.py.
 struct Tiled {
   const std::int32_t *row_bounds, *column_bounds;  // Where each block begins, and the last ends.
@@ -78,6 +86,7 @@ struct Loss {
 struct Kernels {
   const char* name;
   void (*spmm)(const Spmm&, Index begin, Index end);
+  void (*entry_dots)(const EntryDots&, Index begin, Index end);
   // All of the stream is filled before any of it is drained.
   void (*fill_stream)(const Tiled&, Index column_block);
   void (*drain_stream)(const Tiled&, Index row_block);

@@ -13,6 +13,7 @@ from tsallis_sparse._util.arrays import Array
 _HANDLERS = {
     "cpu": (
         "spmm",
+        "entry_dots",
         "tiled_spmm",
         "mlp",
         "mlp_gradient",
