@@ -1,7 +1,8 @@
 """The hand-written contenders in JAX. They run inside the same loop as ours."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -12,6 +13,7 @@ import scipy.sparse as sp
 from jax.experimental import sparse as jsparse
 
 import tsallis_sparse as ts
+from bench.contenders.copies import Slice, slices_of
 from bench.contenders.problem import Problem
 from bench.contenders.slices import Factor, Layer, shared_first_layer, sliced
 from tsallis_sparse.engine.backends.dense import activate, known
@@ -23,6 +25,7 @@ Matrix = TypeVar("Matrix")
 Weights = dict[str, jax.Array]
 Times = Callable[[list[Factor], jax.Array], jax.Array]  # The product of the factors and an array.
 dot = partial(jnp.dot, precision="float32")  # A GPU's default is TF32.
+_ENTRIES = 2**13  # Of a slice, whose hidden units then stay in the cache.
 
 
 class _State(NamedTuple):
@@ -46,13 +49,37 @@ class _Subgraph(NamedTuple):
     first: jax.Array | None = None  # Their product with w1, at those rows.
 
 
-def _steps(problem: Problem, times: Times, cuts: list[_Subgraph]) -> Looped:
-    """With a second cut, a step validates its first weights, and both share their first layer."""
-    preset, weights, key = problem.settings, problem.weights, problem.dropout_key
+def _loss(logits: jax.Array, labels: np.ndarray, q_raw: jax.Array) -> jax.Array:
+    is_label = jax.nn.one_hot(labels, logits.shape[1])
+    log_p = jnp.sum(jax.nn.log_softmax(logits) * is_label, axis=1)
+    exponent = 0.7 - jax.nn.sigmoid(q_raw)
+    return -jnp.expm1(exponent * log_p).mean() / exponent
+
+
+def _looped(problem: Problem, evaluate: Callable[..., Any], operands: Any) -> Looped:
+    """`evaluate(state, operands)` gives the loss, the gradients and the next state's `best`."""
+    preset, weights = problem.settings, problem.weights
     optimizer = optax.adam(preset.learning_rate)
     if preset.weight_decay:
         decayed = {name: name != "q_raw" for name in weights}
         optimizer = optax.chain(optax.add_decayed_weights(preset.weight_decay, decayed), optimizer)
+
+    def step(state: _State, operands: Any) -> tuple[_State, _Info]:
+        value, gradients, best = evaluate(state, operands)
+        updates, moments = optimizer.update(gradients, state.optimizer, state.weights)
+        weights: Any = optax.apply_updates(state.weights, updates)
+        return _State(weights, moments, state.step + 1, best), _Info(value)
+
+    best = (np.int32(-1), weights) if len(problem.masks) > 1 else None
+    start = _State._make([weights, optimizer.init(weights), np.int32(0), best])
+    steps = Looped(ts.Training._make([*jax.device_put((start, operands)), step, "peer"]))
+    steps.details |= {"savings": None, "uses": f"jax {jax.__version__}, {problem.inputs}"}
+    return steps
+
+
+def _steps(problem: Problem, times: Times, cuts: list[_Subgraph]) -> Looped:
+    """With a second cut, a step validates its first weights, and both share their first layer."""
+    preset, key = problem.settings, problem.dropout_key
 
     def forward(weights: Weights, cut: _Subgraph, step: jax.Array | None) -> jax.Array:
         x = weights["w1"]
@@ -71,29 +98,18 @@ def _steps(problem: Problem, times: Times, cuts: list[_Subgraph]) -> Looped:
         return x
 
     def loss(weights: Weights, cut: _Subgraph, step: jax.Array) -> jax.Array:
-        logits = forward(weights, cut, step)
-        is_label = jax.nn.one_hot(cut.labels, logits.shape[1])
-        log_p = jnp.sum(jax.nn.log_softmax(logits) * is_label, axis=1)
-        exponent = 0.7 - jax.nn.sigmoid(weights["q_raw"])
-        return -jnp.expm1(exponent * log_p).mean() / exponent
+        return _loss(forward(weights, cut, step), cut.labels, weights["q_raw"])
 
-    def step(state: _State, cuts: list[_Subgraph]) -> tuple[_State, _Info]:
+    def evaluate(state: _State, cuts: list[_Subgraph]) -> tuple[jax.Array, Weights, Any]:
         if (best := state.best) is not None:
             first = times(cuts[0].shared or [], state.weights["w1"])
             cuts = [cut._replace(first=first[cut.rows]) for cut in cuts]
             correct = jnp.sum(forward(state.weights, cuts[1], None).argmax(1) == cuts[1].labels)
             choose = partial(jnp.where, correct > best[0])
             best = jax.tree.map(choose, (correct, state.weights), best)
-        value, gradients = jax.value_and_grad(loss)(state.weights, cuts[0], state.step)
-        updates, moments = optimizer.update(gradients, state.optimizer, state.weights)
-        weights: Any = optax.apply_updates(state.weights, updates)
-        return _State(weights, moments, state.step + 1, best), _Info(value)
+        return *jax.value_and_grad(loss)(state.weights, cuts[0], state.step), best
 
-    best = (np.int32(-1), weights) if len(cuts) > 1 else None
-    start = _State._make([weights, optimizer.init(weights), np.int32(0), best])
-    steps = Looped(ts.Training._make([*jax.device_put((start, cuts)), step, "peer"]))
-    steps.details |= {"savings": None, "uses": f"jax {jax.__version__}, {problem.inputs}"}
-    return steps
+    return _looped(problem, evaluate, cuts)
 
 
 def _by_hand(
@@ -162,3 +178,49 @@ def cusparse(task: Task) -> Looped:
         return jsparse.CSR((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
     return _by_hand(Problem(task), convert, jsparse.csr_matmat)
+
+
+def _fusible(w: jax.Array, x: jax.Array) -> jax.Array:
+    """x @ w. XLA fuses this with what follows, and a dot with nothing."""
+    return reduce(jnp.add, (x[..., f, None] * w[f] for f in range(len(w))))
+
+
+@jax.custom_vjp
+def _relu_sum(w: jax.Array, x: jax.Array) -> jax.Array:
+    """Over the neighbours, which come first. XLA's own reduction takes ten times as long."""
+
+    def add(total: jax.Array, neighbour: jax.Array) -> tuple[jax.Array, None]:
+        return total + jnp.maximum(_fusible(w, neighbour), 0), None
+
+    return jax.lax.scan(add, jnp.zeros((x.shape[1], w.shape[1])), x, unroll=16)[0]
+
+
+def _relu_sum_backward(kept: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, None]:
+    w, x = kept
+    active = jnp.where(_fusible(w, x) > 0, g, 0)
+    return dot(x.reshape(-1, len(w)).T, active.reshape(-1, w.shape[1])), None
+
+
+_relu_sum.defvjp(lambda w, x: (_relu_sum(w, x), (w, x)), _relu_sum_backward)
+
+
+def one_pass(task: Task) -> Looped:
+    """A scan for each shape of slice. XLA runs them side by side."""
+    problem = Problem(task)
+    slices = (each._replace(x=each.x.swapaxes(0, 1)) for each in slices_of(problem, _ENTRIES))
+    stacks = [
+        jax.tree.map(lambda *arrays: np.stack(arrays), *alike)
+        for _, alike in groupby(slices, lambda each: each.x.shape)
+    ]
+    targets = int(problem.data.train_mask.sum())
+
+    def loss(weights: Weights, own: Slice) -> jax.Array:
+        logits = own.scale * dot(_relu_sum(weights["w1"], own.x), weights["w2"])
+        return _loss(logits, own.labels, weights["q_raw"]) * (len(logits) / targets)
+
+    def evaluate(state: _State, stacks: list[Slice]) -> tuple[jax.Array, Weights, None]:
+        each = partial(jax.value_and_grad(loss), state.weights)
+        parts = [jax.lax.map(each, stack) for stack in stacks]
+        return *jax.tree.map(lambda *arrays: jnp.concatenate(arrays).sum(0), *parts), None
+
+    return _looped(problem, evaluate, stacks)

@@ -13,6 +13,7 @@ import torch._dynamo  # The first optimizer would import it, and be charged for 
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
+from bench.contenders.copies import slices_of
 from bench.contenders.problem import Problem
 from bench.contenders.slices import shared_first_layer, sliced
 from tsallis_sparse._util.threads import usable_cores
@@ -26,6 +27,7 @@ Bits = list[Tensor | None]  # Of each hidden layer's dropout.
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 torch.set_num_threads(usable_cores())
 DEVICE = {"cpu": "cpu", "gpu": "cuda"}[jax.default_backend()]
+_ENTRIES = 2**19  # Of a slice. Smaller ones stay in the cache, but each call costs more than that.
 _BITS = torch.arange(8, device=DEVICE, dtype=torch.int32)
 _MASKS = (torch.arange(256, device=DEVICE)[:, None] >> _BITS & 1).float()
 
@@ -66,7 +68,7 @@ class Eager:
         problem: Problem,
         weights: dict[str, Tensor],
         forward: Callable[..., Tensor],
-        splits: list[tuple[Layers | Tensor, Tensor]],
+        splits: list[tuple[Any, Any]],
         rows: list[np.ndarray],
         compiled: bool,
         first_layers: Callable[[], list[list[Tensor]]] = lambda: [[], []],
@@ -111,16 +113,19 @@ class Eager:
             for rows, width in zip(self.rows, self.problem.widths, strict=False)
         ]
 
-    def _loss(self, bits: Bits, *first: Tensor) -> Tensor:
-        operands, labels = self.splits[0]
+    def _loss(self, operands: Any, labels: Tensor, bits: Bits, *first: Tensor) -> Tensor:
         log_p = self.forward(operands, bits, *first).log_softmax(1).gather(1, labels[:, None])
         exponent = 0.7 - self.weights["q_raw"].sigmoid()
         return -(exponent * log_p).expm1().mean() / exponent
 
+    def _backward(self, bits: Bits) -> Tensor:
+        loss = self.loss(*self.splits[0], bits, *self.firsts[0])
+        loss.backward()
+        return loss
+
     def _step(self, bits: Bits) -> Tensor:
         self.optimizer.zero_grad()
-        loss = self.loss(bits or self.no_bits, *self.firsts[0])
-        loss.backward()
+        loss = self._backward(bits or self.no_bits)
         self.optimizer.step()
         with torch.no_grad():
             for operands, labels in self.splits[1:]:
@@ -237,3 +242,33 @@ def _by_hand(is_compiled: bool, task: Task) -> Eager:
 
 
 by_hand, compiled = partial(_by_hand, False), partial(_by_hand, True)
+
+
+class _BySlice(Eager):
+    """Its training split has a list of operands, and one of labels."""
+
+    def _backward(self, bits: Bits) -> Tensor:
+        total, targets = 0, sum(map(len, self.splits[0][1]))
+        for operands, labels in zip(*self.splits[0], strict=True):
+            loss = self.loss(operands, labels, bits) * (len(labels) / targets)
+            loss.backward()
+            total += loss.detach()
+        return total
+
+
+def one_pass(task: Task) -> Eager:
+    """Each feature is summed over the neighbours where a unit is active, in one compiled loop."""
+    problem = Problem(task)
+    weights, operands, labels = parameters(problem), [], []
+
+    def forward(operands: tuple[Tensor, Tensor], _: Bits) -> Tensor:
+        (x, scale), w = operands, weights["w1"]
+        columns = [x[..., f, None] for f in range(len(w))]
+        active = (sum(column * w[f] for f, column in enumerate(columns)) > 0).float()
+        hidden = sum((active * column).sum(1) * w[f] for f, column in enumerate(columns))
+        return scale * (hidden @ weights["w2"])
+
+    for own in slices_of(problem, _ENTRIES):
+        operands.append((as_tensor(own.x), as_tensor(own.scale)))
+        labels.append(as_tensor(own.labels, torch.int64))
+    return _BySlice(problem, weights, forward, [(operands, labels)], [], compiled=True)

@@ -6,9 +6,11 @@ from tsallis_sparse.measure.rivals import BUILT_IN
 
 PEERS = {
     "jax-by-hand": "in_jax.py:segment_sum",
+    "jax-one-pass": "in_jax.py:one_pass",
     "jax-cusparse": "in_jax.py:cusparse",
     "torch-by-hand": "in_torch.py:by_hand",
     "torch-compiled": "in_torch.py:compiled",
+    "torch-one-pass": "in_torch.py:one_pass",
     **{f"pyg-{form}": f"in_pyg.py:{form}" for form in ("csr", "edges", "compiled")},
 }
 NAMES = list(dict.fromkeys(["native", *BUILT_IN, *PEERS]))
