@@ -98,8 +98,13 @@ class Checks:
             start = time.monotonic()
             with self._probes(**compile_cache(ROOT / ".asv/compiled")) as probes:
                 for name in unclear:
-                    sessions[name].append(_session(probes, name))
-                    findings[name] = verdicts.judge_time(name, sessions[name])
+                    try:
+                        sessions[name].append(_session(probes, name))
+                        findings[name] = verdicts.judge_time(name, sessions[name])
+                    except GateError:
+                        if [p.timing.get("status") == "skipped" for p in probes] != [True, False]:
+                            raise
+                        findings[name] = verdicts.judge_presence(name, False, True)
             unclear = [name for name in unclear if findings[name].verdict == "inconclusive"]
             if 2 * time.monotonic() - start > self.deadline:  # Another round would end too late.
                 break
