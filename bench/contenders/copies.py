@@ -20,8 +20,7 @@ class Slice(NamedTuple):
 
 def slices_of(problem: Problem, entries: int) -> Iterator[Slice]:
     """Each has up to so many entries, or else a single target."""
-    is_plain = len(problem.masks) == 1 and not problem.settings.dropout
-    if not is_plain or set(problem.weights) != {"w1", "w2", "q_raw"}:
+    if not problem.is_plain or problem.settings.layers != 2:
         raise NotImplementedError("it takes two layers, without biases, dropout or validation")
     if problem.data.features.shape[1] > _MOST_FEATURES:
         raise NotImplementedError(f"it takes up to {_MOST_FEATURES} features")

@@ -49,14 +49,14 @@ class _Subgraph(NamedTuple):
     first: jax.Array | None = None  # Their product with w1, at those rows.
 
 
-def _loss(logits: jax.Array, labels: np.ndarray, q_raw: jax.Array) -> jax.Array:
+def tsallis_loss(logits: jax.Array, labels: np.ndarray, q_raw: jax.Array) -> jax.Array:
     is_label = jax.nn.one_hot(labels, logits.shape[1])
     log_p = jnp.sum(jax.nn.log_softmax(logits) * is_label, axis=1)
     exponent = 0.7 - jax.nn.sigmoid(q_raw)
     return -jnp.expm1(exponent * log_p).mean() / exponent
 
 
-def _looped(problem: Problem, evaluate: Callable[..., Any], operands: Any) -> Looped:
+def looped(problem: Problem, evaluate: Callable[..., Any], operands: Any) -> Looped:
     """`evaluate(state, operands)` gives the loss, the gradients and the next state's `best`."""
     preset, weights = problem.settings, problem.weights
     optimizer = optax.adam(preset.learning_rate)
@@ -98,7 +98,7 @@ def _steps(problem: Problem, times: Times, cuts: list[_Subgraph]) -> Looped:
         return x
 
     def loss(weights: Weights, cut: _Subgraph, step: jax.Array) -> jax.Array:
-        return _loss(forward(weights, cut, step), cut.labels, weights["q_raw"])
+        return tsallis_loss(forward(weights, cut, step), cut.labels, weights["q_raw"])
 
     def evaluate(state: _State, cuts: list[_Subgraph]) -> tuple[jax.Array, Weights, Any]:
         if (best := state.best) is not None:
@@ -109,7 +109,7 @@ def _steps(problem: Problem, times: Times, cuts: list[_Subgraph]) -> Looped:
             best = jax.tree.map(choose, (correct, state.weights), best)
         return *jax.value_and_grad(loss)(state.weights, cuts[0], state.step), best
 
-    return _looped(problem, evaluate, cuts)
+    return looped(problem, evaluate, cuts)
 
 
 def _by_hand(
@@ -216,11 +216,11 @@ def one_pass(task: Task) -> Looped:
 
     def loss(weights: Weights, own: Slice) -> jax.Array:
         logits = own.scale * dot(_relu_sum(weights["w1"], own.x), weights["w2"])
-        return _loss(logits, own.labels, weights["q_raw"]) * (len(logits) / targets)
+        return tsallis_loss(logits, own.labels, weights["q_raw"]) * (len(logits) / targets)
 
     def evaluate(state: _State, stacks: list[Slice]) -> tuple[jax.Array, Weights, None]:
         each = partial(jax.value_and_grad(loss), state.weights)
         parts = [jax.lax.map(each, stack) for stack in stacks]
         return *jax.tree.map(lambda *arrays: jnp.concatenate(arrays).sum(0), *parts), None
 
-    return _looped(problem, evaluate, stacks)
+    return looped(problem, evaluate, stacks)

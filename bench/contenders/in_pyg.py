@@ -1,39 +1,81 @@
-"""PyG's `GCNConv` layers, on a graph that is normalized once."""
+"""PyG's layers, on a graph that is normalized and given its self loops once."""
 
+from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 import torch_geometric
 from torch import Tensor
-from torch_geometric.nn import GCNConv
+from torch_geometric.nn import APPNP, GATConv, GCNConv, SAGEConv
 
-from bench.contenders.in_torch import Bits, Eager, activate, as_csr, as_tensor, parameters
+from bench.contenders.in_torch import DEVICE, Bits, Eager, activate, as_csr, as_tensor, parameters
 from bench.contenders.problem import Problem
 from tsallis_sparse.measure.rivals import Task
 
+Layer = tuple[Callable[..., Tensor], dict[str, Tensor]]  # With its weights, by our names.
+
+
+def _gcn(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:
+    layer = GCNConv(inputs, outputs, normalize=False, bias="b1" in problem.weights)
+    return layer, {f"w{number + 1}": layer.lin.weight, f"b{number + 1}": layer.bias}
+
+
+def _sage(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:
+    layer = SAGEConv(inputs, outputs, bias=False)
+    return layer, {f"{number}.own": layer.lin_r.weight, f"{number}.neighbours": layer.lin_l.weight}
+
+
+def _appnp(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:
+    layer = torch.nn.Linear(inputs, outputs, bias=False)
+    spread = APPNP(10, 0.1, normalize=False) if number == len(problem.widths) - 1 else None
+
+    def forward(x: Tensor, *graph: Tensor) -> Tensor:
+        return layer(x) if spread is None else spread(layer(x), *graph)
+
+    return forward, {f"{number}.matrix": layer.weight}
+
+
+def _gat(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:
+    heads = len(problem.weights[f"{number}.sender"])
+    layer = GATConv(inputs, outputs // heads, heads, add_self_loops=False, bias=False)
+    own = {"matrix": layer.lin.weight, "receiver": layer.att_dst, "sender": layer.att_src}
+    return layer, {f"{number}.{name}": value for name, value in own.items()}
+
+
+_LAYERS = {"gcn": _gcn, "sage": _sage, "appnp": _appnp, "gat": _gat}
+
+
+def _as_ours(value: Any) -> Any:
+    """A view. PyG keeps a matrix as [out, in], and attention as [1, heads, out]."""
+    return value[0] if np.ndim(value) == 3 else value.T if np.ndim(value) == 2 else value
+
 
 def _steps(form: str, task: Task) -> Eager:
-    problem = Problem(task)
-    weights, layers = parameters(problem), []
-    for number in range(1, len(problem.widths) + 1):
-        w = weights[f"w{number}"]
-        layer = GCNConv(*w.shape, normalize=False, bias="b1" in weights)
-        layer.lin.weight = weights[f"w{number}"] = torch.nn.Parameter(w.detach().T.contiguous())
-        layer.bias = weights.get(f"b{number}")
-        layers.append(layer)
-    if form == "csr":
-        graph = [as_csr(problem.a_hat, torch.int64)]
-    else:
-        edges = problem.a_hat.tocoo()
-        graph = [as_tensor([edges.col, edges.row], torch.int64), as_tensor(edges.data)]
+    problem = Problem(task, _LAYERS)
+    weights, layers, name = parameters(problem), [], problem.architecture
     x = as_tensor(problem.dense_features)
+    for number, widths in enumerate(pairwise([x.shape[1], *problem.widths])):
+        with torch.device(DEVICE):
+            layer, own = _LAYERS[name](problem, number, *widths)
+        layers.append(layer)
+        for key in own.keys() & weights.keys():
+            _as_ours(own[key].detach()).copy_(weights[key].detach())
+            weights[key] = own[key]
+    matrix = {"sage": problem.data.adjacency, "gat": problem.looped}.get(name, problem.a_hat)
+    if form == "csr":
+        graph = [as_csr(matrix, torch.int64)]
+    else:
+        edges = matrix.tocoo()
+        graph = [as_tensor([edges.col, edges.row], torch.int64)]
+        graph += [as_tensor(edges.data)] if matrix is problem.a_hat else []
 
     def forward(targets: Tensor, bits: Bits) -> Tensor:
         hidden = layers[0](x, *graph)
         for layer, keep in zip(layers[1:], bits, strict=True):
-            hidden = activate(hidden, keep)
+            hidden = torch.nn.functional.elu(hidden) if name == "gat" else activate(hidden, keep)
             hidden = layer(hidden if keep is None else 2 * hidden, *graph)
         return hidden[targets]
 
@@ -46,10 +88,8 @@ def _steps(form: str, task: Task) -> Eager:
 
 
 class _Transposed(Eager):
-    """PyG keeps its matrices as [out, in]."""
-
     def first_step(self) -> dict[str, Any]:
-        return {name: np.transpose(value) for name, value in super().first_step().items()}
+        return {name: _as_ours(value) for name, value in super().first_step().items()}
 
 
 edges, csr, compiled = (partial(_steps, form) for form in ("edges", "csr", "compiled"))

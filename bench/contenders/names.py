@@ -8,6 +8,7 @@ PEERS = {
     "jax-by-hand": "in_jax.py:segment_sum",
     "jax-one-pass": "in_jax.py:one_pass",
     "jax-cusparse": "in_jax.py:cusparse",
+    "jraph-sorted": "in_jraph.py:steps",
     "torch-by-hand": "in_torch.py:by_hand",
     "torch-compiled": "in_torch.py:compiled",
     "torch-one-pass": "in_torch.py:one_pass",

@@ -1,6 +1,7 @@
 """A contender's task, with what the hand-written ones derive from it."""
 
 import os
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -14,17 +15,23 @@ _SPARSE_SHARE = 0.1
 
 
 class Problem(Task):
-    """A `learned-q` step."""
+    """A `learned-q` step, of one of the architectures that the contender has."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, architectures: Collection[str] = ("gcn",)) -> None:
         super().__init__(**vars(task))
-        if self.settings.method.name != "learned-q" or self.settings.warmup:
+        settings, self.architecture = self.settings, self.settings.architecture.name
+        if self.architecture not in architectures:
+            raise NotImplementedError(f"it has no {self.architecture}")
+        if settings.method.name != "learned-q" or settings.warmup:
             raise NotImplementedError("it has only the step of learned-q, without a warm-up")
-        if self.settings.dropout not in (0, 0.5):
+        if settings.dropout not in (0, 0.5):
             raise NotImplementedError("it draws one bit a unit, so its dropout is 0 or 0.5")
-        self.widths = [w.shape[1] for name, w in self.weights.items() if name.startswith("w")]
+        self.widths = [settings.hidden] * (settings.layers - 1) + [self.data.num_classes]
         # The training nodes, and the validation nodes where there are some.
         self.masks = [m for m in (self.data.train_mask, self.data.val_mask) if m is not None]
+        self.is_plain = not (settings.bias or settings.dropout or self.masks[1:])
+        if self.architecture != "gcn" and not self.is_plain:
+            raise NotImplementedError("only its GCN has biases, dropout and validation")
 
     @cached_property
     def inputs(self) -> str:

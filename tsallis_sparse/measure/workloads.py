@@ -11,7 +11,7 @@ DATA_VARIABLE = "TSALLIS_SPARSE_DATA"
 BACKENDS = "segment", "gather", "native"
 SPLIT_FIELDS = "train_count", "split", "val_share"
 GRAPH_FIELDS = "classes", "degree", "degree_exponent", "homophily", "features", "feature_noise"
-SETTING_FIELDS = "preset", "hidden", "layers", "dropout", "warmup"
+SETTING_FIELDS = "preset", "hidden", "layers", "dropout", "warmup", "architecture"
 
 
 class Workload(NamedTuple):
@@ -37,6 +37,7 @@ class Workload(NamedTuple):
     layers: int | None = None
     dropout: float | None = None
     warmup: float | None = None
+    architecture: str | None = None
 
     def given(self, *fields: str) -> dict[str, Any]:
         return {name: value for name in fields if (value := getattr(self, name)) is not None}
@@ -47,6 +48,8 @@ class Workload(NamedTuple):
     @property
     def settings(self) -> dict[str, Any]:
         """The arguments of `fit` and `prepare`."""
+        if self.architecture and not hasattr(ts, "sparse"):  # asv and the gate time older commits.
+            raise NotImplementedError("this commit has no architecture but the GCN")
         return self.given("method", "seed", *SETTING_FIELDS)
 
     def path(self) -> str:
@@ -82,6 +85,7 @@ forget_graph = _graph.cache_clear
 # The peers of the real graphs have no warm-up.
 _REAL = Workload(eta=0.3, noise="uniform", warmup=0)
 _ARXIV = Workload(169_343, classes=40, degree=14, features=128, train_count=91_445)
+_MEDIUM = Workload(100_000, classes=8, features=32, hidden=32)
 WORKLOADS = {
     "sbm-600": Workload(600),
     "sbm-100k": Workload(100_000),
@@ -90,6 +94,7 @@ WORKLOADS = {
     "power-law-1m": Workload(1_000_000, degree_exponent=2.5),
     "wide-100k": Workload(100_000, classes=16, features=64, hidden=128),
     "deep-169k": _ARXIV.varied(layers=3, hidden=256, dropout=0.5),
+    **{f"{name}-100k": _MEDIUM.varied(architecture=name) for name in ("sage", "appnp", "gat")},
     "cora": _REAL.varied(file="planetoid/cora"),
     "photo": _REAL.varied(file="npz/amazon_photo.npz"),
     "blogcatalog": _REAL.varied(file="npz/blogcatalog.npz"),
