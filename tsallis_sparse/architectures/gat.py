@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 import scipy.sparse as sp
+from jax.scipy.linalg import block_diag
 
 import tsallis_sparse as ts
 
@@ -54,13 +54,6 @@ def init(key: jax.Array, widths: Sequence[int], *, bias: bool = False) -> list[L
     return weights
 
 
-def attend(graph: ts.Sparse, z: jax.Array, receiver: jax.Array, sender: jax.Array) -> jax.Array:
-    """One head. It holds one number for each edge, and never a row of z."""
-    scores = dot(z, receiver)[graph.rows] + dot(z, sender)[graph.columns]
-    scores = jax.nn.leaky_relu(scores, SLOPE)
-    return graph.with_values(jraph.segment_softmax(scores, graph.rows, len(z), True)) @ z
-
-
 def logits(
     weights: Sequence[Layer],
     graph: ts.Sparse,
@@ -74,9 +67,9 @@ def logits(
             h = jax.nn.elu(h)
         if mask is not None:
             h = h * mask
-        zs = jnp.split(dot(h, layer.matrix), len(layer.sender), axis=1)
-        heads = zip(zs, layer.receiver, layer.sender, strict=True)
-        h = jnp.concatenate([attend(graph, *head) for head in heads], axis=1)
+        z = dot(h, layer.matrix)
+        receiving, sending = (dot(z, block_diag(*a).T) for a in (layer.receiver, layer.sender))
+        h = graph.attend(receiving, sending, z, SLOPE)
         if layer.bias is not None:
             h = h + layer.bias[None]
     return h

@@ -26,6 +26,7 @@ class _Pattern:
     columns: Int[Array, " entries"]
     numbered: Operator  # Its weights count the entries from 1, so that padding is 0.
     entry_dots: Callable[..., jax.Array] = field(metadata={"static": True})
+    attend: Callable[..., jax.Array] | None = field(metadata={"static": True})
     weights = None
 
     @property
@@ -36,8 +37,10 @@ class _Pattern:
         if factors.values is None:
             entry_dots = dense.entry_dots if portable else self.entry_dots
             return entry_dots(self.rows, self.columns, factors.left, factors.right)
-        values = jnp.pad(factors.values, (1, 0))
-        weights = jax.tree.map(lambda numbers: values[numbers], self.numbered.weights)
+        values = factors.values if len(factors.values) else jnp.zeros(1, factors.values.dtype)
+        weights = jax.tree.map(
+            lambda numbers: jnp.take(values, numbers - 1, fill_value=0), self.numbered.weights
+        )
         return with_weights(self.numbered, weights).contract(factors, portable)
 
 
@@ -89,6 +92,45 @@ class Sparse:
     def __matmul__(self, x: ArrayLike) -> jax.Array:
         return self._constant @ x if self._constant else multiply(self._pattern, x, self.values)
 
+    def attend(
+        self, row_scores: ArrayLike, column_scores: ArrayLike, x: ArrayLike, slope: float = 0.2
+    ) -> jax.Array:
+        """Graph attention over the entries, whose values are not read.
+
+        For each head, row i gets the sum of α_ij x[j] over its entries (i, j), where
+        α_ij = softmax_j(leaky_relu(row_scores[i] + column_scores[j])). An empty row gets 0.
+
+        On a CPU, "native" stores nothing for an entry. Its kernel has `grad`, under `jit` and
+        `vmap`. For forward mode, higher derivatives or `jax.export`, choose "segment".
+
+        Args:
+            row_scores: [rows, heads].
+            column_scores: [columns, heads].
+            x: [columns, width], with the heads' equal parts side by side.
+            slope: Of the leaky relu below 0. It is a Python number.
+
+        Returns:
+            [rows, width].
+        """
+        dtype = jnp.result_type(jnp.float32, row_scores, column_scores, x)
+        a, b, x = (jnp.asarray(array, dtype) for array in (row_scores, column_scores, x))
+        heads, (rows, columns) = a.shape[-1] if a.ndim else 0, self.shape
+        fits = (a.shape, b.shape, x.shape[:-1]) == ((rows, heads), (columns, heads), (columns,))
+        if not fits or not 0 < heads <= x.shape[1] or x.shape[1] % heads:
+            raise ValueError(
+                f"attend takes [{rows}, heads], [{columns}, heads] and [{columns}, a multiple of "
+                f"heads], not {a.shape}, {b.shape} and {x.shape}"
+            )
+        pattern = self._pattern
+        if pattern.attend and dtype == jnp.float32:
+            return pattern.attend(
+                slope, pattern.numbered.matrix, pattern.numbered.transpose, a, b, x
+            )
+        scores = jax.nn.leaky_relu(a[self.rows] + b[self.columns], slope)
+        shares = jraph.segment_softmax(scores, self.rows, rows)
+        parts = zip(shares.T, jnp.split(x, heads, axis=1), strict=True)
+        return jnp.concatenate([self.with_values(share) @ part for share, part in parts], axis=1)
+
 
 def _transposed(operator: Operator) -> Operator:
     assert operator.transpose is not None
@@ -132,7 +174,7 @@ def sparse(matrix: Adjacency, backend: str = "auto") -> Sparse:
         _numbered(chosen.format, columns, rows, entries.shape[::-1]),
     )
     pattern, from_one = (
-        jax.device_put(_Pattern(rows, columns, numbered, chosen.entry_dots)),
+        jax.device_put(_Pattern(rows, columns, numbered, chosen.entry_dots, chosen.attend)),
         np.pad(values, (1, 0)),
     )
     weights = jax.device_put(jax.tree.map(from_one.take, numbered.weights))
@@ -146,4 +188,4 @@ def _numbered(
     order = np.argsort(rows, kind="stable")
     starts = np.append(0, np.bincount(rows, minlength=shape[0]).cumsum())
     matrix = compressed_rows(starts, columns[order], None, columns=shape[1])
-    return layout.build(matrix, order.astype(np.int32) + 1, layout.sizes(matrix))
+    return layout.build(matrix, order.astype(np.uint32) + 1, layout.sizes(matrix))

@@ -70,6 +70,7 @@ class Backend:
     dot: Callable[[Array, Array], jax.Array] = dense.dot
     mean_loss: Callable[[Array, Array, Array, Array, bool], jax.Array] = dense.mean_loss
     entry_dots: Callable[[Array, Array, Array, Array], jax.Array] = dense.entry_dots
+    attend: Callable[..., jax.Array] | None = None  # `Sparse.attend` as a kernel, for float32.
 
     @property
     def is_plain(self) -> bool:

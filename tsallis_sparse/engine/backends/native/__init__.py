@@ -3,7 +3,7 @@
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.backends.native import calls
 from tsallis_sparse.engine.backends.native.csr import CsrMatrix
-from tsallis_sparse.engine.backends.native.entries import entry_dots
+from tsallis_sparse.engine.backends.native.entries import attend, entry_dots
 from tsallis_sparse.engine.backends.native.library import why_unavailable
 from tsallis_sparse.engine.backends.native.tiled import TiledMatrix
 
@@ -18,6 +18,7 @@ BACKENDS = {
         dot=calls.dot,
         mean_loss=calls.mean_loss,
         entry_dots=entry_dots,
+        attend=attend,
     ),
     # On a GPU, XLA's own products and its fused loss need no replacing.
     "gpu": Backend("native", CsrMatrix, pack=calls.pack_for_gpu, mlp=calls.mlp_on_gpu),

@@ -91,26 +91,33 @@ void sum_ranges(ffi::ThreadPool& pool, Index parts, Index units, Output total, B
   });
 }
 
-ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x,
-                ffi::RemainingArgs weights, Output y) {
-  const Spmm p = spmm_operands(indptr, indices, x, weights, y);
-  RETURN_IF_FAILED(check_weights(p.entries, weights));
-  const Index rows = y->dimensions()[0], cost = p.indptr[rows] + rows;
+// Calls body(begin, end) on ranges of a sparse matrix's rows, for a product that is `width` wide.
+template <class Body>
+void for_each_row_range(ffi::ThreadPool& pool, Integers indptr, Index width, Body body) {
+  const std::int32_t* starts = indptr.typed_data();
+  const Index rows = indptr.element_count() - 1, cost = starts[rows] + rows;
   // No sum depends on these parts, so a few become one for each thread, and none waits.
-  Index parts = count_parts(cost * (kEntryCost + 2 * p.width), rows);
+  Index parts = count_parts(cost * (kEntryCost + 2 * width), rows);
   if (const Index threads = pool.num_threads(); parts > threads && threads > 0) {
     parts += (threads - parts % threads) % threads;
   }
   // Parts have equal numbers of entries plus rows, so that hubs do not fall to one thread.
   const auto first_row = [&](Index part) -> Index {
     const auto before = [&](const std::int32_t& start) {
-      return start + (&start - p.indptr) < cost * part / parts;
+      return start + (&start - starts) < cost * part / parts;
     };
-    return std::partition_point(p.indptr, p.indptr + rows, before) - p.indptr;
+    return std::partition_point(starts, starts + rows, before) - starts;
   };
+  for_each_part(pool, parts, [&](Index part) { body(first_row(part), first_row(part + 1)); });
+}
+
+ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x,
+                ffi::RemainingArgs weights, Output y) {
+  const Spmm p = spmm_operands(indptr, indices, x, weights, y);
+  RETURN_IF_FAILED(check_weights(p.entries, weights));
   ask_for_huge_pages(*y);
-  for_each_part(pool, parts,
-                [&](Index part) { kernels().spmm(p, first_row(part), first_row(part + 1)); });
+  for_each_row_range(pool, indptr, p.width,
+                     [&](Index begin, Index end) { kernels().spmm(p, begin, end); });
   return ffi::Error::Success();
 }
 
@@ -122,6 +129,43 @@ ffi::Error entry_dots(ffi::ThreadPool pool, Integers rows, Integers columns, Rea
   ask_for_huge_pages(*dots);
   for_each_range(pool, count_parts(entries * (kEntryCost + 2 * p.width), entries), entries,
                  [&](Index, Index begin, Index end) { kernels().entry_dots(p, begin, end); });
+  return ffi::Error::Success();
+}
+
+Attention attention_operands(Integers indptr, Integers indices, Reals a, Reals b, Reals x, Reals y,
+                             Reals y_slope, Reals largest, Reals scale, float slope) {
+  const Index heads = a.dimensions()[1];
+  return {indptr.typed_data(), indices.typed_data(), a.typed_data(), b.typed_data(),
+          x.typed_data(), y.typed_data(), y_slope.typed_data(), largest.typed_data(),
+          scale.typed_data(), indices.dimensions()[0], heads, x.dimensions()[1] / heads, slope};
+}
+
+ffi::Error attend(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals a, Reals b, Reals x,
+                  Output y, Output y_slope, Output largest, Output scale, float slope) {
+  const Attention p =
+      attention_operands(indptr, indices, a, b, x, *y, *y_slope, *largest, *scale, slope);
+  for (const Reals result : {*y, *y_slope}) ask_for_huge_pages(result);
+  for_each_row_range(pool, indptr, 2 * p.heads * p.width,
+                     [&](Index begin, Index end) { kernels().attend(p, begin, end); });
+  return ffi::Error::Success();
+}
+
+ffi::Error attend_gradient(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals a, Reals b,
+                           Reals x, Reals y, Reals y_slope, Reals largest, Reals scale,
+                           Reals y_gradient, Output a_gradient, Output b_gradient,
+                           Output x_gradient, Output packed, float slope) {
+  const Attention p =
+      attention_operands(indptr, indices, a, b, x, y, y_slope, largest, scale, slope);
+  const AttentionGradient g{y_gradient.typed_data(), a_gradient->typed_data(),
+                            b_gradient->typed_data(), x_gradient->typed_data(), packed->typed_data()};
+  const Index rows = a.dimensions()[0], parts = count_parts(y.element_count() * kTermCost, rows);
+  for (const Reals result : {*x_gradient, *packed}) ask_for_huge_pages(result);
+  for_each_range(pool, parts, rows, [&](Index, Index begin, Index end) {
+    kernels().attention_row_gradient(p, g, begin, end);
+  });
+  for_each_row_range(pool, indptr, 2 * p.heads * p.width, [&](Index begin, Index end) {
+    kernels().attention_column_gradient(p, g, begin, end);
+  });
   return ffi::Error::Success();
 }
 
@@ -314,9 +358,20 @@ auto two_operands() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().Ret<Reals>();
 }
 
-auto entry_dots_binding() {
-  auto ends = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Integers>().Arg<Integers>();
-  return std::move(ends).Arg<Reals>().Arg<Reals>().Ret<Reals>();
+auto entry_operands() {
+  auto entries = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Integers>().Arg<Integers>();
+  return std::move(entries).Arg<Reals>().Arg<Reals>();
+}
+
+template <class Operands>
+auto attention_binding(Operands operands) {
+  auto two = std::move(operands).template Ret<Reals>().template Ret<Reals>();
+  return std::move(two).template Ret<Reals>().template Ret<Reals>().template Attr<float>("slope");
+}
+
+auto attend_gradient_binding() {
+  auto saved = entry_operands().Arg<Reals>().Arg<Reals>().Arg<Reals>().Arg<Reals>().Arg<Reals>();
+  return attention_binding(std::move(saved).Arg<Reals>());
 }
 
 auto tiled_binding() {
@@ -342,7 +397,9 @@ auto loss_operands() {
 }  // namespace
 
 EXPORT_HANDLER(spmm, spmm, (three_operands<ffi::ThreadPool, Integers, Integers>()))
-EXPORT_HANDLER(entry_dots, entry_dots, entry_dots_binding())
+EXPORT_HANDLER(entry_dots, entry_dots, entry_operands().Ret<Reals>())
+EXPORT_HANDLER(attend, attend, attention_binding(entry_operands().Arg<Reals>()))
+EXPORT_HANDLER(attend_gradient, attend_gradient, attend_gradient_binding())
 EXPORT_HANDLER(tiled_spmm, tiled_spmm, tiled_binding())
 EXPORT_HANDLER(mlp, mlp, (three_operands<ffi::ThreadPool, Reals, Reals>()))
 EXPORT_HANDLER(mlp_gradient, mlp_gradient, (three_operands<ffi::ThreadPool, Reals, Reals>()))

@@ -45,12 +45,12 @@ class CsrMatrix:
             rows = jnp.searchsorted(self.indptr, jnp.arange(len(self.indices)), "right") - 1
             terms = x[self.indices] if weights is None else x[self.indices] * weights[:, None]
             return jax.ops.segment_sum(terms, rows, self.shape[0], indices_are_sorted=True)
-        _load_kernels()
+        load_kernels()
         shape = (self.shape[0], x.shape[1])
         return call("spmm", [shape], self.indptr, self.indices, x, weights)[0]
 
 
-def _load_kernels() -> None:
+def load_kernels() -> None:
     """A matrix that was pickled may be the first to need them in this process."""
     reasons = [why_unavailable(platform) for platform in (jax.default_backend(), "cpu")]
     if all(reasons):

@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, which the build names in TSALLIS_ISA.
+#include "attention.h"
 #include "dense.h"
 #include "entries.h"
 #include "layer.h"
@@ -12,7 +13,8 @@
 namespace tsallis {
 
 const Kernels TSALLIS_ISA = {
-    NAME_OF(TSALLIS_ISA), spmm, entry_dots, fill_stream, drain_stream, mlp, mlp_gradient, layer,
-    layer_gradient, pack_panels, dot, add_transposed_dot, tsallis_loss};
+    NAME_OF(TSALLIS_ISA), spmm, entry_dots, attend, attention_row_gradient,
+    attention_column_gradient, fill_stream, drain_stream, mlp, mlp_gradient, layer, layer_gradient,
+    pack_panels, dot, add_transposed_dot, tsallis_loss};
 
 }  // namespace tsallis

@@ -32,6 +32,22 @@ struct EntryDots {
   Index width;
 };
 
+// For each head, y = softmax(leaky_relu(row_scores + column_scores)) x over the entries of a row.
+struct Attention {
+  const std::int32_t *indptr, *indices;         // Of the transpose, for the gradient.
+  const float *row_scores, *column_scores, *x;  // [nodes, heads], and x is [nodes, heads, width].
+  float *y, *y_slope;                           // The second is y's derivative in its row's score.
+  float *largest, *scale;                       // An entry's share is e^(score - largest) scale.
+  Index entries, heads, width;
+  float slope;
+};
+
+// The gradient of each. `packed`, [rows, 4, heads], brings together what an entry needs of its row.
+struct AttentionGradient {
+  const float* y;
+  float *row_scores, *column_scores, *x, *packed;
+};
+
 // y = A x, where blocks of rows and of columns cut A into tiles. See tiled.py.
 struct Tiled {
   const std::int32_t *row_bounds, *column_bounds;  // Where each block begins, and the last ends.
@@ -87,6 +103,11 @@ struct Kernels {
   const char* name;
   void (*spmm)(const Spmm&, Index begin, Index end);
   void (*entry_dots)(const EntryDots&, Index begin, Index end);
+  void (*attend)(const Attention&, Index begin, Index end);
+  // All rows come before any column.
+  void (*attention_row_gradient)(const Attention&, const AttentionGradient&, Index begin, Index end);
+  void (*attention_column_gradient)(const Attention&, const AttentionGradient&, Index begin,
+                                    Index end);
   // All of the stream is filled before any of it is drained.
   void (*fill_stream)(const Tiled&, Index column_block);
   void (*drain_stream)(const Tiled&, Index row_block);

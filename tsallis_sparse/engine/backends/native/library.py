@@ -14,6 +14,8 @@ _HANDLERS = {
     "cpu": (
         "spmm",
         "entry_dots",
+        "attend",
+        "attend_gradient",
         "tiled_spmm",
         "mlp",
         "mlp_gradient",
@@ -46,7 +48,7 @@ def why_unavailable(platform: str) -> str | None:
 
 
 def call(
-    name: str, shapes: list[tuple[int, ...]], *operands: Array | None, **attributes: bool
+    name: str, shapes: list[tuple[int, ...]], *operands: Array | None, **attributes: object
 ) -> Sequence[jax.Array]:
     """A kernel's float32 results, of those shapes."""
     results = [jax.ShapeDtypeStruct(shape, "float32") for shape in shapes]
