@@ -15,18 +15,26 @@ namespace {
 
 constexpr Index kAttendAhead = 24;  // In entries.
 
-// A lane for each of several heads.
-template <class Heads>
-INLINE Heads leaky(Heads score, float slope) {
-  return score >= 0 ? score : slope * score;
+// A lane for each of 4 heads, or one head in every lane: scalars would branch on a score's sign.
+using Heads = Floats<4>;
+
+template <int H>
+INLINE Heads load_heads(const float* from) {
+  return H == 1 ? *from - Heads{} : load<Heads>(from);
 }
 
 template <int H>
-INLINE Floats<H> exp_of(Floats<H> x) {
-  Vec wide = {};
-  UNROLL for (int h = 0; h < H; ++h) wide[h] = x[h];
+INLINE void store_heads(float* to, Heads heads) {
+  __builtin_memcpy(to, &heads, H * sizeof(float));
+}
+
+INLINE Heads leaky(Heads score, float slope) { return score >= 0 ? score : slope * score; }
+
+INLINE Heads exp_of(Heads x) {
+  Vec wide;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane) wide[lane] = x[lane % 4];
   wide = vector_exp(wide);
-  return load<Floats<H>>(&wide);
+  return load<Heads>(&wide);
 }
 
 // Some lanes of H heads, summed over a row's entries by p, and by p l.
@@ -34,7 +42,7 @@ template <int H, int Lanes>
 struct Sums {
   Floats<Lanes> plain[H] = {}, sloped[H] = {};
 
-  INLINE void add(Floats<H> p, Floats<H> pl, const float* x, Index width) {
+  INLINE void add(Heads p, Heads pl, const float* x, Index width) {
     UNROLL for (int h = 0; h < H; ++h) {
       const auto term = load<Floats<Lanes>>(x + h * width);
       plain[h] += p[h] * term, sloped[h] += pl[h] * term;
@@ -56,34 +64,33 @@ INLINE void prefetch_heads(const float* x, Index width) {
 
 template <int H>
 void attend_by(const Attention p, Index begin, Index end) {
-  using Heads = Floats<H>;
   const auto soon = [&](Index entry) { return p.indices[min(entry + kAttendAhead, p.entries - 1)]; };
   for (Index row = begin; row < end; ++row) {
     const Index first = p.indptr[row], stop = p.indptr[row + 1];
     for (Index head = 0; head < p.heads; head += H) {
       const Index own = row * p.heads + head;
-      const auto a = load<Heads>(p.row_scores + own);
-      const auto score_of = [&](Index other) { return a + load<Heads>(p.column_scores + other); };
+      const auto a = load_heads<H>(p.row_scores + own);
+      const auto score_of = [&](Index other) { return a + load_heads<H>(p.column_scores + other); };
       Heads largest = Heads{} - __builtin_inff();
       for (Index entry = first; entry < stop; ++entry) {
         prefetch_ahead(p.column_scores, soon(entry) * p.heads + head);
         const Heads score = leaky(score_of(p.indices[entry] * p.heads + head), p.slope);
         largest = score > largest ? score : largest;
       }
-      store(p.largest + own, largest);
+      store_heads<H>(p.largest + own, largest);
       for_each_piece(0, p.width, [&](auto lanes, Index k) {
         Sums<H, lanes.value> sums;
         Heads total = {}, sloped_total = {};
         for (Index entry = first; entry < stop; ++entry) {
           prefetch_heads<H>(p.x + (soon(entry) * p.heads + head) * p.width + k, p.width);
           const Index other = p.indices[entry] * p.heads + head;
-          const Heads score = score_of(other), odds = exp_of<H>(leaky(score, p.slope) - largest);
+          const Heads score = score_of(other), odds = exp_of(leaky(score, p.slope) - largest);
           const Heads sloped = score >= 0 ? odds : p.slope * odds;
           sums.add(odds, sloped, p.x + other * p.width + k, p.width);
           total += odds, sloped_total += sloped;
         }
         const Heads scale = first < stop ? 1 / total : Heads{};
-        store(p.scale + own, scale);
+        store_heads<H>(p.scale + own, scale);
         UNROLL for (int h = 0; h < H; ++h) {
           const auto y = sums.plain[h] * scale[h];
           const Index at = (own + h) * p.width + k;
@@ -114,11 +121,10 @@ void attention_row_gradient(const Attention& p, const AttentionGradient& g, Inde
 
 template <int H>
 void column_gradient_by(const Attention p, const AttentionGradient g, Index begin, Index end) {
-  using Heads = Floats<H>;
   for (Index column = begin; column < end; ++column) {
     for (Index head = 0; head < p.heads; head += H) {
       const Index own = column * p.heads + head;
-      const auto b = load<Heads>(p.column_scores + own);
+      const auto b = load_heads<H>(p.column_scores + own);
       Heads dots = {}, sloped_d = {};
       for_each_piece(0, p.width, [&](auto lanes, Index k) {
         using Piece = Floats<lanes.value>;
@@ -130,10 +136,10 @@ void column_gradient_by(const Attention p, const AttentionGradient g, Index begi
           prefetch_heads<H>(g.y + (soon + head) * p.width + k, p.width);
           const Index other = p.indices[entry] * p.heads;
           const auto packed = [&](int i) {
-            return load<Heads>(g.packed + 4 * other + i * p.heads + head);
+            return load_heads<H>(g.packed + 4 * other + i * p.heads + head);
           };
           const Heads score = packed(0) + b;
-          const Heads share = exp_of<H>(leaky(score, p.slope) - packed(1)) * packed(2);
+          const Heads share = exp_of(leaky(score, p.slope) - packed(1)) * packed(2);
           const Heads sloped = score >= 0 ? share : p.slope * share;
           sums.add(share, sloped, g.y + (other + head) * p.width + k, p.width);
           sloped_d += sloped * packed(3);
@@ -144,7 +150,7 @@ void column_gradient_by(const Attention p, const AttentionGradient g, Index begi
           dots[h] += dot_from<lanes.value>(0, sums.sloped[h] * load<Piece>(p.x + at), p.x, p.x, 0);
         }
       });
-      store(g.column_scores + own, dots - sloped_d);
+      store_heads<H>(g.column_scores + own, dots - sloped_d);
     }
   }
 }
