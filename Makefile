@@ -27,6 +27,10 @@ RANGE ?= HEAD --max-count=10
 QUICK := --bench '^counted.(Defaults|Streamed)' --bench '^speed.Wide' --bench 'Generation.*\(100000\)' \
 	--bench "Step.*\(100000?, 'native', 'learned-q'" \
 	--bench "Run.(time_prepare|track_temporary).*\(1000000, 'native'"
+# Every benchmark at 600 nodes, less the points whose back end, method or η another one runs.
+REPEATS := Step.*'(segment|gather)', '(shannon|learned-q)'|Run.*'(segment|gather)'
+REPEATS := $(REPEATS)|Accuracy.*(0\.[02],|'25%'.*'(belief|adaptive-q)')
+SMALLEST := --bench "^(?!.*($(REPEATS))).*\('?(sbm-)?600'?[,)]"
 BASELINE := refs/baselines/$(DEVICE)
 
 .PHONY: test env lint docs bench history smoke baseline compare sanitize study kernels gpu
@@ -85,15 +89,16 @@ history: $(READY)
 	$(ASV) run --show-stderr --skip-existing-successful $(QUICK) $(ARGS) "$(RANGE)"; status=$$?; \
 	$(BIN)/tsallis-sparse report $(ASV_RESULTS) --out runs/history-$(DEVICE) && exit $$status
 
-# Both suites on their smallest graphs. Nothing is saved.
+# Both suites on their smallest graphs. Nothing is saved, so compiling need not optimize.
 smoke: $(READY)
 	$(BIN)/python -m compileall -q tsallis_sparse bench
-	$(MAKE) --jobs 2 --output-sync --no-print-directory smoke-asv smoke-micro
+	JAX_DISABLE_MOST_OPTIMIZATIONS=true OPENBLAS_NUM_THREADS=1 \
+		$(MAKE) --jobs 2 --output-sync --no-print-directory smoke-asv smoke-micro
 
 # With --python=same, asv would run once for each JAX in its matrix.
 smoke-asv:
 	TSALLIS_BENCH_SMOKE=1 TSALLIS_BENCH_DEVICE=$(DEVICE) $(if $(ON_GPU),,JAX_PLATFORMS=cpu) \
-		$(ASV) run --environment existing --quick --dry-run --show-stderr --bench "\('?(sbm-)?600'?[,)]"
+		$(ASV) run --environment existing --quick --dry-run --show-stderr $(SMALLEST)
 
 smoke-micro:
 	$(ASV) check --python=same

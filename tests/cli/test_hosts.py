@@ -22,13 +22,30 @@ from tsallis_sparse.cli.supervisor import bind_address
 from tsallis_sparse.engine import joining
 
 SMALL = ["--nodes", "3001", "--eta", "0.3"]
-ENDLESS = [*SMALL, "--steps", 5 * 1_000_003]  # So that a scan takes five.
+ENDLESS = [*SMALL, "--steps", 1_000_000]
 LAUNCH = """
 import sys
 from tsallis_sparse.cli import display, hosts, main, supervisor
 display._LOG_SECONDS, hosts.SILENCE_SECONDS = 0, 8
 {change}
 sys.exit(main())
+"""
+# In the child that trains, since the supervisor imports no JAX.
+SHORT_SCANS = """
+import os
+def shorten():
+    from tsallis_sparse.engine import loop
+    loop._NODE_STEPS_A_SCAN = 0
+os.register_at_fork(after_in_child=shorten)
+"""
+HALT_AT_A_CHECKPOINT = """
+import time
+from tsallis_sparse.engine import checkpoint
+save, checkpoint._SECONDS = checkpoint.Checkpoint._save, 0
+def save_and_halt(self):
+    save(self)
+    time.sleep(600 if "0/loss" in self._arrays else 0)
+checkpoint.Checkpoint._save = save_and_halt
 """
 
 
@@ -37,14 +54,14 @@ def launch():
     """`launch(flags of process 0, of process 1, ...)`. None stands for one that never starts."""
     processes = []
 
-    def launch(*flags, shards=None, change_first=""):
+    def launch(*flags, shards=None, change="", change_first=""):
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         shared = ["train", "--json", "--device", "cpu", "--coordinator", address]
         shared += ["--processes", len(flags), "--shards", shards or len(flags)]
         first = len(processes)
         for index, own in enumerate(flags):
-            code = LAUNCH.format(change="" if index else change_first)
+            code = LAUNCH.format(change=change + ("" if index else change_first))
             if own is not None:
                 arguments = [sys.executable, "-c", code, *shared, "--process-id", index, *own]
                 pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -139,7 +156,7 @@ def test_a_loaded_graph_does_too_and_its_model_predicts(launch, command, archive
     ],
 )
 def test_a_signal_ends_every_process(launch, victim, number, cause, status):
-    processes = launch(ENDLESS, ENDLESS)
+    processes = launch(ENDLESS, ENDLESS, change=SHORT_SCANS)
     assert processes[victim].stderr.readline().startswith("step ")
     processes[victim].send_signal(number)
     assert_all_end_with(cause, [processes[1 - victim]], status)
@@ -175,17 +192,19 @@ def test_a_run_that_diverges_still_prints_its_record(launch):
 
 
 def test_a_killed_run_resumes_to_the_same_bits(launch, tmp_path):
-    flags = ["--nodes", 200_000, "--train-count", 200, "--steps", 5 * 47, "--preset", "noisygl"]
-    eager = "from tsallis_sparse.engine import checkpoint as c; c._SECONDS = c._PATIENCE = 0"
-    processes = launch(*[[*flags, "--out", tmp_path / "resumed"]] * 2, change_first=eager)
-    while not list(tmp_path.glob("resumed/checkpoint-*.npz")):
+    def run(folder, **changes):
+        flags = [*SMALL, "--steps", 30, "--preset", "noisygl", "--out", tmp_path / folder]
+        return launch(flags, flags, change=SHORT_SCANS, **changes)
+
+    processes = run("resumed", change_first=HALT_AT_A_CHECKPOINT)
+    while not any("0/loss" in np.load(f) for f in tmp_path.glob("resumed/checkpoint-*.npz")):
         assert processes[0].poll() is None
         time.sleep(0.01)
     processes[1].kill()
     assert processes[0].wait(timeout=60) == 1
-    again = launch(*[[*flags, "--out", tmp_path / "resumed"]] * 2)
-    assert again[0].stderr.readline().startswith("resuming after step")
-    record_of(again), record_of(launch(*[[*flags, "--out", tmp_path / "straight"]] * 2))
+    again = run("resumed")
+    assert again[0].stderr.readline().startswith("resuming after step 10,")
+    record_of(again), record_of(run("straight"))
     resumed, straight = (np.load(tmp_path / side / "model.npz") for side in ("resumed", "straight"))
     assert all(np.array_equal(resumed[name], straight[name]) for name in straight)
     assert not list(tmp_path.glob("resumed/checkpoint-*"))
