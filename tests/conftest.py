@@ -5,7 +5,7 @@ from pathlib import Path
 
 # The graphs are so small that compiling costs more than running, here and in the commands that
 # tests start. test_optimized.py sets this variable, and gets the code that users get.
-if not os.environ.get("TSALLIS_TEST_OPTIMIZED"):
+if QUICK := not os.environ.get("TSALLIS_TEST_OPTIMIZED"):
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
     if version("jaxlib").startswith("0.10."):  # Another XLA would abort if it lacked a flag.
         flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
@@ -20,6 +20,7 @@ from tsallis_sparse.engine import backends
 from tsallis_sparse.engine.backends.native.library import why_unavailable
 
 jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_disable_most_optimizations", QUICK)  # A plugin may have imported JAX.
 gc.set_threshold(100_000)  # Tracing makes many objects, and each collection searches them.
 
 # The longest come first, so that no worker is left alone with one at the end.
@@ -35,10 +36,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["TSALLIS_SPARSE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    # This process and its commands compile each program once, in a cache of their own, since its
-    # writes take no lock.
+    # The workers and their commands compile each program once. JAX compiles again if it should
+    # read an entry that is half written.
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     settings = {
-        "compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "compilation_cache_dir": str(shared / "compiled"),
         "persistent_cache_min_compile_time_secs": 0,
     }
     for name, value in settings.items():

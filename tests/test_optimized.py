@@ -13,8 +13,8 @@ AGAINST_FLOAT64 = [
 
 
 def test_the_optimized_step_equals_the_reference(request):
-    quick = "XLA_FLAGS", "JAX_DISABLE_MOST_OPTIMIZATIONS"
-    variables = {name: value for name, value in os.environ.items() if name not in quick}
+    dropped = "XLA_FLAGS", "JAX_DISABLE_MOST_OPTIMIZATIONS", "PYTEST_XDIST_WORKER"
+    variables = {name: value for name, value in os.environ.items() if name not in dropped}
     tests = [f"tests/engine/test_step.py::{name}" for name in AGAINST_FLOAT64]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
