@@ -1,7 +1,6 @@
 """The kernels that only `ts.sparse` calls. `entries.h` and `attention.h` have them."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -21,17 +20,16 @@ def entry_dots(rows: Array, columns: Array, left: Array, right: Array) -> jax.Ar
     return call("entry_dots", [rows.shape], rows, columns, left, right)[0]
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
 def attend(
-    slope: float, matrix: CsrMatrix, transpose: CsrMatrix, a: Array, b: Array, x: Array
+    slope: float, matrix: CsrMatrix, transpose: CsrMatrix, *scores_and_x: Array
 ) -> jax.Array:
-    return _attend_forward(slope, matrix, transpose, a, b, x)[0]
+    load_kernels()
+    return _attend(slope, matrix, transpose, *scores_and_x)
 
 
 def _attend_forward(
     slope: float, matrix: CsrMatrix, transpose: CsrMatrix, a: Array, b: Array, x: Array
 ) -> tuple[jax.Array, Saved]:
-    load_kernels()
     shapes = [(len(a), x.shape[1])] * 2 + [a.shape] * 2
     results = call(
         "attend", shapes, matrix.indptr, matrix.indices, a, b, x, slope=np.float32(slope)
@@ -47,4 +45,5 @@ def _attend_backward(slope: float, saved: Saved, cotangent: Array) -> tuple[Arra
     return None, None, *call("attend_gradient", shapes, *operands, slope=np.float32(slope))[:3]
 
 
-attend.defvjp(_attend_forward, _attend_backward)
+_attend = jax.custom_vjp(lambda *operands: _attend_forward(*operands)[0], nondiff_argnums=(0,))
+_attend.defvjp(_attend_forward, _attend_backward)
