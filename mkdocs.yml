@@ -48,6 +48,7 @@ nav:
   - Tutorial: tutorial.md
   - Jobs:
       - scaling.md
+      - architectures.md
       - kernel.md
       - loss.md
       - regression.md

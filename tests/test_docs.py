@@ -54,7 +54,10 @@ def test_the_readme_s_model_learns(printed):
     assert float(printed()) > 0.8
 
 
-@pytest.mark.parametrize(("page", "example"), [("loss", "own_loss"), ("kernel", "contender")])
+@pytest.mark.parametrize(
+    ("page", "example"),
+    [("loss", "own_loss"), ("kernel", "contender"), ("architectures", "own_architecture")],
+)
 def test_a_job_s_code_is_its_example_s(page, example):
     assert blocks(f"docs/{page}.md") in (ROOT / f"examples/{example}.py").read_text("utf-8")
 
@@ -65,8 +68,8 @@ def test_the_python_page_runs(printed, tmp_path):
     assert len((tmp_path / "runs/own/records.jsonl").read_text().splitlines()) == 12
 
 
-def test_the_plain_model_gains_from_a_lower_q(printed):
-    runpy.run_path(str(ROOT / "examples/plain_model.py"), run_name="__main__")
+def test_the_example_s_architecture_gains_from_a_lower_q(printed):
+    runpy.run_path(str(ROOT / "examples/own_architecture.py"), run_name="__main__")
     shannon, tsallis = percentages(printed())
     assert 60 < shannon < tsallis
 

@@ -5,11 +5,16 @@ from types import SimpleNamespace
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import tsallis_sparse as ts
 from tests.graphs import assert_close, dense_a_hat
 from tsallis_sparse._util import memory
+from tsallis_sparse.architectures import find_architecture
+from tsallis_sparse.engine import checkpoint
+from tsallis_sparse.report.summary import run_table, summarize
+from tsallis_sparse.study.scale import measuring
 
 DATA = ts.corrupt(ts.split(ts.sbm(120), "40%/20%"), 0.3)
 # Its graph holds a size, and its first layer's weights are not the first leaves.
@@ -71,7 +76,7 @@ def test_the_loss_is_that_of_the_user_s_formula():
     assert_close(step(state, operands)[1].loss, np.mean((1 - p**0.5) / 0.5))
 
 
-@pytest.mark.parametrize("method", ["sce", "co-teaching", "forward", "refined", "denoised"])
+@pytest.mark.parametrize("method", ["sce", "co-teaching", "refined", "denoised"])
 def test_a_saved_model_gives_its_answers_again_with_the_file(method, file, tmp_path):
     result = ts.fit(DATA, method, steps=5, architecture=file)
     assert_close(result.model.predict(DATA), result.probabilities)
@@ -147,6 +152,78 @@ def test_a_step_that_cannot_fit_is_refused_before_it_runs(monkeypatch):
         ts.fit(DATA, "shannon", architecture=own(logits=wasteful))
 
 
-def test_train_records_the_file_s_name(command, file):
-    status, out, _ = command("train", "--nodes=120", "--steps=5", "--architecture", file, "--json")
-    assert status == 0 and json.loads(out)["architecture"] == "mine"
+def test_a_sweep_keeps_architectures_apart_and_runs_an_edited_file_again(file, tmp_path):
+    grid = {"nodes": 120, "eta": 0, "method": "shannon", "steps": 5, "seeds": 1}
+    first = ts.sweep(tmp_path, architecture=[None, file], **grid)
+    file.write_text(f"# A remark.\n{SOURCE}")
+    assert ts.sweep(tmp_path, architecture=["gcn", file], **grid) == first
+    file.write_text(SOURCE.replace("0.5", "0.7"))
+    records = first + ts.sweep(tmp_path, architecture=file, **grid)
+    assert [record["architecture"] for record in records] == ["gcn", "mine", "mine"]
+    assert summarize(run_table(records)).context.nunique() == 3
+
+
+def test_the_digest_sees_a_constructor_as_flax_has_them(file):
+    source = (
+        SOURCE
+        + """
+import abc
+class Net(abc.ABC):
+    def __init__(self): self.width = 1
+def init(key, widths, *, bias=False): return Net()
+"""
+    )
+    digests = []
+    for text in (source, source, source.replace("width = 1", "width = 2")):
+        file.write_text(text)
+        digests.append(find_architecture(file).digest)
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_train_resumes_only_the_same_code_and_predict_takes_the_file(
+    command, file, monkeypatch, caplog
+):
+    out, graph = file.parent / "out", file.parent / "graph.npz"
+    np.savez(graph, edges=np.transpose(DATA.adjacency.nonzero()), x=DATA.features, y=DATA.labels)
+    mine = "--graph", graph, "--architecture", file
+    train = "train", *mine, "--method=shannon", "--steps=5", "--json", "--out", out
+    monkeypatch.setattr(checkpoint, "_SECONDS", 0)
+    monkeypatch.setattr(checkpoint.Checkpoint, "finish", lambda _: None)
+    whole, resumed = (json.loads(command(*train)[1]) for _ in range(2))
+    assert "resuming" in caplog.text and resumed["final_loss"] == whole["final_loss"]
+    file.write_text(SOURCE.replace("0.5", "0.7"))
+    assert "is not resumed" in command(*train)[2]
+    assert command("predict", out, *mine[:2], "--out", out / "new")[0] == 2
+    assert command("predict", out, *mine, "--out", out / "new")[0] == 0
+    trained, again = (pd.read_csv(each / "predictions.csv") for each in (out, out / "new"))
+    assert trained.predicted.equals(again.predicted)
+
+
+def test_profile_has_its_stages_and_no_floor(command, file):
+    flags = "--nodes=120", "--method=shannon", "--architecture", file, "--out", file.parent / "out"
+    status, printed, _ = command("profile", *flags)
+    assert (
+        status == 0 and "sparse" in printed and "floor" not in printed.replace(file.parent.name, "")
+    )
+
+
+def test_scale_gives_each_architecture_its_map_its_times_and_its_laws(file, monkeypatch):
+    out = file.parent / "out"
+    grid = {"nodes": [200, 400], "eta": 0.3, "method": "fixed-q", "degree": 6, "features": 4}
+    grid |= {"degree_exponent": [None], "hidden": 8, "contender": "segment", "steps": 5}
+    grid |= {"architecture": {"file": file, "object": own()}, "seeds": [1, 0], "predict": 800}
+    found = ts.scale(out, **grid)
+    table = pd.read_csv(out / "scaling.csv").query("nodes == 200 and method == 'fixed-q'")
+    assert list(zip(table.architecture, table.status, strict=True)) == [
+        ("file", "ok"),
+        ("object", "skipped"),
+        ("object", "trained"),
+    ]
+    assert table.gain.iloc[0] == table.gain.iloc[2]
+    assert [(law["architecture"], law["axis"]) for law in found["fits"]] == [("file", "nodes")]
+    assert found["predictions"][0]["step_seconds"] > 0
+    monkeypatch.setattr(measuring, "try_out", lambda *_: pytest.fail("timed again"))
+    assert ts.scale(out, report=False, **grid)["points"] == found["points"]
+    file.write_text(SOURCE.replace("0.5", "0.7"))
+    with pytest.raises(pytest.fail.Exception, match="timed again"):
+        ts.scale(out, report=False, **grid)

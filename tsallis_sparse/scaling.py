@@ -10,19 +10,20 @@ from tsallis_sparse._util.checks import check_count, check_name, real
 from tsallis_sparse._util.constants import DEVICE_NAMES, SCALE_TIME_LIMIT
 from tsallis_sparse._util.functions import load_function, name_of, names_function
 from tsallis_sparse.data.adjacency import MAX_NODES
+from tsallis_sparse.engine import backends
 from tsallis_sparse.measure import rivals
-from tsallis_sparse.measure.rivals import BUILT_IN
 from tsallis_sparse.measure.workloads import AXES, GRAPH_FIELDS, WORKLOADS, Workload
 from tsallis_sparse.methods import find_method
-from tsallis_sparse.settings import DECLARED, refuse_others
+from tsallis_sparse.settings import DECLARED, Architecture, refuse_others
 from tsallis_sparse.study.scale.accuracy import BASELINE, Study, cells_of
 from tsallis_sparse.study.scale.grid import Grid
 from tsallis_sparse.study.scale.measuring import Measuring, ShowProgress
 from tsallis_sparse.study.store import Record
-from tsallis_sparse.study.sweep import listed
+from tsallis_sparse.study.sweep import architectures_of, listed
 
 Numbers = float | Sequence[float] | None
 _MOST_PROCESSES = 64
+_LARGEST_UNFUSED = 10_000  # Nodes, on the default map. The next size would take hours.
 _SETTINGS = [name for name in DECLARED if name not in ("backend", "shards")]
 
 
@@ -35,6 +36,7 @@ def scale(
     noise: object = None,
     method: object = None,
     loss: object = None,
+    architecture: object = None,
     degree: Numbers = None,
     degree_exponent: float | Sequence[float | None] | None = None,
     features: int | Sequence[int] | None = None,
@@ -61,10 +63,13 @@ def scale(
         nodes, eta, noise: These are crossed. None stands for the command's default list.
         method, loss: Each is compared with cross-entropy that stops early and has a tuned weight
             decay. Only the built-in methods' steps are timed.
+        architecture: Each gets its own map, step times and laws. Yours is timed if it is a file.
+            Unless `nodes` are given, all but the GCN train on at most 10,000.
         degree, degree_exponent, features, hidden: These vary one at a time, around the base graph.
             One value sets the base graph, and `degree_exponent=[None]` is no power law.
         contender: Back ends, "jraph", "dense", or "FILE.py:FUNCTION" for a function from Â, a SciPy
-            CSR array, to a pytree that has `@`. By default, all but your own.
+            CSR array, to a pytree that has `@`. By default, all but your own. Other architectures
+            than the GCN take only the back ends, and by default the fastest.
         predict: Sizes for which to predict time, memory and accuracy, without running them.
         target_accuracy: A share, for which to predict the labels that each method needs.
         processes: Numbers of processes, for strong and weak scaling on this machine's CPU.
@@ -94,6 +99,8 @@ def scale(
     }
     start = Workload() if workload is None else _generated(workload)
     start = start.varied(seed=seed, **{n: given.pop(n) for n in Workload._fields if n in given})
+    architectures = _architectures(architecture or start.architecture, contender, processes)
+    start = start.varied(architecture=None)
     noises = (
         None
         if noise is None
@@ -112,7 +119,7 @@ def scale(
         start.varied(noise=kinds[0]),
         AXES if workload is None else {},
     )
-    names, sizes = list(dict.fromkeys(listed(contender or BUILT_IN))), listed(predict)
+    names, sizes = list(dict.fromkeys(listed(contender or []))), listed(predict)
     for name in names:
         rivals.check_name(name)
     for size in sizes:
@@ -131,13 +138,30 @@ def scale(
         check_count("--seeds, for a target accuracy,", max(by_size.values(), default=1), 1)
     is_cut = nodes is None and workload is None  # Its largest size takes most of a minute a cell.
     cells = cells_of(grid.axes["nodes"], noises, None if eta is None else grid.axes["eta"], is_cut)
+    cells = [
+        cell._replace(architecture=each)
+        for each, cell in itertools.product(architectures, cells)
+        if each.name == "gcn" or not is_cut or cell.nodes <= _LARGEST_UNFUSED
+    ]
     study = Study(grid.base, cells, entrants, given | {"device": device}, by_size)
-    measuring = Measuring(Path(out), grid, study, names, device, time_limit)
+    measuring = Measuring(Path(out), grid, study, names, architectures, device, time_limit)
     found = measuring.run(sizes, target_accuracy, teams, progress)
     if report:
         from tsallis_sparse.report.page import write_report  # Plotting is slow to import.
 
         write_report([Path(out)], Path(out))
+    return found
+
+
+def _architectures(given: object, contender: object, processes: object) -> list[Architecture]:
+    found = list(dict.fromkeys(architectures_of(given)))
+    names = [each.name for each in found]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two architectures are named {twice[0]}; rename one of them")
+    of_gcn = [f"contender {n}" for n in listed(contender or []) if n not in backends.NAMES]
+    of_gcn += ["--processes"] if listed(processes) else []
+    if of_gcn and "gcn" not in names:
+        raise ValueError(f"{of_gcn[0]} times only the GCN; add gcn to the architectures")
     return found
 
 

@@ -6,6 +6,7 @@ grouping are all read from `Settings`. So is `--help`, so JAX and SciPy are impo
 
 import pkgutil
 from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
@@ -21,6 +22,8 @@ from tsallis_sparse._util.constants import (
 )
 
 Matrix = tuple[tuple[float, ...], ...]
+# While an architecture builds its graph, the back end "auto" stands for the run's.
+RUN_BACKEND: ContextVar[str | None] = ContextVar("RUN_BACKEND", default=None)
 
 # A preset gives the settings left at None their values, and sets the traits below them.
 _SBM = {
@@ -195,7 +198,7 @@ class Settings:
         before=False)
     architecture: Architecture = setting("gcn", Role.STEP, str, _resolved_later,
         f"{', '.join(ARCHITECTURES)}, or your own, as FILE.py; see docs/architectures.md")
-    layers: int = setting(None, Role.STEP, int, count(1, 64), "graph convolutions")
+    layers: int = setting(None, Role.STEP, int, count(1, 64), "layers of the architecture")
     hidden: int = setting(None, Role.STEP, int, count(1), "hidden width")
     learning_rate: float = setting(None, Role.STEP, float, real(above=0), "Adam's step size")
     weight_decay: float = setting(None, Role.FIT, float, real(0),
@@ -242,6 +245,7 @@ DEFAULTS = {name: getattr(Settings, name) for name in DECLARED}
 FIT_NAMES = [name for name, declared in DECLARED.items() if declared.role is not Role.TASK]
 TUNABLE = ["q", "balanced", "warmup", "steps", "standardize", "weight_decay"]
 TUNABLE += [name for name, declared in DECLARED.items() if declared.role is Role.STEP]
+TUNABLE.remove("architecture")  # A gain is over the same architecture.
 
 
 def usual_value(name: str, preset: str) -> object:

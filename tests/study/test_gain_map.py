@@ -53,9 +53,9 @@ def test_a_gain_is_paired_and_over_the_decay_that_the_validation_labels_chose(tm
 def test_the_default_map_ends_in_one_cell_and_a_given_eta_is_crossed_with_every_noise():
     cells = cells_of([10, 20], None, None, is_cut=True)
     assert {(c.noise, c.eta) for c in cells} >= {("resample", 0.9), ("pair", 0.4)}
-    assert [cell for cell in cells if cell.nodes == 20] == [(20, "pair", 0.4)]
+    assert [cell for cell in cells if cell.nodes == 20] == [Cell(20, "pair", 0.4)]
     crossed = cells_of([10], ["pair", "uniform"], [0.1], is_cut=False)
-    assert crossed == [(10, "pair", 0.1), (10, "uniform", 0.1)]
+    assert crossed == [Cell(10, "pair", 0.1), Cell(10, "uniform", 0.1)]
 
 
 def test_the_command_takes_users_functions_and_a_sweep_s_flags(tmp_path, command):

@@ -39,9 +39,10 @@ def load_module(file: str) -> ModuleType:
     """The file imports as a script would, from its own folder too."""
     sys.path.insert(0, str(Path(file).resolve().parent))
     spec = spec_from_file_location(f"users_{Path(file).stem}", file)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
+    # Not by its cached bytecode, which misses an edit of the same length within a second.
+    exec(compile(Path(file).read_bytes(), str(spec.origin), "exec"), vars(module))
     return module
 
 
@@ -133,11 +134,13 @@ def _members(value: object) -> list[object] | None:
         used = [value.__globals__.get(name) for name in names] + captured
         modules = [each for each in used if isinstance(each, ModuleType) and _is_users(each)]
         used += [getattr(module, name, None) for module in modules for name in names]
+        used += [vars(each).get("__init__") for each in used if _is_users_class(each)]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, *used]
     if isinstance(value, ModuleType):
         return [value.__name__]
     if isinstance(value, type):
         own = {k: v for k, v in vars(value).items() if k == "__call__" or not k.startswith("__")}
+        own.pop("_abc_impl", None)  # An abstract class's cache, which differs in every process.
         return [value.__bases__, own]
     return [type(value), vars(value)] if hasattr(value, "__dict__") else None
 
@@ -157,6 +160,10 @@ def _is_users(value: object) -> bool:
         return True
     file = getattr(module, "__file__", None)
     return file is not None and not _is_installed(file) and not _is_ours(module)
+
+
+def _is_users_class(value: object) -> bool:
+    return isinstance(value, type) and _is_users(value)
 
 
 def _is_installed(file: str) -> bool:

@@ -30,6 +30,9 @@ def predict(parser: ArgumentParser) -> None:
         action="store_true",
         help="treat all nodes as new, for another graph whose ids happen to be the same",
     )
+    parser.add_argument(
+        "--architecture", metavar="FILE.py", help="your own, if the model was trained with one"
+    )
     flags.add_device_check(parser)
     flags.add_reading_arguments(parser)
 
@@ -84,8 +87,8 @@ def report(parser: ArgumentParser) -> None:
 def scale(parser: ArgumentParser) -> None:
     """Map where a loss pays, by size and noise, and how step time and memory grow."""
     parser.epilog = (
-        "Nodes, eta, noise and method are crossed. The other lists vary one at a time around "
-        "the base graph, and one that is given a single value sets the base graph."
+        "Nodes, eta, noise, method and architecture are crossed. The other lists vary one at a "
+        "time around the base graph, and one that is given a single value sets the base graph."
     )
     parser.add_argument("--out", type=Path, default="runs/scale", help="default: %(default)s")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")

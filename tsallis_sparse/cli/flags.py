@@ -37,7 +37,7 @@ _YES_NO = "yes", "no"
 _CHOICES = {"edge_header": _YES_NO, "node_header": _YES_NO, "absent_nodes": ("drop", "add")}
 FLAGS = {name: each.kind for name, each in DECLARED.items() if each.kind and name != "seed"}
 ONE_A_PROCESS = ("device", "shards")  # JAX is started with these, so they are never lists.
-_NOT_FOR_SCALE = *AXES, *ONE_A_PROCESS, "noise", "backend", "standardize"
+_NOT_FOR_SCALE = *AXES, *ONE_A_PROCESS, "noise", "architecture", "backend", "standardize"
 SCALE_SETTINGS = [name for name in (*BLOCK_MODEL, *FLAGS) if name not in _NOT_FOR_SCALE]
 _SCALE_HELP = {
     "eta": " for the step, and for the accuracy up to 0.9 under resample and 0.4 under pair",
@@ -134,6 +134,11 @@ def add_scale_arguments(parser: ArgumentParser) -> None:
         "--noise",
         type=_values(str, True),
         help=f"{help_text('noise')} (default: resample, and without --eta also pair)",
+    )
+    add(
+        "--architecture",
+        type=_values(str, True),
+        help=f"{help_text('architecture')} (default: gcn)",
     )
     add("--loss", type=_values(str, True), metavar="FILE.py:FUNCTION", help="your own losses")
     add(

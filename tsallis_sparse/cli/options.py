@@ -16,6 +16,7 @@ from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record
+from tsallis_sparse.study.sweep import architectures_of
 
 _FOR_LOAD = (*READING, "noisy_labels")
 _OF_THIS_HOST = "graph", "graph_name", "graph_options"
@@ -52,6 +53,7 @@ def sources(arguments: Namespace) -> list[Source]:
 def axes(arguments: Namespace) -> dict[str, list[object]]:
     values = {name: getattr(arguments, name) for name in FLAGS}
     values["noise"] = [noise_of(kind) for kind in values["noise"]]
+    values["architecture"] = architectures_of(values["architecture"])
     return values | {name: [values[name]] for name in ONE_A_PROCESS}
 
 

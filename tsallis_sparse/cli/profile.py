@@ -51,7 +51,8 @@ def _flags_of(workload: Workload) -> dict[str, object]:
 
 def _rows(figures: Record, out: Path) -> Iterator[tuple[str, str]]:
     step, stages, floor = figures["step_seconds"], figures["stage_seconds"], figures["floor"]
-    yield "run", "{graph}, {nodes:,} nodes, {method}, {backend} on {device}".format(**figures)
+    run = "{graph}, {nodes:,} nodes, {method}, {architecture}, {backend} on {device}"
+    yield "run", run.format(**figures)
     yield "precision", f"{figures['matmul_precision']} matrix products"
     for name in ("generate", "prepare", "transfer", "compile"):
         yield name, duration(figures["seconds"][name])
@@ -62,8 +63,9 @@ def _rows(figures: Record, out: Path) -> Iterator[tuple[str, str]]:
     for name, count in figures["bytes"].items():
         if count:
             yield f"{name.replace('_', ' ')} memory", size(count)
-    rate, distance = floor["flops_a_second"], step["median"] / floor["seconds"]
-    yield "arithmetic", f"{floor['flops'] / 1e9:.3g} GFLOP at {rate / 1e9:,.0f} GFLOP/s"
-    yield "traffic", f"{size(floor['bytes'])} at {floor['bytes_a_second'] / 1e9:,.0f} GB/s"
-    yield "floor", f"{duration(floor['seconds'])}; the step takes {distance:.1f} times that"
+    if floor:
+        rate, distance = floor["flops_a_second"], step["median"] / floor["seconds"]
+        yield "arithmetic", f"{floor['flops'] / 1e9:.3g} GFLOP at {rate / 1e9:,.0f} GFLOP/s"
+        yield "traffic", f"{size(floor['bytes'])} at {floor['bytes_a_second'] / 1e9:,.0f} GB/s"
+        yield "floor", f"{duration(floor['seconds'])}; the step takes {distance:.1f} times that"
     yield "trace", f"{out / TRACE} in Perfetto, or {out} in XProf"

@@ -17,7 +17,7 @@ from tsallis_sparse.report.page import write_report
 from tsallis_sparse.scaling import scale
 
 _OPTIONS = ["workload", "contender", "predict", "processes", "seed", "seeds", "device"]
-_OPTIONS += ["time_limit", "loss", "target_accuracy", *SCALE_SETTINGS]
+_OPTIONS += ["time_limit", "loss", "architecture", "target_accuracy", *SCALE_SETTINGS]
 
 
 def execute(arguments: Namespace) -> int:
@@ -40,7 +40,7 @@ def execute(arguments: Namespace) -> int:
         write_and_print([out], out, tune=[])
     faults = (row for row in found["points"] if row["status"] in ("wrong", "failed"))
     for fault in dict.fromkeys(
-        "{contender} is marked {status}: {cause}".format(**r) for r in faults
+        "{contender} is marked {status} for {architecture}: {cause}".format(**r) for r in faults
     ):
         warn(fault)
     for row in found["processes"]:
@@ -49,9 +49,8 @@ def execute(arguments: Namespace) -> int:
     for row in found["predictions"]:
         if row["doubt"] and row["step_seconds"]:
             warn(
-                "the prediction for {contender} at {nodes:,} nodes may be far off: {doubt}".format(
-                    **row
-                )
+                "the prediction for {contender} at {nodes:,} nodes may be far off for "
+                "{architecture}: {doubt}".format(**row)
             )
     if not any(row["status"] == "ok" for row in found["points"]):
         raise Stop(FAILED, f"no step was timed: {found['points'][0]['cause']}")

@@ -96,7 +96,10 @@ def _summary(record: Record, has_clean_labels: bool) -> Iterator[tuple[str, str]
     if "verified_labels" in record:
         yield "verified", "{verified_labels:,} of the training labels".format(**record)
     kept = f", kept step {record['best_step']}" if record["best_step"] else ""
-    yield "method", "{method}, preset {preset}, {steps} steps".format(**record) + kept
+    yield (
+        "method",
+        "{method}, {architecture}, preset {preset}, {steps} steps".format(**record) + kept,
+    )
     yield "run time", f"{duration(record['run_seconds'])}, with every stage and compilation"
     if record["backend"]:
         yield "back end", "{backend} on {device}".format(**record)

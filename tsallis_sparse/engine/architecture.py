@@ -1,6 +1,7 @@
 """Runs an architecture other than the fused GCN: on every node, through its three functions."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -16,9 +17,10 @@ from tsallis_sparse._util.functions import blaming_code
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine.backends.dense import activate
 from tsallis_sparse.engine.dropout import kept_share, random_bits, unit_bits
+from tsallis_sparse.engine.inference import Placement
 from tsallis_sparse.engine.plan import Plan, Sources, Use
 from tsallis_sparse.engine.planner import ordered_targets
-from tsallis_sparse.settings import Architecture, Settings
+from tsallis_sparse.settings import RUN_BACKEND, Architecture, Settings
 
 Masks = list[Array | None] | None
 _STATIC = {"static": True}
@@ -37,10 +39,12 @@ class Bound:
 
     @staticmethod
     def of(
-        architecture: Architecture, adjacency: sp.csr_array, classes: int, device: jax.Device
+        architecture: Architecture, adjacency: sp.csr_array, classes: int, placement: Placement
     ) -> "Bound":
+        context, (device, *_) = copy_context(), placement.devices
+        context.run(RUN_BACKEND.set, placement.backend.name)
         with jax.default_device(device):  # It may write to its copy.
-            graph = _call(architecture, "graph", adjacency.astype(np.float32, copy=True))
+            graph = context.run(_call, architecture, "graph", adjacency.astype(np.float32))
         leaves, tree = jax.tree.flatten(graph)
         arrays = [leaf if isinstance(leaf, Array) else None for leaf in leaves]
         constants = tuple(None if isinstance(leaf, Array) else leaf for leaf in leaves)

@@ -37,6 +37,7 @@ from tsallis_sparse.engine.backends import choose_backend
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.engine.footprint import Footprint
+from tsallis_sparse.engine.inference import Placement
 from tsallis_sparse.engine.layers import initial_weights
 from tsallis_sparse.engine.own_loss import own_loss
 from tsallis_sparse.engine.plan import Plan, Use
@@ -91,8 +92,8 @@ class Setup:
         data, settings = self.data, self.settings
         if settings.is_fused:
             return None
-        device = self.shards.devices[0]
-        return Bound.of(settings.architecture, data.adjacency, data.num_classes, device)
+        placement = Placement(self.backend, self.shards.devices)
+        return Bound.of(settings.architecture, data.adjacency, data.num_classes, placement)
 
     def release_memory(self) -> None:
         if self.data.adjacency.nnz + self.inputs.size > _WORTH_RELEASING:

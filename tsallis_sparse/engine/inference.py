@@ -42,7 +42,7 @@ def propagate(
     part = graph.partition
     if part.total((graph.adjacency.nnz + len(x)) * width) < _WORTH_COMPILING:
         return graph.propagate(x, lambda rows: np.asarray(then(rows, weights, np.matmul)), width)
-    backend, devices = placement or _default_placement()
+    backend, devices = placement or default_placement()
     scaled = np.multiply(x, graph.scale[:, None], out=aligned_empty(x.shape, np.float32))
     # Where no device can hold all of x, each block comes with a row of it for each entry.
     limit = (devices[0].memory_stats() or {}).get("bytes_limit", np.inf)
@@ -82,7 +82,7 @@ def _block(
     return then(scale * (own + a @ x), weights, dot)
 
 
-def _default_placement() -> Placement:
+def default_placement() -> Placement:
     devices = find_devices(None)
     return Placement(choose_backend("auto", devices[0].platform), devices)
 

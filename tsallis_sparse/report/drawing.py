@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import breadth_first_order
 
-from tsallis_sparse._util.constants import ORIGINAL_METHODS
+from tsallis_sparse._util.constants import ARCHITECTURES, ORIGINAL_METHODS
 from tsallis_sparse.data.scores import scored_labels
 from tsallis_sparse.report import style
 from tsallis_sparse.report.names import block_model, completed
@@ -26,10 +26,11 @@ def predictions(runs: pd.DataFrame, records: list[Record]) -> Chart:
     chart = Chart(
         "graph",
         "Predictions on one graph",
-        f"It needs shannon and learned-q on one graph of at most {_MAX_TRAINED:,} nodes.",
+        f"It needs shannon and learned-q on one graph of at most {_MAX_TRAINED:,} nodes, "
+        "with a built-in architecture.",
     )
     usable = runs[~runs.failed & runs.loss.isna() & (runs.nodes <= _MAX_TRAINED)]
-    usable = usable[~usable.outdated]
+    usable = usable[~usable.outdated & usable.architecture.isin(ARCHITECTURES)]  # No user's code.
     usable = usable[usable.method.isin(ORIGINAL_METHODS)].assign(distance=abs(runs.eta - _ETA))
     for (*_, context), paired in usable.groupby(["distance", "nodes", "seed", "eta", "context"]):
         if len(pair := paired.drop_duplicates("method")) == 2:

@@ -80,6 +80,8 @@ def graph_names(records: list[Record]) -> list[str]:
 
 def task_names(records: list[Record]) -> list[str]:
     """The split and every unusual setting, so that different experiments are never averaged."""
+    architectures = _function_names(records, "architecture", [None] * len(records))
+    records = [r | {"architecture": name} for r, name in zip(records, architectures, strict=True)]
     others = {(_graph_content(r), _task_name(r)) for r in records if not _own_steps(r)}
     names = []
     for record, is_outdated in zip(records, outdated_splits(records), strict=True):

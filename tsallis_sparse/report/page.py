@@ -109,7 +109,7 @@ def _read(folders: list[Path]) -> tuple[list[Record], list[Record], list[Scaling
                     records[record["key"]] = record
         elif (folder / SCALING).exists():
             title = str(folder) if len(folders) > 1 else None
-            scalings.append(Scaling.of(read_scaling(folder), title))
+            scalings += Scaling.by_architecture(read_scaling(folder), title)
         elif (folder / "benchmarks.json").exists():
             of_asv.append(folder)
         else:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from tsallis_sparse.report import gain_map, style
 from tsallis_sparse.report.style import Chart, LineStyle
+from tsallis_sparse.study.scale.accuracy import CELL
 from tsallis_sparse.study.scale.saved import FINDINGS
 from tsallis_sparse.study.store import Record
 
@@ -19,13 +20,13 @@ _LABELS = {
     "features": "features",
     "hidden": "hidden units",
 }
-_CELL = ["nodes", "noise", "eta", "method"]
 
 
 class Scaling(NamedTuple):
-    """One folder's."""
+    """One folder's, of one architecture."""
 
     title: str
+    architecture: str
     environment: Record
     base: Record
     points: pd.DataFrame
@@ -37,21 +38,23 @@ class Scaling(NamedTuple):
     labels_needed: pd.DataFrame
 
     @staticmethod
-    def of(saved: Record, folder: str | None) -> "Scaling":
+    def by_architecture(saved: Record, folder: str | None) -> Iterator["Scaling"]:
         hardware = saved["environment"]["hardware"]
         machine = hardware.get("gpu") or f"{hardware['processor']}, {hardware['cores']} cores"
-        parts = (pd.DataFrame(saved.get(name, [])) for name in FINDINGS)
-        return Scaling(
-            f"{folder}: {machine}" if folder else machine,
-            saved["environment"],
-            saved["base"],
-            *parts,
-        )
+        title = f"{folder}: {machine}" if folder else machine
+        for own in dict.fromkeys(row["architecture"] for row in saved["points"]):
+            parts = (
+                pd.DataFrame(
+                    [r for r in saved.get(name, []) if r.get("architecture", "gcn") == own]
+                )
+                for name in FINDINGS
+            )
+            yield Scaling(title, own, saved["environment"], saved["base"], *parts)
 
     @property
     def gains(self) -> pd.DataFrame:
         ends = dict.fromkeys(("gain", "gain_low", "gain_high"), float)
-        return self.accuracy.reindex(columns=[*_CELL, *ends]).astype(ends).dropna(subset="gain")
+        return self.accuracy.reindex(columns=[*CELL, *ends]).astype(ends).dropna(subset="gain")
 
     def along(self, axis: str) -> pd.DataFrame:
         """The timed points that differ from the base in that axis alone."""
@@ -67,11 +70,11 @@ def points_table(scalings: list[Scaling]) -> pd.DataFrame:
     tables = []
     for each in scalings:
         timed = each.points[each.points.seeds.notna()]
-        known = set(timed[_CELL].itertuples(index=False))
+        known = set(timed[CELL].itertuples(index=False))
         rest = [
             row
             for row in each.accuracy.to_dict("records")
-            if tuple(row[n] for n in _CELL) not in known
+            if tuple(row[n] for n in CELL) not in known
         ]
         rows = each.points.to_dict("records") + [
             each.base | row | {"status": "trained"} for row in rest
@@ -95,15 +98,16 @@ def charts(scalings: list[Scaling]) -> Iterator[Chart]:
         yield Chart("scaling", "Step time by size", times, figure)
     others = f"The step of {at}. Each axis varies alone, at {base['nodes']:,} nodes."
     for n, each in enumerate(scalings, 1):
+        of = f"{each.architecture}, {each.title}"
         if len(each.accuracy):
             figure = gain_map.accuracy_by_size(each.accuracy, each.accuracy_predictions)
-            yield Chart(f"accuracy-{n}", f"Test accuracy: {each.title}", gain_map.BY_SIZE, figure)
+            yield Chart(f"accuracy-{n}", f"Test accuracy: {of}", gain_map.BY_SIZE, figure)
         figure = _by_axis(each, styles)
-        yield Chart(f"scaling-axes-{n}", f"The other axes: {each.title}", others, figure)
+        yield Chart(f"scaling-axes-{n}", f"The other axes: {of}", others, figure)
 
 
 def _by_size(scalings: list[Scaling], styles: Mapping[str, LineStyle]) -> Figure:
-    """A row for each folder and method: its maps, and in a folder's first the step times."""
+    """A row for each folder, architecture and method: its maps, and in the first the step times."""
     rows = [(each, m) for each in scalings for m in list(each.gains.method.unique()) or [None]]
     maps = max(len(set(each.gains.noise)) for each in scalings)
     figure = Figure(figsize=(3.7 * maps + 6, 3.8 * len(rows)), layout="constrained")
@@ -112,7 +116,8 @@ def _by_size(scalings: list[Scaling], styles: Mapping[str, LineStyle]) -> Figure
     for number, (each, method) in enumerate(rows):
         sizes = sorted(set(each.gains.nodes))
         for column, noise in enumerate(dict.fromkeys(each.gains.noise)):
-            title = f"{method} over tuned cross-entropy\n{noise} noise, gain in points"
+            title = f"{method} over tuned cross-entropy\n"
+            title += f"{each.architecture}, {noise} noise, gain in points"
             cells = each.gains[(each.gains.method == method) & (each.gains.noise == noise)]
             gain_map.draw_map(figure.add_subplot(grid[number, column], title=title), cells, sizes)
         if number == 0 or each is not rows[number - 1][0]:
@@ -132,7 +137,7 @@ def _draw_times(axis: Axes, scaling: Scaling, styles: Mapping[str, LineStyle]) -
         axis.plot(1e3 * rows.groupby("nodes").floor_seconds.min(), ":", color="grey", label="floor")
     predicted = _draw_predictions(axis, scaling.predictions, rows, styles)
     style.size_axis(axis, [*scaling.points.nodes, *predicted])
-    axis.set_title(f"Step time\n{scaling.title}")
+    axis.set_title(f"Step time of {scaling.architecture}\n{scaling.title}")
     if len(rows):
         axis.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 

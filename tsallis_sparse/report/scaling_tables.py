@@ -14,16 +14,18 @@ from tsallis_sparse.study.store import Record
 _SAVINGS = {
     "all": "all: Â X once, only the rows that the loss needs, and a node order",
     "Â X once": "Â X once; the other product takes the whole of Â",
-    "none": "none: it is ts.gcn, on every node and edge",
+    "none": "none: it runs on every node and edge",
 }
 
 
 def tables(scalings: list[Scaling]) -> dict[str, pd.DataFrame]:
-    """Each has a column for the folder, where there are several."""
+    """Each has columns for the folder and the architecture, unless they say nothing."""
     parts: dict[str, list[pd.DataFrame]] = {}
     for each in scalings:
         for title, table in _tables(each):
-            if len(scalings) > 1:
+            if any(other.architecture != "gcn" for other in scalings):
+                table.insert(0, "architecture", each.architecture)
+            if any(other.title != each.title for other in scalings):
                 table.insert(0, "folder", each.title)
             parts.setdefault(title, []).append(table)
     return {title: pd.concat(own).fillna("") for title, own in parts.items()}

@@ -13,6 +13,7 @@ BASELINE = "shannon"
 PAIRING = ["context", "nodes", "eta"]
 CELL = [*PAIRING, "variant"]
 _PLAIN_COLUMNS = ["graph", "noise", "train_count", "preset", "method", "q", "val_share"]
+_PLAIN_COLUMNS += ["architecture"]
 _NAME_COLUMNS = ["graph_name", "task", "noise_name"]
 _COSTS = ("run_seconds", "step_seconds", "step_bytes")
 _MEANS = ("final_q", "val_accuracy", "estimated_noise", "kept_q", "settings_tried")

@@ -20,7 +20,7 @@ from tsallis_sparse.data.readers.files import blaming
 from tsallis_sparse.data.readers.load import as_dataset
 from tsallis_sparse.data.reading import Encoding, Place, Reading
 from tsallis_sparse.engine.architecture import Bound
-from tsallis_sparse.engine.devices import find_devices
+from tsallis_sparse.engine.inference import default_placement
 from tsallis_sparse.engine.predictors import SAVED, Inputs, Predictor, Sizes, reads_ids, saved_as
 from tsallis_sparse.saved.file import read_tree, write_tree
 from tsallis_sparse.saved.fingerprint import Fingerprint
@@ -104,7 +104,7 @@ class Model:
         self._check_graph(adjacency, features, known)
         inputs = Inputs(Normalized(adjacency), features, known)
         if code.name != "gcn":
-            bound = Bound.of(code, adjacency, len(self.class_names), find_devices(None)[0])
+            bound = Bound.of(code, adjacency, len(self.class_names), default_placement())
             inputs = inputs._replace(bound=bound)
         try:
             return self._predictor.probabilities(inputs)

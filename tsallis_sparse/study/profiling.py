@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
 
+from tsallis_sparse.engine.architecture import require_room
+from tsallis_sparse.engine.build import BuiltStep
 from tsallis_sparse.engine.devices import find_devices
 from tsallis_sparse.fitting import Training, prepare_with
 from tsallis_sparse.measure import allocator
@@ -29,6 +31,8 @@ def profile(run: Run, out: Path) -> Record:
     step, state, operands, settings = built.step, built.state, built.operands, built.settings
     allocator.return_freed_memory()
     steps = Looped(Training(state, operands, step, settings.backend))
+    if not settings.is_fused:
+        require_room(steps.compiled, f"a step of {settings.architecture}")
     steps.take(1)
     peak = allocator.peak_bytes()  # Later, it would count what the allocator keeps.
     allocator.keep_freed_memory()
@@ -50,9 +54,6 @@ def profile(run: Run, out: Path) -> Record:
     jax.block_until_ready(single(state, operands))
     stages = trace_stages(single, state, operands, min(affordable, _TRACED_STEPS), out, devices)
     allocator.return_freed_memory()
-    work = least_work(state, operands, settings.dropout, settings.shards)
-    rates = device_rates(devices[0])
-    floor = work._asdict() | {"flops_a_second": rates.flops, "bytes_a_second": rates.bytes}
     return {
         **run.described,
         "seconds": {
@@ -64,9 +65,16 @@ def profile(run: Run, out: Path) -> Record:
         "step_seconds": {"median": statistics.median(times), "min": min(times), "max": max(times)},
         "stage_seconds": stages,
         "bytes": usage,
-        "floor": floor | {"seconds": work.seconds(rates)},
+        "floor": _floor(built) if settings.is_fused else None,  # Only its work is known.
         **describe_environment(devices[0].platform),
     }
+
+
+def _floor(built: BuiltStep) -> Record:
+    work = least_work(built.state, built.operands, built.settings.dropout, built.settings.shards)
+    rates = device_rates(built.devices[0])
+    floor = work._asdict() | {"flops_a_second": rates.flops, "bytes_a_second": rates.bytes}
+    return floor | {"seconds": work.seconds(rates)}
 
 
 def _agreed(burst: Burst) -> Burst:

@@ -17,11 +17,12 @@ from tsallis_sparse._util.checks import check_count
 from tsallis_sparse._util.constants import DEFAULT_SEEDS, ORIGINAL_ETAS, ORIGINAL_METHODS
 from tsallis_sparse._util.functions import named
 from tsallis_sparse._util.threads import ahead_map, usable_cores
+from tsallis_sparse.architectures import find_architecture
 from tsallis_sparse.data.dataset import Dataset
 from tsallis_sparse.data.sbm import BlockModel
 from tsallis_sparse.methods import MethodLike, find_method
 from tsallis_sparse.resolving import takes_settings
-from tsallis_sparse.settings import DECLARED, refuse_others
+from tsallis_sparse.settings import DECLARED, Architecture, refuse_others
 from tsallis_sparse.study.runs import FAILURES, Digests, Run
 from tsallis_sparse.study.sources import Generated, Loaded, Source
 from tsallis_sparse.study.store import Record, Store
@@ -49,7 +50,7 @@ def sweep(
 
     Each record is saved in `out/records.jsonl` as its run ends, and is never run again. None in a
     list stands for the default. `q` and `loss` apply to the methods that take them. A dict in
-    place of a list gives graphs, and your own losses and methods, their names in the report.
+    place of a list gives graphs, and your own losses, methods and architectures, their names.
 
     Args:
         out: The folder. `tsallis-sparse report` makes a page of it.
@@ -75,6 +76,7 @@ def sweep(
         shapes = itertools.product(*map(listed, model.values()))
         sources = [Generated(BlockModel(**dict(zip(model, s, strict=True)))) for s in shapes]
     given = settings | {"eta": eta, "method": method}
+    given["architecture"] = architectures_of(settings.get("architecture"))
     runs = grid(sources, seed, seeds, {name: listed(values) for name, values in given.items()})
     return run_all(runs, Store(Path(out)))
 
@@ -159,6 +161,7 @@ def _is_small(run: Run) -> bool:
     settings, shape = run.settings, run.described
     widths = settings.hidden * (shape["features"] + shape["classes"]) * settings.layers
     is_ours = settings.method.is_built_in and settings.method.is_plain and settings.loss is None
+    is_ours = is_ours and settings.is_fused
     is_local = settings.device == "cpu" and settings.shards == 1
     return is_ours and is_local and shape["nodes"] * widths * settings.steps <= _SMALL_WORK
 
@@ -173,6 +176,14 @@ def _applicable(given: dict[str, Any]) -> dict[str, object]:
 
 def _by_graph(runs: list[Run]) -> list[list[Run]]:
     return [list(g) for _, g in itertools.groupby(runs, lambda r: (r.source, r.settings.seed))]
+
+
+def architectures_of(given: object) -> list[Architecture]:
+    """One or many, of which a dict names the user's own. Each file is loaded once."""
+    if isinstance(given, Mapping):
+        return [find_architecture(each, str(name)) for name, each in given.items()]
+    many = [given] if hasattr(given, "logits") else listed(given)  # It may be a named tuple.
+    return [find_architecture("gcn" if each is None else each) for each in many]
 
 
 def listed(values: object) -> list[Any]:

@@ -11,7 +11,7 @@ from tsallis_sparse._util.functions import name_of
 from tsallis_sparse._util.messages import DoubtWarning, warn
 from tsallis_sparse.measure.statistics import half_width, share_half_width
 from tsallis_sparse.measure.workloads import SPLIT_FIELDS, WEIGHT_DECAYS, Workload
-from tsallis_sparse.settings import DECLARED, Role
+from tsallis_sparse.settings import DECLARED, Architecture, Role
 from tsallis_sparse.study import sweep
 from tsallis_sparse.study.runs import Run
 from tsallis_sparse.study.scale.grid import block_model
@@ -21,6 +21,7 @@ from tsallis_sparse.study.store import Record, Store
 BASELINE = "shannon"
 # The best validation step serves it better than the rule that adaptive-q keeps its step by.
 BASELINE_SETTINGS = {"method": BASELINE, "keep_best": True}
+CELL = ["nodes", "noise", "eta", "method", "architecture"]  # These tell its rows apart.
 _VAL_SHARE = 0.2
 _ETAS = {"resample": [0.0, 0.4, 0.8, 0.9], "pair": [0.2, 0.4]}  # Of the default map.
 _OTHER_ETAS = [0.2, 0.4]
@@ -31,6 +32,7 @@ class Cell(NamedTuple):
     nodes: int
     noise: Any  # As `corrupt` takes it.
     eta: float
+    architecture: Architecture | str = "gcn"
 
 
 def cells_of(
@@ -94,13 +96,14 @@ class Study:
             "labels": self.labels(cell.nodes),
             "noise": _noise_name(cell.noise),
         }
-        model = {"architecture": "gcn", "method": method, "tuned": method == BASELINE}
-        return task | {"eta": cell.eta} | model
+        model = {"architecture": str(cell.architecture), "method": method}
+        return task | {"eta": cell.eta} | model | {"tuned": method == BASELINE}
 
     def _runs_of(self, cell: Cell) -> dict[str, list[Run]]:
         source = Generated(block_model(self._base.varied(nodes=cell.nodes)))
         usual = next((seeds for most, seeds in _SEEDS_UP_TO.items() if cell.nodes <= most), 1)
         shared: Record = self._settings | {"noise": cell.noise, "eta": cell.eta}
+        shared["architecture"] = cell.architecture
 
         def runs(given: Mapping[str, object], **lists: Sequence[object]) -> list[Run]:
             axes = {name: [value] for name, value in given.items()} | lists
@@ -124,7 +127,7 @@ def _chosen(records: Iterable[Record]) -> dict[int, Record]:
         if record["status"] == "ok":
             tried.setdefault(record["seed"], []).append(record)
         else:
-            warn("a run of {method} on {nodes:,} nodes failed: {error}".format(**record))
+            warn("{method} on {nodes:,} nodes failed for {architecture}: {error}".format(**record))
     chosen = {}
     for seed, own in tried.items():
         seconds = [record.get("run_seconds") for record in own]  # Older records have none.

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from tsallis_sparse._util.files import check_writable
 from tsallis_sparse._util.memory import room_check
+from tsallis_sparse.engine import backends
 from tsallis_sparse.measure.contender import Timing, environment
 from tsallis_sparse.measure.floor import Work
-from tsallis_sparse.measure.rivals import JRAPH
+from tsallis_sparse.measure.rivals import BUILT_IN, JRAPH
 from tsallis_sparse.measure.worker import Worker, WorkerError
 from tsallis_sparse.measure.workloads import Workload
+from tsallis_sparse.settings import Architecture
 from tsallis_sparse.study.scale import accuracy_law
-from tsallis_sparse.study.scale.accuracy import Cell, Study
+from tsallis_sparse.study.scale.accuracy import CELL, Cell, Study
 from tsallis_sparse.study.scale.grid import Grid, block_model, coordinates
 from tsallis_sparse.study.scale.prediction import predict
 from tsallis_sparse.study.scale.processes import by_processes
@@ -36,6 +38,7 @@ class Measuring:
         grid: Grid,
         study: Study,
         names: Sequence[str],
+        architectures: Sequence[Architecture],
         device: str | None,
         time_limit: float,
     ) -> None:
@@ -43,8 +46,16 @@ class Measuring:
         self._time_limit = time_limit
         self._saved = _opened(out, device)
         self._device = self._saved["environment"]["device"]
-        by_name = {n: Series(n, self._device, time_limit) for n in (*names, JRAPH)}
-        self._contenders, self._reference = [by_name[n] for n in names], by_name[JRAPH]
+        series = partial(Series, device=self._device, time_limit=time_limit)
+        self._reference, self._contenders = series(JRAPH), list[Series]()
+        for each in architectures:
+            if each.name == "gcn":
+                own = [self._reference if n == JRAPH else series(n) for n in names or BUILT_IN]
+            else:
+                usable = [name for name in names if name in backends.NAMES]
+                usable = usable or [backends.choose_backend("auto", self._device).name]
+                own = [series(name, other=each) for name in usable]
+            self._contenders += own
         self._settings = time_limit, self._saved["environment"]["versions"]
 
     def run(
@@ -116,11 +127,12 @@ class Measuring:
                 self._save()
 
     def _key(self, contender: Series, point: Workload) -> str:
-        return json.dumps([contender.name, point, self._settings])
+        other = [contender.other.name, contender.other.digest] if contender.other else []
+        return json.dumps([contender.name, _values(point), self._settings, *other])
 
     def _by_processes(self, counts: Sequence[int]) -> list[Record]:
         point, measured = self._grid.along("nodes")[-1], self._saved["measured"]
-        if (key := json.dumps([sorted(counts), point, self._settings])) not in measured:
+        if (key := json.dumps([sorted(counts), _values(point), self._settings])) not in measured:
             measured[key] = by_processes(point, counts, self._time_limit)
         return measured[key]
 
@@ -138,7 +150,7 @@ class Measuring:
 
     def _row(self, contender: Series, point: Workload, measured: Record) -> Record:
         row = {"contender": contender.name, **coordinates(point), "noise": point.noise}
-        row |= {"architecture": "gcn", "status": measured["status"]}
+        row |= contender.named | {"status": measured["status"]}
         row |= dict.fromkeys((*_TIMED_COLUMNS, *_TRAINED_COLUMNS, "cause"))
         row |= {
             name: value
@@ -151,12 +163,18 @@ class Measuring:
         row["edges_a_second"] = row["edges"] / row["step_seconds"]
         # The floor belongs to the point, so it is that of the contender with the least to do.
         works = [each.rows.get(point, {}).get("work") for each in self._contenders]
+        works = [] if contender.other else works
         if floors := [Work(*work).seconds(Work(*self._saved["rates"])) for work in works if work]:
             row |= {"floor_seconds": min(floors), "times_floor": row["step_seconds"] / min(floors)}
         for fitted in self._saved["accuracy"] if self._grid.has_base_graph(point) else ():
-            if all(fitted[name] == row[name] for name in ("nodes", "noise", "eta", "method")):
+            if all(fitted[name] == row[name] for name in CELL):
                 row |= {name: value for name, value in fitted.items() if name != "accuracies"}
         return row
+
+
+def _values(point: Workload) -> list[object]:
+    """A point names no architecture, since its contenders do."""
+    return [value for name, value in point._asdict().items() if name != "architecture"]
 
 
 def _stamps(name: str, files: Iterable[str]) -> dict[str, list[int] | None]:

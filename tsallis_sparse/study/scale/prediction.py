@@ -32,7 +32,7 @@ _FEWEST_NODES, _FARTHEST = 100_000, 10  # Past these, a prediction says that it 
 
 def predict(grid: Grid, contender: Series, nodes: int, device_bytes: int | None) -> Record:
     """From the nearest size below at which the contender was timed, or else the smallest."""
-    found: Record = {"contender": contender.name, "nodes": nodes}
+    found: Record = contender.named | {"nodes": nodes}
     found |= dict.fromkeys(("step_seconds", "step_seconds_low", "step_seconds_high", "peak_bytes"))
     timed = contender.timed_among(grid.along("nodes"))
     if not timed or contender.wrong_row():
@@ -40,8 +40,10 @@ def predict(grid: Grid, contender: Series, nodes: int, device_bytes: int | None)
     known = max((p for p in timed if p.nodes <= nodes), default=timed[0])
     row, wanted = contender.rows[known], known._replace(nodes=nodes)
     growth, doubt = contender.growth(known.nodes, nodes), _doubt(known.nodes, nodes)
+    if contender.other:
+        doubt = doubt or "it is a straight line, which leaves out the caches"
     try:
-        waiting = _added_waiting(contender, known, wanted)
+        waiting = 0 if contender.other else _added_waiting(contender, known, wanted)
     except Stopped as stop:
         waiting, doubt = 0, f"it is a straight line, since a probe failed: {stop}"
     known_bytes = row["step_bytes"] or 0
@@ -99,7 +101,7 @@ def _added_waiting(contender: Series, known: Workload, wanted: Workload) -> floa
 
 def _stream_bytes(contender: Series, point: Workload) -> float:
     """0 where the contender gathers. A source's first entry lies in a full tile, which skips it."""
-    if (contender.name, contender.device) != ("native", "cpu"):
+    if (contender.name, contender.device) != ("native", "cpu") or contender.other:
         return 0
     graph = block_model(point)
     targets, classes = GENERATED_TRAIN_SHARE * point.nodes, graph.classes
@@ -120,5 +122,6 @@ def _host_bytes(contender: Series, point: Workload, step_bytes: float) -> float:
         **PRESETS["sbm"] | point.given("hidden", "layers", "dropout", "train_count")
     )
     settings = replace(settings, method=find_method(point.method), backend=backend)
+    settings = replace(settings, architecture=contender.other or settings.architecture)
     planning = _PLANNING_MARGIN * Generated(graph).footprint(settings).planning_bytes()
     return graph.graph_bytes() + max(graph.drawing_bytes(), planning, step_bytes)

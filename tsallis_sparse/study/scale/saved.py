@@ -27,9 +27,9 @@ def read_scaling(folder: Path) -> Record:
         )
     if lacks:
         raise ValueError(f"{path} lacks {', '.join(sorted(lacks))}; move it away")
-    if saved["format"] == 1:  # It had one kind of noise, and no tuned baseline.
+    if saved["format"] == 1:  # It had one kind of noise, one architecture, and no tuned baseline.
         for row in (*saved["points"], *saved["accuracy"]):
-            row |= {"noise": "resample", "tuned": False}
+            row |= {"noise": "resample", "tuned": False, "architecture": "gcn"}
     return saved
 
 

@@ -11,6 +11,7 @@ from tsallis_sparse.measure.race import FEWEST_ROUNDS, check, race
 from tsallis_sparse.measure.rivals import BUILT_IN, DENSE, JRAPH, Savings
 from tsallis_sparse.measure.statistics import power_law
 from tsallis_sparse.measure.workloads import Workload
+from tsallis_sparse.settings import Architecture
 from tsallis_sparse.study.scale.grid import SHAPE_AXES, Grid, block_model, is_at_least
 from tsallis_sparse.study.store import Record
 
@@ -20,14 +21,25 @@ _SLOW_STEP = 0.05  # Seconds. Such a step is not timed again for each η and met
 
 
 class Series(Contender):
-    """A contender, with its timing at each point so far."""
+    """A contender on one architecture, by default the GCN, with its timing at each point so far."""
 
-    def __init__(self, name: str, device: str, time_limit: float) -> None:
+    def __init__(
+        self, name: str, device: str, time_limit: float, other: Architecture | None = None
+    ) -> None:
         super().__init__(
             name, device, time_limit, f"{__package__}.probe:Probe", has_room=memory.room_check()
         )
         self.rows: dict[Workload, Timing] = {}
         self.barred: Timing | None = None  # Its row at every point, if it failed its trial.
+        self.other = other
+        self.named = {"contender": name, "architecture": str(other or "gcn")}
+        if other and other.digest and not other.file:
+            cause = "a step is timed in a process of its own, so give the architecture as FILE.py"
+            self.barred = Stopped("skipped", cause).timing
+
+    def enter(self, workload: Workload) -> None:
+        other = self.other
+        super().enter(workload.varied(architecture=other and (other.file or other.name)))
 
     def growth(self, small: int, large: int) -> float:
         return (large / small) ** (2 if self.name == DENSE else 1)
@@ -48,7 +60,7 @@ class Series(Contender):
                 if (position := _position(axis, point, row))
             )
             if len({position for position, *_ in found}) > 1:
-                named = {"contender": self.name, "axis": axis.replace("_", "-")}
+                named = self.named | {"axis": axis.replace("_", "-")}
                 yield named | power_law(*np.transpose(found))
 
 
@@ -60,9 +72,15 @@ def try_out(grid: Grid, contenders: Sequence[Series], reference: Series) -> None
     point = grid.base.varied(
         nodes=min(grid.base.nodes, _TRIAL_NODES), method="learned-q", train_count=None, split=None
     )
-    for contender in (reference, *contenders):
+    gcns = [each for each in contenders if not each.other]
+    for contender in (reference, *contenders) if gcns else contenders:
         contender.start()
-    tried = [c for c in contenders if c.name not in BUILT_IN or not _is_checked(grid.base)]
+    for contender in (each for each in contenders if each.other and not each.barred):
+        try:  # It has no reference. But a fault would otherwise show only when training starts.
+            contender.enter(point)
+        except Stopped as stop:
+            raise ValueError(str(stop)) from None
+    tried = [c for c in gcns if c.name not in BUILT_IN or not _is_checked(grid.base)]
     if not (tried := [each for each in tried if each is not reference]):
         return
     try:
@@ -88,8 +106,11 @@ def time_point(
     rows = {
         each: each.barred or each.wrong_row() or _skip(grid, each, point) for each in contenders
     }
-    if entrants := [each for each in contenders if rows[each] is None]:
-        race(entrants, point, reference=reference if _is_checked(point) else None)
+    entrants = [each for each in contenders if rows[each] is None]
+    if gcns := [each for each in entrants if not each.other]:
+        race(gcns, point, reference=reference if _is_checked(point) else None)
+    if others := [each for each in entrants if each.other]:
+        race(others, point)
     return [rows[each] or each.timing for each in contenders]
 
 
