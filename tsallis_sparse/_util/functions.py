@@ -51,9 +51,9 @@ def blaming_code(what: str, *passed_on: type[Exception]) -> Iterator[None]:
     """A fault in a user's code becomes one message, with the last of their lines that ran."""
     try:
         yield
-    except (MemoryError, TooLargeError, *passed_on):
-        raise
     except Exception as error:
+        if isinstance(error, (MemoryError, TooLargeError, *passed_on)):
+            raise
         ours, frames = (
             (str(Path(__file__).parents[1]), "<"),
             traceback.extract_tb(error.__traceback__),

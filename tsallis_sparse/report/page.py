@@ -101,7 +101,7 @@ def write_report(folders: list[Path], out: Path, tune: Sequence[str] = ()) -> st
 
 def _read(folders: list[Path]) -> tuple[list[Record], list[Record], list[Scaling]]:
     records: dict[str, Record] = {}
-    of_asv, scalings = [], []
+    of_asv, scalings = [], list[Scaling]()
     for folder in dict.fromkeys(folders):
         if (folder / RECORDS).exists():
             for record in read_records(folder):
