@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import jraph
 import numpy as np
 
@@ -24,13 +25,9 @@ def _at(x: jax.Array, nodes: np.ndarray, is_sorted: bool = False) -> jax.Array:
     )
 
 
-@jax.custom_vjp
 def _sum(edges: _Edges, x: jax.Array) -> jax.Array:
-    """Of the neighbours. The graph is symmetric, so the backward pass is sorted too."""
+    """Of the neighbours. A sorted backward pass is slower than the one that JAX derives."""
     return jraph.segment_sum(_at(x, edges.senders), edges.receivers, len(x), True)
-
-
-_sum.defvjp(lambda edges, x: (_sum(edges, x), edges), lambda edges, g: (None, _sum(edges, g)))
 
 
 def _sage(layers: list[Weights], edges: _Edges, h: jax.Array) -> jax.Array:
@@ -44,22 +41,27 @@ def _sage(layers: list[Weights], edges: _Edges, h: jax.Array) -> jax.Array:
 def _appnp(layers: list[Weights], edges: _Edges, h: jax.Array) -> jax.Array:
     for number, layer in enumerate(layers):
         h = dot(jax.nn.relu(h) if number else h, layer["matrix"])
-    z = h
-    for _ in range(10):
-        z = 0.9 * edges.scale * _sum(edges, edges.scale * z) + 0.1 * h
-    return z
+
+    def spread(_: int, z: jax.Array) -> jax.Array:
+        return 0.9 * edges.scale * _sum(edges, edges.scale * z) + 0.1 * h
+
+    return jax.lax.fori_loop(0, 10, spread, h)  # Unrolled, it is slower.
+
+
+def _attend(edges: _Edges, z: jax.Array, receiver: jax.Array, sender: jax.Array) -> jax.Array:
+    """One head. All at once take twice as long."""
+    scores = _at(dot(z, receiver), edges.receivers, True) + _at(dot(z, sender), edges.senders)
+    attention = jraph.segment_softmax(jax.nn.leaky_relu(scores, 0.2), edges.receivers, len(z), True)
+    messages = attention[:, None] * _at(z, edges.senders)
+    return jraph.segment_sum(messages, edges.receivers, len(z), True)
 
 
 def _gat(layers: list[Weights], edges: _Edges, h: jax.Array) -> jax.Array:
-    receivers, senders, _ = edges
     for number, layer in enumerate(layers):
         z = dot(jax.nn.elu(h) if number else h, layer["matrix"])
-        z = z.reshape(len(h), *layer["sender"].shape)
-        scores = _at((z * layer["receiver"]).sum(2), receivers, is_sorted=True)
-        scores = jax.nn.leaky_relu(scores + _at((z * layer["sender"]).sum(2), senders), 0.2)
-        attention = jraph.segment_softmax(scores, receivers, len(h), True)
-        h = jraph.segment_sum(attention[..., None] * _at(z, senders), receivers, len(h), True)
-        h = h.reshape(len(h), -1)
+        zs = jnp.split(z, len(layer["sender"]), axis=1)
+        heads = zip(zs, layer["receiver"], layer["sender"], strict=True)
+        h = jnp.hstack([_attend(edges, *head) for head in heads])
     return h
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import torch_geometric
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.nn import APPNP, GATConv, GCNConv, SAGEConv
 
 from bench.contenders.in_torch import DEVICE, Bits, Eager, activate, as_csr, as_tensor, parameters
@@ -30,12 +31,7 @@ def _sage(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:
 
 def _appnp(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:
     layer = torch.nn.Linear(inputs, outputs, bias=False)
-    spread = APPNP(10, 0.1, normalize=False) if number == len(problem.widths) - 1 else None
-
-    def forward(x: Tensor, *graph: Tensor) -> Tensor:
-        return layer(x) if spread is None else spread(layer(x), *graph)
-
-    return forward, {f"{number}.matrix": layer.weight}
+    return lambda x, *_: layer(x), {f"{number}.matrix": layer.weight}
 
 
 def _gat(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:
@@ -53,6 +49,27 @@ def _as_ours(value: Any) -> Any:
     return value[0] if np.ndim(value) == 3 else value.T if np.ndim(value) == 2 else value
 
 
+def _by_matmul(index: EdgeIndex, x: Any, edge_weight: Tensor | None = None, **_: Any) -> Tensor:
+    """For a layer's `propagate`, which would transpose a CSR tensor in every backward pass."""
+    return (
+        index.matmul(x[0], reduce="mean") if edge_weight is None else index.matmul(x, edge_weight)
+    )
+
+
+def _graph(problem: Problem, form: str) -> list[Tensor]:
+    name = problem.architecture
+    matrix = {"sage": problem.data.adjacency, "gat": problem.looped}.get(name, problem.a_hat)
+    if form == "csr" and name == "gat":
+        return [as_csr(matrix, torch.int64)]
+    edges = matrix.tocoo()
+    if form == "csr":
+        pairs = as_tensor([edges.row, edges.col], torch.int32)
+        index = EdgeIndex(pairs, sparse_size=matrix.shape, sort_order="row", is_undirected=True)
+    else:
+        index = as_tensor([edges.col, edges.row], torch.int64)
+    return [index] if name in ("sage", "gat") else [index, as_tensor(edges.data)]
+
+
 def _steps(form: str, task: Task) -> Eager:
     problem = Problem(task, _LAYERS)
     weights, layers, name = parameters(problem), [], problem.architecture
@@ -64,20 +81,16 @@ def _steps(form: str, task: Task) -> Eager:
         for key in own.keys() & weights.keys():
             _as_ours(own[key].detach()).copy_(weights[key].detach())
             weights[key] = own[key]
-    matrix = {"sage": problem.data.adjacency, "gat": problem.looped}.get(name, problem.a_hat)
-    if form == "csr":
-        graph = [as_csr(matrix, torch.int64)]
-    else:
-        edges = matrix.tocoo()
-        graph = [as_tensor([edges.col, edges.row], torch.int64)]
-        graph += [as_tensor(edges.data)] if matrix is problem.a_hat else []
+    graph, spread = _graph(problem, form), APPNP(10, 0.1, normalize=False)
+    for layer in [*layers, spread] if isinstance(graph[0], EdgeIndex) else []:
+        layer.propagate = _by_matmul
 
     def forward(targets: Tensor, bits: Bits) -> Tensor:
         hidden = layers[0](x, *graph)
         for layer, keep in zip(layers[1:], bits, strict=True):
             hidden = torch.nn.functional.elu(hidden) if name == "gat" else activate(hidden, keep)
             hidden = layer(hidden if keep is None else 2 * hidden, *graph)
-        return hidden[targets]
+        return (spread(hidden, *graph) if name == "appnp" else hidden)[targets]
 
     labels = as_tensor(problem.data.labels, torch.int64)
     splits = [(t, labels[t]) for t in (as_tensor(np.flatnonzero(mask)) for mask in problem.masks)]
