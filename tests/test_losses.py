@@ -66,13 +66,15 @@ def test_the_balanced_form_against_arbitrary_precision(differentiate, q, spread)
 
 
 def test_the_balanced_form_ignores_masked_nodes_and_takes_limits():
-    balanced = jax.value_and_grad(partial(ts.masked_tsallis_loss, q=-2.0, balanced=True))
+    balanced = jax.jit(jax.value_and_grad(partial(ts.masked_tsallis_loss, q=-2.0, balanced=True)))
     loss, gradient = balanced(np.where(MASK[:, None], LOGITS, np.nan), LABELS, MASK)
     alone, of_those = balanced(LOGITS[MASK], LABELS[MASK], MASK[MASK])
     assert_close(loss, np.asarray(alone))
     assert_close(gradient[MASK], np.asarray(of_those))
     assert not gradient[~MASK].any() and balanced(LOGITS, LABELS, MASK & False)[0] == 0
-    loss, gradient = balanced(np.float32([[-np.inf, 0], [0, 0]]), [0, 0], [True, True])
+    loss, gradient = balanced(
+        np.float32([[-np.inf, 0], [0, 0]]), np.zeros(2, int), np.ones(2, bool)
+    )
     assert_close(loss, np.log(16) / 3)  # The mean weight is (0 + 1/8) / 2.
     assert_close(gradient, np.array([[0, 0], [-0.5, 0.5]]))
 
