@@ -84,15 +84,19 @@ def balanced_mean(
     q: Scalar,
     classes: int,
     axis: str | tuple[()] = (),
+    counts: Float[Array, " rows"] | None = None,
 ) -> Float[jax.Array, ""]:
     """Of each label's loss, -log(mean p^(1-q)) / (1 - q), by its rows. Label -1 is left out.
 
-    With the name of a mapped `axis`, the rows of all its devices count.
+    With the name of a mapped `axis`, the rows of all its devices count. With `counts`, each row
+    stands for so many.
     """
     has_label = jax.nn.one_hot(labels, classes, dtype=bool)
-    sizes = jax.lax.psum(has_label.sum(axis=0), axis).astype(log_p.dtype)
+    members = has_label if counts is None else jnp.where(has_label, counts[:, None], 0)
+    sizes = jax.lax.psum(members.sum(axis=0), axis).astype(log_p.dtype)
 
     def by_label(values: jax.Array) -> jax.Array:
+        values = values if counts is None else values * counts
         sums = jnp.where(has_label, values[:, None], 0).sum(axis=0)
         return jax.lax.psum(sums, axis) / jnp.maximum(sizes, 1)
 

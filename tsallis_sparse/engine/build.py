@@ -40,9 +40,10 @@ from tsallis_sparse.engine.footprint import Footprint
 from tsallis_sparse.engine.inference import Placement
 from tsallis_sparse.engine.layers import initial_weights
 from tsallis_sparse.engine.own_loss import own_loss
-from tsallis_sparse.engine.plan import Plan, Use
+from tsallis_sparse.engine.plan import Plan, Sources, Use
 from tsallis_sparse.engine.planner import Planner
 from tsallis_sparse.engine.shards import Shards
+from tsallis_sparse.engine.slices import Slicer
 from tsallis_sparse.engine.step import Operands, State, Step
 from tsallis_sparse.settings import FIT_NAMES, Settings, refuse_others, usual_value
 
@@ -129,7 +130,8 @@ def build_step(setup: Setup, stage: Stage, backend: Backend | None = None) -> Bu
 
     spare_bytes = footprint.spare_bytes(shards)
     planner = Planner(setup.graph, inputs, data.num_classes, settings, backend, shards, spare_bytes)
-    plan = planner.plan if settings.is_fused else whole_graph_planner(setup.graph)
+    slicer = Slicer(planner, spare_bytes + footprint.step_bytes() / shards.count)
+    plan = slicer.plan if settings.is_fused else whole_graph_planner(setup.graph)
     plans = {"train": plan(mask, labels, Use.TRAINING)}
     if q_mask is not None:
         plans["held out"] = plan(q_mask, labels, Use.GRADIENT)
@@ -139,6 +141,7 @@ def build_step(setup: Setup, stage: Stage, backend: Backend | None = None) -> Bu
         val_plan = "held out"
     elif val_mask is not None:
         plans["val"] = plan(val_mask, data.labels, Use.SHARED_SCORES if shares else Use.SCORES)
+    del slicer, plan  # They hold Â X.
     if shares:
         shared = planner.first_layer(plans["train"], plans[val_plan])
 
@@ -188,7 +191,9 @@ def _first_weights(
 
 def _placed(plans: list[Plan], shards: Shards) -> Plan:
     """Each shard's on its device, and what they have in common on all of them."""
-    own = [p._replace(sources=p.sources._replace(nodes=None), joint=None) for p in plans]
+    own = [plan._replace(joint=None) for plan in plans]
+    if isinstance(own[0].sources, Sources):
+        own = [plan._replace(sources=plan.sources._replace(nodes=None)) for plan in own]
     return shards.place(own)._replace(joint=shards.replicate(plans[0].joint))
 
 

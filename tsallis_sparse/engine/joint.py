@@ -15,7 +15,6 @@ class Joint(NamedTuple):
     """What every shard knows of all the targets. A place counts through the shards' padded rows."""
 
     targets: Float[Array, ""]  # Their number.
-    sample: Int[Array, " sampled"] | None = None  # The places of those that set the first q.
     # For a loss that sees every row, in the order that one device has:
     places: Int[Array, " targets"] | None = None
     labels: Int[Array, " targets"] | None = None
@@ -33,8 +32,3 @@ class Joint(NamedTuple):
     def every_row(self, logits: Array) -> jax.Array:
         gathered = jax.lax.all_gather(logits, AXIS, axis=logits.ndim - 2, tiled=True)
         return jnp.take(gathered, jnp.asarray(self.places), axis=-2)
-
-    def sampled_rows(self, z: Array, scale: Array) -> jax.Array:
-        rows = jnp.asarray(self.sample) - jax.lax.axis_index(AXIS) * len(z)
-        is_own = (rows >= 0) & (rows < len(z))
-        return jax.lax.psum(jnp.where(is_own[:, None], scale[rows] * z[rows], 0), AXIS)

@@ -1,6 +1,7 @@
 """The graph, cut down to what the logits of some target nodes need. `planner.py` does the cutting.
 
-With S = D^-1/2, and the sources being the nodes next to a target, two layers give
+This is the layered form, and `slices.py` has the other. With S = D^-1/2, and the sources being
+the nodes next to a target, two layers give
 
     logits[targets] = S · (A + I)[targets, sources] · relu(S [Â X, 1] W1) W2 + b2.
 
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsallis_sparse._util.arrays import Array, Float, Int, PyTree
+from tsallis_sparse.engine.backends.interface import Slices
 from tsallis_sparse.engine.exchange import Exchange
 from tsallis_sparse.engine.joint import Joint
 from tsallis_sparse.engine.operator import Operator
@@ -59,10 +61,12 @@ class FirstLayer(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """One shard's. Among several, its targets are padded with rows of label -1."""
+    """One shard's. Among several, or in slices, its targets are padded with rows of label -1."""
 
-    sources: Sources
-    scale: Float[Array, "targets 1"]
+    sources: Sources | Slices  # The layered form, or the one-pass form.
+    scale: Float[Array, "targets 1"] | None  # Slices hold their own.
     labels: Int[Array, " targets"]
     nodes: Int[Array, " targets"] | None = None  # For a loss that may ask for them.
     joint: Joint | None = None  # Among several shards.
+    # The rows that set the first q, or -1 for another shard's. None is `adaptation.sample_of`.
+    sample: Int[Array, " sampled"] | None = None

@@ -55,12 +55,38 @@ class Planner(NamedTuple):
             scales = [1 / scale for scale in scales]
         own_labels = self._at(labels.astype(np.int32, copy=False), targets, fill=UNLABELLED)
         if self.shards.count > 1:
-            joint = self._joint(targets, own_labels, use)
-            return [
-                Plan(*parts, joint=joint) for parts in zip(sources, scales, own_labels, strict=True)
-            ]
+            joint, lanes = self._joint(targets, own_labels, use), self._padded(targets)
+            samples = self.samples(lanes) if self.is_balanced(use) else [None] * len(own)
+            parts = zip(sources, scales, own_labels, samples, strict=True)
+            return [Plan(*each, joint=joint, sample=sample) for *each, sample in parts]
         has_own_loss = use is Use.TRAINING and self.settings.loss is not None
         return [Plan(next(sources), scales[0], own_labels[0], own[0] if has_own_loss else None)]
+
+    def is_balanced(self, use: Use) -> bool:
+        return use is Use.TRAINING and self.settings.balanced
+
+    def samples(self, lanes: list[np.ndarray]) -> list[np.ndarray]:
+        """Each shard's `Plan.sample`, so that any layout samples what `ordered_targets` has.
+
+        A target's rank in that order follows from how many of each degree the shards have.
+        """
+        by_node = [sorted_by(own[own >= 0], np.flatnonzero(own >= 0)) for own in lanes]
+        every, first = np.diff(self.graph.adjacency.indptr), self.graph.rows.start
+        degrees = [every[own[rows] - first] for own, rows in zip(lanes, by_node, strict=True)]
+        (most,) = self.shards.largest([[own.max(initial=0)] for own in degrees])
+        own_counts = [np.bincount(most - own, minlength=most + 1)[None] for own in degrees]
+        counts = self.shards.all_shards(own_counts).T  # [falling degrees, shards]
+        ends = counts.cumsum()
+        ranks = np.arange(*adaptation.sample_of(ends[-1]).indices(ends[-1]))
+        groups = np.searchsorted(ends, ranks, "right")
+        own_ranks = counts.cumsum(axis=0).ravel()[groups] - (ends[groups] - ranks)
+        samples = [np.full(len(ranks), -1, np.int32) for _ in lanes]
+        for number, rows, own, sample in zip(
+            self.shards.numbers, by_node, degrees, samples, strict=True
+        ):
+            is_own = groups % self.shards.count == number
+            sample[is_own] = sorted_by(-own, rows)[own_ranks[is_own]]
+        return samples
 
     def first_layer(self, training: list[Plan], validation: list[Plan]) -> list[FirstLayer]:
         layout, pairs = self._layout(Use.SCORES), zip(training, validation, strict=True)
@@ -83,22 +109,22 @@ class Planner(NamedTuple):
         first = self.graph.rows.start
         return [padded(by_node[nodes - first], rows.size, fill) for nodes in rows.nodes]
 
+    def _padded(self, rows: Rows) -> list[np.ndarray]:
+        return [padded(nodes, rows.size, fill=-1) for nodes in rows.nodes]
+
     def _scales(self, rows: Rows) -> list[PyTree]:
         return self._at(self.graph.scale[:, None], rows, fill=1)
 
     def _joint(self, targets: Rows, labels: list[np.ndarray], use: Use) -> Joint:
         every = self.shards.all_shards
         joint = Joint(np.array(every([np.array([len(own)]) for own in targets.nodes]).sum(), "f4"))
-        is_ordered = sees_every_row(self.settings.loss) or self.settings.balanced
-        if use is not Use.TRAINING or not is_ordered:
+        if use is not Use.TRAINING or not sees_every_row(self.settings.loss):
             return joint
-        nodes = every([padded(own, targets.size, fill=-1) for own in targets.nodes])
+        nodes = every(self._padded(targets))
         degrees = every(self._at(np.diff(self.graph.adjacency.indptr), targets, fill=0))
         places = np.flatnonzero(nodes >= 0).astype(np.int32)
         places = sorted_by(nodes[places], places)
         places = sorted_by(-degrees[places], places)
-        if self.settings.loss is None:
-            return joint._replace(sample=places[adaptation.sample_of(len(places))].copy())
         return joint._replace(places=places, labels=every(labels)[places], nodes=nodes[places])
 
     def _inputs(

@@ -15,9 +15,9 @@ from jax.tree_util import GetAttrKey
 
 from tsallis_sparse._util.arrays import Array, Float, Int, PyTree, Scalar, UInt32
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
-from tsallis_sparse.engine import adaptation
+from tsallis_sparse.engine import adaptation, one_pass
 from tsallis_sparse.engine.architecture import Bound, dropout_masks
-from tsallis_sparse.engine.backends.interface import Backend
+from tsallis_sparse.engine.backends.interface import Backend, Slices
 from tsallis_sparse.engine.dropout import random_bits
 from tsallis_sparse.engine.layers import first_layer, target_logits
 from tsallis_sparse.engine.own_loss import OwnLoss
@@ -171,10 +171,10 @@ class Step:
         first, validated_first = self._first_layer(state, operands)
         if first is not None:
             state = state._replace(best=self._best(state, operands, validated_first))
-        forward = partial(self._logits, operands=operands, plan=plan, key=key, first=first)
+        forward = partial(self._before_loss, operands=operands, plan=plan, key=key, first=first)
         z, backward, scale = jax.vjp(forward, state.params.weights, has_aux=True)
 
-        def objective(z: Array, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:
+        def objective(z: PyTree, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:
             with jax.named_scope("loss"):
                 q = self._warmed(q if q_raw is None else learned_q(q_raw), state.step)
                 if self.loss is None:
@@ -184,8 +184,7 @@ class Step:
         differentiate = jax.value_and_grad(objective, (0, 1), has_aux=True)
         given_q = operands.q
         if state.q is not None:
-            first_q = adaptation.first_q(state.q, _sampled_logits(z, scale, plan))
-            given_q = jnp.where(state.step == 0, first_q, state.q)
+            given_q = self._given_q(state.step, state.q, z, scale, plan)
         (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
         loss, gradients = self._total((loss, Params(backward(z_gradient)[0], q_gradient)))
         # optax mixes integers with floats, which JAX's strict promotion would refuse.
@@ -196,7 +195,7 @@ class Step:
 
         def move_q(held_out: Plan, own_q: Scalar) -> Scalar:
             _, (at_lower_q, _) = differentiate(z, None, q - adaptation.DIFFERENCE)
-            (h,) = backward(at_lower_q - z_gradient)
+            (h,) = backward(jax.tree.map(jnp.subtract, at_lower_q, z_gradient))
             v = jax.grad(self._held_out_loss)(state.params.weights, operands, held_out, key, own_q)
             h, v = self._total((h, v))
             with jax.named_scope("optimizer"):
@@ -218,6 +217,21 @@ class Step:
             return None, None
         return first_layer(state.params.w1, operands.first_layer, self.backend)
 
+    def _given_q(self, step: Array, q: Scalar, z: PyTree, scale: Array, plan: Plan) -> Scalar:
+        """The q that held-out labels have set. At the first step, the model's logits set it."""
+
+        def first_q() -> Scalar:
+            rows = adaptation.sample_of(len(plan.labels)) if plan.sample is None else plan.sample
+            if isinstance(plan.sources, Slices):
+                logits = one_pass.logits(z, plan.sources, self.backend)[rows]
+            else:
+                logits = scale[rows] * z[rows]
+            if plan.sample is not None:
+                logits = self._total(jnp.where(plan.sample[:, None] < 0, 0, logits))
+            return adaptation.first_q(q, logits)
+
+        return jax.lax.cond(step == 0, first_q, lambda: q)
+
     def _warmed(self, q: Scalar, step: Array) -> Scalar:
         """A low q weakens the pull of labels with a low p, and unless the loss is balanced, weight
         decay then starves the small classes. So q stays near 1 until they have taken hold."""
@@ -230,7 +244,7 @@ class Step:
     def _held_out_loss(
         self, weights: PyTree, operands: Operands, plan: Plan, key: Array, q: Scalar
     ) -> Scalar:
-        z, scale = self._logits(weights, operands, plan, key)
+        z, scale = self._before_loss(weights, operands, plan, key)
         with jax.named_scope("validation"):
             return self._tsallis_loss(z, scale, plan, q, balanced=False)
 
@@ -240,8 +254,10 @@ class Step:
             return shares if self.mesh is None else jax.lax.psum(shares, AXIS)
 
     def _tsallis_loss(
-        self, z: Array, scale: Array, plan: Plan, q: Scalar, balanced: bool
+        self, z: PyTree, scale: Array, plan: Plan, q: Scalar, balanced: bool
     ) -> Scalar:
+        if isinstance(plan.sources, Slices):
+            return one_pass.loss_share(z, plan, q, balanced, self.backend)
         if plan.joint is None:
             return self.backend.mean_loss(z, scale, plan.labels, q, balanced)
         return plan.joint.loss_share(self.backend, z, scale, plan.labels, q, balanced)
@@ -267,6 +283,19 @@ class Step:
             choose = partial(jnp.where, (correct > state.best.correct) & (state.step > 0))
             return jax.tree.map(choose, Best(state.params, correct, state.step), state.best)
 
+    def _before_loss(
+        self,
+        weights: PyTree,
+        operands: Operands,
+        plan: Plan,
+        key: Array,
+        first: Array | None = None,
+    ) -> tuple[PyTree, Array]:
+        """The logits' two factors. The one-pass form stores none: its loss takes the weights."""
+        if isinstance(plan.sources, Slices):
+            return weights, jnp.ones(())
+        return self._logits(weights, operands, plan, key, first)
+
     def _logits(
         self,
         weights: PyTree,
@@ -276,6 +305,8 @@ class Step:
         first: Array | None = None,
     ) -> tuple[Array, Array]:
         def of_one(weights: PyTree, key: Array) -> tuple[Array, Array]:
+            if isinstance(plan.sources, Slices):
+                return one_pass.logits(weights, plan.sources, self.backend), jnp.ones(())
             if (graph := operands.graph) is not None and (x := operands.features) is not None:
                 masks = dropout_masks(key, x, self.settings) if plan is operands.train else None
                 with jax.named_scope("dense"):  # Sparse products name themselves.
@@ -283,13 +314,6 @@ class Step:
             return target_logits(weights, plan, key, self.settings.dropout, self.backend, first)
 
         return (jax.vmap(of_one) if key.ndim else of_one)(weights, key)
-
-
-def _sampled_logits(z: Array, scale: Array, plan: Plan) -> Array:
-    if plan.joint is not None:
-        return plan.joint.sampled_rows(z, scale)
-    sample = adaptation.sample_of(len(z))
-    return scale[sample] * z[sample]
 
 
 def learned_q(q_raw: Scalar) -> Scalar:

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse._util.arrays import Array, Float, PyTree
+from tsallis_sparse._util.arrays import Array, Float, Int, PyTree
 from tsallis_sparse.engine.backends import dense
 
 ROW_BLOCK = 64  # The dense stages take a multiple of this many rows.
+SLICE = 16  # Targets that stand side by side in the one-pass form.
 
 
 class Matrix(Protocol):
@@ -57,6 +58,37 @@ class LargeFormat(Protocol):
         """Each shard's matrix and its transpose. `common` gives sizes that hold every shard's."""
 
 
+class Slices(NamedTuple):
+    """The entries of some targets, as `engine/slices.py` lays them out."""
+
+    entries: Float[Array, "rows features SLICE"]
+    starts: Int[Array, " slices+1"]  # Among the rows.
+
+
+class Sizes(NamedTuple):
+    """Of a plan for a two-layer GCN, over all shards."""
+
+    nodes: int
+    targets: float
+    entries: float  # In the targets' rows of A + I.
+    slots: float  # For those entries in the one-pass form, with its padding.
+    features: int  # A bias is one more.
+    hidden: int
+    classes: int
+    shards: int = 1
+
+
+class OnePass(NamedTuple):
+    """Kernels for the one-pass form. Their weights are (W1, W2, the second bias)."""
+
+    covers: Callable[[int, int], bool]  # So many features and classes.
+    pays: Callable[[Sizes], bool]  # Beside the back end's layered form.
+    logits: Callable[[Sequence[Array], Slices], jax.Array]
+    # Of those two, the labels, q and whether it is balanced: the mean Tsallis loss, and the number
+    # of rows. A balanced loss gives both for each label, and a plain one gives arrays of length 1.
+    losses: Callable[[Sequence[Array], Slices, Array, Array, bool], tuple[jax.Array, jax.Array]]
+
+
 @dataclass(frozen=True)
 class Backend:
     """The dense stages default to plain JAX. dense.py gives their arguments and shapes."""
@@ -64,6 +96,7 @@ class Backend:
     name: str
     format: Format
     large_format: LargeFormat | None = None
+    one_pass: OnePass | None = None
     pack: Callable[[np.ndarray, int, int, int], np.ndarray] = dense.pack
     mlp: Callable[[Array, Array, Array, Array | None, Array | None], jax.Array] = dense.mlp
     layer: Callable[[Array, Array, Array | None], jax.Array] = dense.layer

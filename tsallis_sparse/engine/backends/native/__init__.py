@@ -5,6 +5,7 @@ from tsallis_sparse.engine.backends.native import calls
 from tsallis_sparse.engine.backends.native.csr import CsrMatrix
 from tsallis_sparse.engine.backends.native.entries import attend, entry_dots
 from tsallis_sparse.engine.backends.native.library import why_unavailable
+from tsallis_sparse.engine.backends.native.sliced import ONE_PASS
 from tsallis_sparse.engine.backends.native.tiled import TiledMatrix
 
 BACKENDS = {
@@ -12,6 +13,7 @@ BACKENDS = {
         "native",
         CsrMatrix,
         large_format=TiledMatrix,
+        one_pass=ONE_PASS,
         pack=calls.pack,
         mlp=calls.mlp,
         layer=calls.layer,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "balance.h"
+#include "mean_loss.h"
 #include "operands.h"
 #include "parallel.h"
 
@@ -354,6 +355,82 @@ ffi::Error balanced_loss(ffi::ThreadPool pool, Reals z, Reals scale, Integers la
   return ffi::Error::Success();
 }
 
+Sliced sliced_operands(Reals entries, Integers starts, Reals w1, Reals w2, Reals bias) {
+  return {entries.typed_data(), starts.typed_data(), w1.typed_data(),
+          w2.typed_data(),      bias.typed_data(),   starts.dimensions()[0] - 1,
+          w1.dimensions()[0],   w1.dimensions()[1],  w2.dimensions()[1]};
+}
+
+// The first slice of each part, and the end of the last. Parts have equal work, hubs or none.
+std::vector<Index> part_bounds(const Sliced& p) {
+  constexpr Index kSliceCost = 3, kSlotCost = 8;  // In rows, and in multiply-adds a weight.
+  const Index cost = p.starts[p.slices] + kSliceCost * p.slices;
+  const Index parts = count_parts(cost * kSlice * p.features * p.hidden * kSlotCost, p.slices);
+  std::vector<Index> bounds;
+  for (Index part = 0; part <= parts; ++part) {
+    const auto before = [&](const std::int32_t& start) {
+      return start + kSliceCost * (&start - p.starts) < cost * part / parts;
+    };
+    bounds.push_back(std::partition_point(p.starts, p.starts + p.slices, before) - p.starts);
+  }
+  return bounds;
+}
+
+ffi::Error sliced_logits(ffi::ThreadPool pool, Reals entries, Integers starts, Reals w1, Reals w2,
+                         Reals bias, Output logits) {
+  const Sliced p = sliced_operands(entries, starts, w1, w2, bias);
+  const std::vector<Index> bounds = part_bounds(p);
+  ask_for_huge_pages(*logits);
+  for_each_part(pool, bounds.size() - 1, [&](Index part) {
+    Scratch scratch(scratch_floats(p));
+    kernels().sliced_logits(p, logits->typed_data(), scratch.data(), bounds[part], bounds[part + 1]);
+  });
+  return ffi::Error::Success();
+}
+
+// Each result has a row for each label where the loss is balanced, and otherwise one row.
+ffi::Error sliced_loss(ffi::ThreadPool pool, Reals entries, Integers starts, Reals w1, Reals w2,
+                       Reals bias, Integers labels, Reals q, Output rows, Output loss,
+                       Output q_gradient, Output gradient, bool balanced) {
+  Sliced p = sliced_operands(entries, starts, w1, w2, bias);
+  p.slices = std::lower_bound(p.starts, p.starts + p.slices, p.starts[p.slices]) - p.starts;
+  const std::vector<Index> bounds = part_bounds(p);
+  const Index parts = bounds.size() - 1, groups = rows->element_count(), size = weight_count(p);
+  const double power = balanced ? 1.0 - *q.typed_data() : 0;
+  std::vector<MeanLoss> means(parts * groups);
+  for_each_part(pool, parts, [&](Index part) {
+    Scratch scratch(scratch_floats(p));
+    std::vector<float> sums(size);
+    for (Index slice = bounds[part]; slice < bounds[part + 1];) {
+      const Run run = kernels().sliced_loss(p, labels.typed_data(), *q.typed_data(), balanced,
+                                            sums.data(), scratch.data(), slice, bounds[part + 1]);
+      const Index group = balanced ? labels.typed_data()[slice * kSlice] : 0;
+      means[part * groups + group].add(MeanLoss::of(run, sums, balanced, power), power);
+      slice = run.end;
+    }
+  });
+  for (Index i = groups; i < parts * groups; ++i) means[i % groups].add(std::move(means[i]), power);
+  for (Index group = 0; group < groups; ++group) {
+    MeanLoss& mean = means[group];
+    mean.gradient.resize(size);  // A label without rows has zeros.
+    rows->typed_data()[group] = mean.rows;
+    loss->typed_data()[group] = mean.loss;
+    q_gradient->typed_data()[group] = mean.q_gradient;
+    std::copy_n(mean.gradient.data(), size, gradient->typed_data() + group * size);
+  }
+  return ffi::Error::Success();
+}
+
+auto sliced_binding() {
+  auto slices = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Integers>();
+  return std::move(slices).Arg<Reals>().Arg<Reals>().Arg<Reals>();
+}
+
+auto sliced_loss_binding() {
+  auto operands = sliced_binding().Arg<Integers>().Arg<Reals>();
+  return std::move(operands).Ret<Reals>().Ret<Reals>().Ret<Reals>().Ret<Reals>().Attr<bool>("balanced");
+}
+
 auto two_operands() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Reals>().Ret<Reals>();
 }
@@ -409,6 +486,8 @@ EXPORT_HANDLER(dot, dot, two_operands())
 EXPORT_HANDLER(transposed_dot, transposed_dot, two_operands())
 EXPORT_HANDLER(tsallis, tsallis_loss, loss_operands())
 EXPORT_HANDLER(balanced_tsallis, balanced_loss, loss_operands().Ret<Reals>())
+EXPORT_HANDLER(sliced_logits, sliced_logits, sliced_binding().Ret<Reals>())
+EXPORT_HANDLER(sliced_loss, sliced_loss, sliced_loss_binding())
 
 extern "C" __attribute__((visibility("default"))) const char* tsallis_instruction_set() {
   return kernels().name;

@@ -99,6 +99,32 @@ struct Loss {
   Index rows, classes;
 };
 
+constexpr Index kSlice = 16;  // SLICE in interface.py.
+constexpr int kMaxSlicedFeatures = 17, kMaxSlicedClasses = 16;
+
+// A target's logits are the sum over its entries x of relu(x W1) W2, plus the bias.
+struct Sliced {
+  const float* entries;        // [rows, features, kSlice]
+  const std::int32_t* starts;  // Each slice's first row, and the end of the last.
+  const float *w1, *w2, *bias;
+  Index slices, features, hidden, classes;
+};
+
+static inline Index weight_count(const Sliced& p) {
+  return p.hidden * (p.features + p.classes) + p.classes;
+}
+static inline Index unit_floats(const Sliced& p) { return p.hidden * (1 + p.features) * kSlice; }
+static inline Index scratch_floats(const Sliced& p) {
+  return unit_floats(p) + p.classes * kBlock + weight_count(p) * kMaxLanes;
+}
+
+// Sums over the targets of neighbouring slices, with each log p taken less `reference`.
+struct Run {
+  Index end;
+  float reference;                        // 0, unless the loss is balanced.
+  float rows, weights, loss, q_gradient;  // A row's weight is p^(1 - q).
+};
+
 struct Kernels {
   const char* name;
   void (*spmm)(const Spmm&, Index begin, Index end);
@@ -132,6 +158,12 @@ struct Kernels {
   // Adds the rows' losses to sums[0], and their derivatives in q to sums[1].
   // `scratch` holds classes * kBlock floats.
   void (*tsallis)(const Loss&, double* sums, float* scratch, Index begin, Index end);
+  // Both take scratch_floats(), and a range of slices.
+  void (*sliced_logits)(const Sliced&, float* logits, float* scratch, Index begin, Index end);
+  // It takes at least one slice, and may stop early; a balanced run has only one label. `gradient`
+  // gets the sum's: in W1's transpose, then in W2, then in the bias.
+  Run (*sliced_loss)(const Sliced&, const std::int32_t* labels, float q, bool balanced,
+                     float* gradient, float* scratch, Index begin, Index end);
 };
 
 // kernels.cc is compiled once for each.

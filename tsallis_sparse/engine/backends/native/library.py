@@ -25,6 +25,8 @@ _HANDLERS = {
         "transposed_dot",
         "tsallis",
         "balanced_tsallis",
+        "sliced_logits",
+        "sliced_loss",
     ),
     "gpu": ("spmm", "mlp", "mlp_gradient"),
 }

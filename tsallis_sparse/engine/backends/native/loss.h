@@ -38,17 +38,26 @@ INLINE Vec vector_log(Vec x) {
   return __builtin_convertvector(n, Vec) * kLn2 + s * series;
 }
 
-// One vector of rows, whose logits at stride kBlock are replaced by their gradients. Returns log p.
-INLINE Vec tsallis_lanes(const Loss& p, float* logits, Ints labels, Vec& loss, Vec& q_gradient) {
+struct Softmax {
+  Vec log_p, total;  // Of the label, and of the odds.
+};
+
+// One vector of rows, whose logits at stride kBlock are replaced by their odds.
+INLINE Softmax softmax_lanes(Index classes, float* logits, Ints labels) {
   Vec top = load(logits), total = {}, picked = {};
-  for (int k = 1; k < p.classes; ++k) top = at_least(load(logits + k * kBlock), top);
-  for (int k = 0; k < p.classes; ++k) {
+  for (int k = 1; k < classes; ++k) top = at_least(load(logits + k * kBlock), top);
+  for (int k = 0; k < classes; ++k) {
     const Vec shifted = load(logits + k * kBlock) - top, odds = vector_exp(shifted);
     picked = labels == k ? shifted : picked;
     total += odds;
     store(logits + k * kBlock, odds);
   }
-  const Vec log_p = picked - vector_log(total), u = (1 - p.q) * log_p;
+  return {picked - vector_log(total), total};
+}
+
+// Adds the labelled rows' losses and their derivatives in q. Returns p^(1 - q).
+INLINE Vec tsallis_lanes(float q, Vec log_p, Ints labels, Vec& loss, Vec& q_gradient) {
+  const Vec u = (1 - q) * log_p;
   const Vec capped = at_most(u, splat(kMaxExponent)), power = vector_exp(capped);
   const Vec series = polynomial(
       u, {1.f / 45360, 1.f / 5760, 1.f / 840, 1.f / 144, 1.f / 30, 1.f / 8, 1.f / 3, 1.f / 2});
@@ -58,12 +67,16 @@ INLINE Vec tsallis_lanes(const Loss& p, float* logits, Ints labels, Vec& loss, V
   const Vec slope = small ? series : (power - ratio) * inverse;
   loss += labels < 0 ? Vec{} : -log_p * ratio;
   q_gradient += labels < 0 ? Vec{} : log_p * log_p * slope;
-  const Vec weight = power * (1.0f / p.rows), per_odds = weight / total;
-  for (int k = 0; k < p.classes; ++k) {
-    const Vec pull = load(logits + k * kBlock) * per_odds;
-    store(logits + k * kBlock, labels == k ? pull - weight : pull);
+  return power;
+}
+
+// Replaces the odds by `weight` times cross-entropy's gradient.
+INLINE void pull_lanes(Index classes, float* odds, Ints labels, Vec weight, Vec total) {
+  const Vec per_odds = weight / total;
+  for (int k = 0; k < classes; ++k) {
+    const Vec pull = load(odds + k * kBlock) * per_odds;
+    store(odds + k * kBlock, labels == k ? pull - weight : pull);
   }
-  return log_p;
 }
 
 // Not inlined, so that its products are rounded as XLA's are, and not fused into a later sum.
@@ -88,7 +101,10 @@ void tsallis_loss(const Loss& p, double* sums, float* scratch, Index begin, Inde
     float log_p[kBlock];
     for (Index row = 0; row < rows; row += kLanes) {
       const Ints own = load<Ints>(labels + row);
-      store(log_p + row, tsallis_lanes(p, scratch + row, own, loss, q_gradient));
+      const Softmax softmax = softmax_lanes(p.classes, scratch + row, own);
+      const Vec power = tsallis_lanes(p.q, softmax.log_p, own, loss, q_gradient);
+      pull_lanes(p.classes, scratch + row, own, power * (1.0f / p.rows), softmax.total);
+      store(log_p + row, softmax.log_p);
     }
     for (Index row = 0; p.log_p && row < rows; ++row) p.log_p[first + row] = log_p[row];
     scale_block(scratch, p.scale + first, rows, p.classes);

@@ -1,0 +1,54 @@
+"""The one-pass kernels of `sliced.h`, and what they cost beside the layered ones."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from tsallis_sparse._util.arrays import Array
+from tsallis_sparse.engine.backends.interface import SLICE, OnePass, Sizes, Slices
+from tsallis_sparse.engine.backends.native.library import call
+
+_MOST_FEATURES, _MOST_CLASSES = 17, 16  # As in kernels.h.
+
+
+def covers(features: int, classes: int) -> bool:
+    return features <= _MOST_FEATURES and classes <= _MOST_CLASSES
+
+
+def pays(sizes: Sizes) -> bool:
+    return True
+
+
+def logits(weights: Sequence[Array], slices: Slices) -> jax.Array:
+    shape = SLICE * (len(slices.starts) - 1), len(weights[-1])
+    return call("sliced_logits", [shape], *slices, *weights)[0]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(4,))
+def losses(
+    weights: Sequence[Array], slices: Slices, labels: Array, q: Array, balanced: bool
+) -> tuple[jax.Array, jax.Array]:
+    return _losses_with_gradients(weights, slices, labels, q, balanced)[0]
+
+
+def _losses_with_gradients(
+    weights: Sequence[Array], slices: Slices, labels: Array, q: Array, balanced: bool
+) -> tuple[tuple[jax.Array, jax.Array], tuple[Sequence[Array], jax.Array, jax.Array]]:
+    groups = len(weights[-1]) if balanced else 1
+    shapes = [(groups,), (groups,), (groups,), (groups, sum(w.size for w in weights))]
+    operands = *slices, *weights, labels, q
+    rows, loss, q_gradient, gradient = call("sliced_loss", shapes, *operands, balanced=balanced)
+    return (loss, rows), (weights, gradient, q_gradient)
+
+
+def _losses_backward(balanced: bool, saved: tuple, cotangents: tuple[Array, Array]) -> tuple:
+    ((w1, w2, _), gradients, q_gradients), (g, _) = saved, cotangents
+    first, second, bias = jnp.split((g[:, None] * gradients).sum(0), [w1.size, w1.size + w2.size])
+    of_weights = first.reshape(w1.T.shape).T, second.reshape(w2.shape), bias
+    return of_weights, None, None, (g * q_gradients).sum()
+
+
+losses.defvjp(_losses_with_gradients, _losses_backward)
+ONE_PASS = OnePass(covers, pays, logits, losses)

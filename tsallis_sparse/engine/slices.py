@@ -1,0 +1,141 @@
+"""The one-pass form of a two-layer GCN: all that its targets read, copied out in reading order.
+
+A positive factor passes through the relu. So with x_ij = Â_ij [Â X, 1]_j, which never changes,
+
+    logits_i = sum over j of relu(x_ij W1) W2 + b2,
+
+where j runs over target i and its neighbours. A step reads those x_ij once, from first to last. It
+gathers nothing, and a shard needs nothing of another's. The targets are sorted by degree, and stand
+`SLICE` side by side, padded with zeros to the longest (sliced ELLPACK; Kreutzer et al. 2014).
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from tsallis_sparse._util.threads import threaded_map
+from tsallis_sparse.data.dataset import UNLABELLED
+from tsallis_sparse.data.normalized import sorted_by
+from tsallis_sparse.engine.backends.interface import SLICE, Sizes, Slices
+from tsallis_sparse.engine.forms import has_one_pass, takes_one_pass
+from tsallis_sparse.engine.joint import Joint
+from tsallis_sparse.engine.padding import aligned_empty, padded
+from tsallis_sparse.engine.plan import Plan, Use
+from tsallis_sparse.engine.planner import Planner
+
+_CACHED_VALUES, _FETCHED_VALUES = 2**17, 2**21  # At a time: by a thread, and from other processes.
+
+
+class Slicer:
+    """Plans the one-pass form where that costs less, and otherwise leaves it to `layered`."""
+
+    def __init__(self, layered: Planner, free_bytes: float) -> None:
+        self.layered, self.graph, self.shards = layered, layered.graph, layered.shards
+        self.free_bytes = free_bytes  # On each shard.
+        self.width = layered.features.shape[1] + layered.settings.bias
+
+    def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
+        layered, by_label = self.layered, self.layered.is_balanced(use)
+        is_covered = has_one_pass(layered.settings, layered.backend, self.width, layered.classes)
+        if not (is_covered and isinstance(layered.features, np.ndarray)):
+            return layered.plan(mask, labels, use)
+        lanes = [
+            self._lanes(span, mask, labels if by_label else None) for span in self.shards.spans
+        ]
+        depths = [self._entries_of(targets[::SLICE]) for targets in lanes]
+        slices, rows = self.shards.common([[max(1, len(d)), max(1, d.sum())] for d in depths])
+        sizes, needed = self._sizes(lanes, rows), 4 * SLICE * rows * self.width
+        wins = takes_one_pass(layered.settings, layered.backend, sizes)
+        if self.shards.largest([[not wins or needed > self.free_bytes]])[0]:  # On any shard.
+            del lanes
+            return layered.plan(mask, labels, use)
+        self.free_bytes -= needed
+
+        lanes = [padded(targets, SLICE * slices, fill=-1) for targets in lanes]
+        samples = layered.samples(lanes) if by_label else [None] * len(lanes)
+        joint = Joint(np.array(sizes.targets, np.float32)) if self.shards.count > 1 else None
+        plans = []
+        for targets, sample in zip(lanes, samples, strict=True):
+            own = np.where(targets < 0, UNLABELLED, self._at(labels, targets)).astype(np.int32)
+            plans.append(Plan(self._slices(targets, rows), None, own, joint=joint, sample=sample))
+        return plans
+
+    def _at(self, by_node: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Padding, which is -1, reads the first node's."""
+        return by_node.take(nodes - self.graph.rows.start, mode="clip")
+
+    def _entries_of(self, targets: np.ndarray) -> np.ndarray:
+        starts = self.graph.adjacency.indptr
+        return np.where(
+            targets < 0, 0, 1 + self._at(starts[1:], targets) - self._at(starts, targets)
+        )
+
+    def _lanes(self, span: range, mask: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+        """A shard's targets, in whole slices. With `labels`, no slice mixes two."""
+        first = span.start - self.graph.rows.start
+        targets = np.flatnonzero(mask[first : first + len(span)]).astype(np.int32) + span.start
+        groups = [sorted_by(-self._entries_of(targets), targets)]
+        if labels is not None:
+            own = self._at(labels, groups[0])
+            groups = np.split(sorted_by(own, groups[0]), np.bincount(own).cumsum()[:-1])
+        return np.concatenate([padded(g, len(g) + -len(g) % SLICE, fill=-1) for g in groups])
+
+    def _sizes(self, lanes: list[np.ndarray], rows: int) -> Sizes:
+        total, count = self.graph.partition.total, self.shards.count
+        return Sizes(
+            nodes=self.graph.nodes,
+            targets=int(total(sum(np.count_nonzero(targets >= 0) for targets in lanes))),
+            entries=int(total(sum(self._entries_of(targets).sum() for targets in lanes))),
+            slots=SLICE * rows * count,
+            features=self.width,
+            hidden=self.layered.settings.hidden,
+            classes=self.layered.classes,
+            shards=count,
+        )
+
+    @cached_property
+    def _inputs(self) -> np.ndarray:
+        """S [Â X, 1], for this process's nodes."""
+        ones = (0, 0), (0, int(self.layered.settings.bias))
+        x = self.graph.propagate(
+            self.layered.features, lambda x: np.pad(x, ones, constant_values=1)
+        )
+        x *= self.graph.scale[:, None]
+        return x
+
+    def _slices(self, targets: np.ndarray, rows: int) -> Slices:
+        graph, inputs, lanes = self.graph, self._inputs, targets.reshape(-1, SLICE)
+        starts = np.cumsum([0, *self._entries_of(lanes[:, 0])], dtype=np.int32)
+        entries = aligned_empty((rows, self.width, SLICE), np.float32)
+        is_whole = graph.partition.is_whole
+        height = (_CACHED_VALUES if is_whole else _FETCHED_VALUES) // (SLICE * max(4, self.width))
+
+        def fill(first: int) -> None:
+            own = np.arange(first, min(first + height, rows), dtype=np.int32)
+            slices = (np.searchsorted(starts, own, "right") - 1).clip(max=len(lanes) - 1)
+            columns, values = self._row_entries(lanes, slices, own - starts[slices])
+            if is_whole:
+                x = inputs.take(columns, axis=0)
+            else:
+                x = graph.partition.rows_at(inputs, columns.ravel()).reshape(*columns.shape, -1)
+            np.multiply(x.transpose(0, 2, 1), values[:, None], out=entries[first : first + height])
+
+        # Processes fetch from each other, and so keep in step.
+        list((threaded_map if is_whole else map)(fill, range(0, rows, height)))
+        return Slices(entries, starts)
+
+    def _row_entries(
+        self, lanes: np.ndarray, slices: np.ndarray, depths: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The columns and values of S (A + I) at those depths of those slices, loops first."""
+        a, targets = self.graph.adjacency, lanes[slices[0] : slices[-1] + 1]
+        slices, depths = slices - slices[0], depths[:, None]
+        is_entry = depths < self._entries_of(targets)[slices]
+        is_edge = is_entry & (depths > 0)
+        places = (self._at(a.indptr, targets)[slices] + depths - 1)[is_edge]
+        columns = targets.clip(min=self.graph.rows.start)[slices]
+        columns[is_edge] = a.indices[places]
+        values = self._at(self.graph.scale, targets)[slices] * is_entry
+        if self.graph.weighted:
+            values[is_edge] *= a.data[places]
+        return columns, values
