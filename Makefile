@@ -24,7 +24,7 @@ OWN_PYTHON := $(if $(OWN_VENV),$(OWN_VENV)bin/python,$(PYTHON))
 PIP_NVCC := build/nvcc/nvidia/cu13/bin/nvcc
 
 RANGE ?= HEAD --max-count=10
-QUICK := --bench '^counted.(Defaults|Streamed)' --bench '^speed.Wide' --bench 'Generation.*\(100000\)' \
+QUICK := --bench '^counted.(Defaults|Forms|Streamed)' --bench '^speed.Wide' --bench 'Generation.*\(100000\)' \
 	--bench "Step.*\(100000?, 'native', 'learned-q'" \
 	--bench "Run.(time_prepare|track_temporary).*\(1000000, 'native'"
 # Every benchmark at 600 nodes, less the points whose back end, method or η another one runs.

@@ -19,6 +19,12 @@ _ENVIRONMENT = {
     **compile_cache(releases.ROOT / ".asv/compiled"),
 }
 _SMALL, _LARGER = Workload(10_000), Workload(50_000)
+_LAYERED = {"TSALLIS_SPARSE_ONE_PASS": "0"}
+_FORMS = {  # What brings each about on a small graph, and a kernel that only it calls.
+    "one-pass step": ({"TSALLIS_SPARSE_ONE_PASS": "1"}, "sliced_loss"),
+    "layered step": (_LAYERED, "mlp_gradient"),
+    "tiled step": (_LAYERED | {"TSALLIS_SPARSE_CACHE_BYTES": str(2**15)}, "tiled_spmm"),
+}
 
 
 def work(name: str) -> Callable[[], object]:
@@ -30,10 +36,11 @@ def work(name: str) -> Callable[[], object]:
         return partial(suite.prepare, _LARGER, data=_LARGER.data())
     if name == "wide step":
         steps = suite.looped(WORKLOADS["wide-100k"].varied(nodes=1_000))
-    elif name == "tiled step":  # On a graph that outgrows a pretended cache.
-        with mock.patch.dict(os.environ, TSALLIS_SPARSE_CACHE_BYTES=str(2**15)):
+    elif name in _FORMS:
+        variables, kernel = _FORMS[name]
+        with mock.patch.dict(os.environ, variables):
             steps = suite.looped(_SMALL)
-        releases.skip_unless_streamed(steps.compiled)
+        releases.skip_unless_it_calls(kernel, steps.compiled)
     else:
         steps = suite.looped(_SMALL, "auto" if name == "step" else name.removesuffix(" step"))
     return partial(steps.take, 2)
@@ -58,7 +65,9 @@ class _Counted:
 
     def setup_cache(self) -> dict[str, int]:
         """asv runs it once for all classes."""
-        return count(Defaults.params[0], OtherBackEnds.params[0] + Streamed.params[0])
+        return count(
+            Defaults.params[0] + Forms.params[0], OtherBackEnds.params[0] + Streamed.params[0]
+        )
 
     def setup(self, counts: dict[str, int], work: str) -> None:
         if work not in counts:
@@ -75,6 +84,10 @@ class Defaults(_Counted):
 
 class Streamed(_Counted):
     params: ClassVar = [["tiled step"]]
+
+
+class Forms(_Counted):
+    params: ClassVar = [["one-pass step", "layered step"]]
 
 
 class OtherBackEnds(_Counted):

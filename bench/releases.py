@@ -33,10 +33,10 @@ def skip_without_rivals() -> None:
         raise NotImplementedError("this commit's step takes no other model")
 
 
-def skip_unless_streamed(program: Any) -> None:
+def skip_unless_it_calls(kernel: str, program: Any) -> None:
     """A commit without that form would be counted on the usual one."""
-    if "tiled_spmm" not in program.as_text():
-        raise NotImplementedError("this commit has no streamed product")
+    if kernel not in program.as_text():
+        raise NotImplementedError(f"this commit has no kernel {kernel}")
 
 
 @contextmanager

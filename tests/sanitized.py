@@ -23,5 +23,9 @@ assert hasattr(ctypes.CDLL(native.library._load("cpu")._name), "__ubsan_handle_a
 print("instruction set:", native.library.instruction_set())
 files = ["tests/engine/test_kernels.py", "tests/engine/test_propagator.py"]
 files += ["tests/engine/test_step.py", "tests/test_losses.py", "tests/engine/test_layer.py"]
-files += ["tests/engine/test_tiled.py", "tests/engine/test_sparse.py"]
+files += [
+    "tests/engine/test_tiled.py",
+    "tests/engine/test_one_pass.py",
+    "tests/engine/test_sparse.py",
+]
 sys.exit(pytest.main(["-q", "--capture=sys", "-k", "native or kernel", *files]))

@@ -22,10 +22,11 @@ from tsallis_sparse.measure.workloads import WORKLOADS, Workload
 Call = tuple[str, *tuple[object, ...]]  # A method of the probe, and its arguments.
 TIMES: dict[str, tuple[str, Workload | str]] = {  # A back end, and what it does.
     **{f"step/{size}": ("auto", WORKLOADS[f"sbm-{size}"]) for size in ("600", "100k", "1m")},
+    "step/layered": ("layered", WORKLOADS["sbm-100k"]),  # `auto`, without the one-pass form.
     "step/segment": ("segment", Workload(10_000)),
     "step/wide": ("auto", WORKLOADS["wide-100k"]),
     # Its rows outgrow any last-level cache. Few edges make it quick to draw.
-    "step/beyond-cache": ("auto", Workload(6_500_000, degree=1.5, train_count=6_500_000)),
+    "step/beyond-cache": ("layered", Workload(6_500_000, degree=1.5, train_count=6_500_000)),
     **{work: ("auto", work) for work in ("generation", "preparation", "start-up")},
 }
 NAMED = {f"step/{name}": ("auto", workload) for name, workload in WORKLOADS.items()}

@@ -1,10 +1,12 @@
 """Measures one version of the package from inside, through its public interface."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -29,6 +31,9 @@ class Probe(Runner):
 
     def prepare_check(self, backend: str, work: Workload | str) -> Record:
         self.name, self.call = backend, None
+        if backend == "layered":
+            with mock.patch.dict(os.environ, TSALLIS_SPARSE_ONE_PASS="0"):
+                return self.prepare_check("auto", work)
         if isinstance(work, Workload):
             return self.prepare(work)
         self.finish()

@@ -14,7 +14,6 @@ from typing import Any
 from unittest import mock
 
 from bench import suite
-from tsallis_sparse.engine.backends.interface import Slices
 from tsallis_sparse.engine.forms import VARIABLE
 from tsallis_sparse.measure import allocator
 from tsallis_sparse.measure.steps import Looped
@@ -43,7 +42,7 @@ def compare(case: dict[str, Any]) -> dict[str, Any]:
     workload = Workload().varied(**case)
     data = workload.data()
     chosen = Looped(suite.prepare(workload, "native", data))
-    is_one_pass = isinstance(chosen.training.operands.train.sources, Slices)
+    is_one_pass = chosen.training.operands.train.slices is not None
     with mock.patch.dict(os.environ, {VARIABLE: str(int(not is_one_pass))}):
         other = Looped(suite.prepare(workload, "native", data))
     names = ["one-pass", "layered"][:: 1 if is_one_pass else -1]

@@ -222,9 +222,13 @@ def test_the_first_update_has_the_size_of_the_learning_rate():
     )
 
 
-def test_a_graph_large_enough_for_threads(backend):
+@pytest.mark.parametrize(
+    ("name", "one_pass"), [*((n, "0") for n in backends.NAMES), ("native", "1")]
+)
+def test_a_graph_large_enough_for_threads(monkeypatch, native, name, one_pass):
+    monkeypatch.setenv("TSALLIS_SPARSE_ONE_PASS", one_pass)
     data = ts.corrupt(ts.sbm(90_000, degree_exponent=2.5), 0.2)
-    assert_matches_the_reference(data, backend=backend)
+    assert_matches_the_reference(data, backend=name)
 
 
 def test_vmap_over_weights(backend):
@@ -246,7 +250,7 @@ def test_four_shards_of_a_size_that_they_do_not_divide(backend, preset, features
 
 def test_only_touched_logits_and_the_weights_gradients_travel_between_shards():
     data = ts.sbm(8001, degree=2)
-    training = ts.prepare(data, "learned-q", device="cpu", shards=4)
+    training = ts.prepare(data, "learned-q", device="cpu", shards=4, dropout=0.5)
     program = training.step.lower(training.state, training.operands).as_text()
     assert not re.search("all_gather|all_to_all|reduce_scatter", program)
     reduced = re.findall(r"all_reduce.*?\}\) : \(tensor<(\w+)xf32>", program, re.DOTALL)
@@ -282,7 +286,7 @@ def test_lowering_for_cuda_leaves_no_cpu_call_and_gather_no_scatter(name, preset
 
 
 def test_native_stores_no_hidden_matrix(native):
-    training = ts.prepare(ts.sbm(100_000), "learned-q", backend="native")
+    training = ts.prepare(ts.sbm(100_000), "learned-q", backend="native", dropout=0.5)
     usage = training.step.lower(training.state, training.operands).compile().memory_analysis()
     assert usage.temp_size_in_bytes < 100_000 * 32 * 4 / 2
 

@@ -76,6 +76,11 @@ def test_a_full_tile_skips_the_stream(monkeypatch):
     assert tiled.streamed < 10_000
 
 
+@pytest.fixture(autouse=True)
+def layered(monkeypatch):
+    monkeypatch.setenv("TSALLIS_SPARSE_ONE_PASS", "0")
+
+
 def forms(training):
     products = [hop.to_next for hop in training.operands.train.sources.hops]
     return [type(getattr(product, "to_sums", product).matrix) for product in products]

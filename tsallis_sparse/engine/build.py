@@ -40,7 +40,7 @@ from tsallis_sparse.engine.footprint import Footprint
 from tsallis_sparse.engine.inference import Placement
 from tsallis_sparse.engine.layers import initial_weights
 from tsallis_sparse.engine.own_loss import own_loss
-from tsallis_sparse.engine.plan import Plan, Sources, Use
+from tsallis_sparse.engine.plan import Plan, Use
 from tsallis_sparse.engine.planner import Planner
 from tsallis_sparse.engine.shards import Shards
 from tsallis_sparse.engine.slices import Slicer
@@ -191,9 +191,7 @@ def _first_weights(
 
 def _placed(plans: list[Plan], shards: Shards) -> Plan:
     """Each shard's on its device, and what they have in common on all of them."""
-    own = [plan._replace(joint=None) for plan in plans]
-    if isinstance(own[0].sources, Sources):
-        own = [plan._replace(sources=plan.sources._replace(nodes=None)) for plan in own]
+    own = [p._replace(sources=p.sources._replace(nodes=None), joint=None) for p in plans]
     return shards.place(own)._replace(joint=shards.replicate(plans[0].joint))
 
 

@@ -19,9 +19,9 @@ def logits(weights: Weights, slices: Slices, backend: Backend) -> Float[Array, "
 
 def loss_share(weights: Weights, plan: Plan, q: Scalar, balanced: bool, backend: Backend) -> Scalar:
     """The shards' shares add up to the loss."""
-    assert backend.one_pass is not None and isinstance(plan.sources, Slices)
+    assert backend.one_pass is not None and plan.slices is not None
     with jax.named_scope("one pass"):
-        given = _with_bias(weights), plan.sources, plan.labels, q, balanced
+        given = _with_bias(weights), plan.slices, plan.labels, q, balanced
         losses, rows = backend.one_pass.losses(*given)
     rows = jax.lax.stop_gradient(rows)
     if plan.joint is None or not balanced:

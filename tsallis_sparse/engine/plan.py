@@ -63,10 +63,11 @@ class FirstLayer(NamedTuple):
 class Plan(NamedTuple):
     """One shard's. Among several, or in slices, its targets are padded with rows of label -1."""
 
-    sources: Sources | Slices  # The layered form, or the one-pass form.
-    scale: Float[Array, "targets 1"] | None  # Slices hold their own.
+    sources: Sources
+    scale: Float[Array, "targets 1"]
     labels: Int[Array, " targets"]
     nodes: Int[Array, " targets"] | None = None  # For a loss that may ask for them.
     joint: Joint | None = None  # Among several shards.
     # The rows that set the first q, or -1 for another shard's. None is `adaptation.sample_of`.
     sample: Int[Array, " sampled"] | None = None
+    slices: Slices | None = None  # The one-pass form, which has no sources and a scale of 1.

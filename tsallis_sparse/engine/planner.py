@@ -57,8 +57,8 @@ class Planner(NamedTuple):
         if self.shards.count > 1:
             joint, lanes = self._joint(targets, own_labels, use), self._padded(targets)
             samples = self.samples(lanes) if self.is_balanced(use) else [None] * len(own)
-            parts = zip(sources, scales, own_labels, samples, strict=True)
-            return [Plan(*each, joint=joint, sample=sample) for *each, sample in parts]
+            plans = zip(map(Plan, sources, scales, own_labels), samples, strict=True)
+            return [plan._replace(joint=joint, sample=sample) for plan, sample in plans]
         has_own_loss = use is Use.TRAINING and self.settings.loss is not None
         return [Plan(next(sources), scales[0], own_labels[0], own[0] if has_own_loss else None)]
 

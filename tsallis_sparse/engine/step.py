@@ -17,7 +17,7 @@ from tsallis_sparse._util.arrays import Array, Float, Int, PyTree, Scalar, UInt3
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
 from tsallis_sparse.engine import adaptation, one_pass
 from tsallis_sparse.engine.architecture import Bound, dropout_masks
-from tsallis_sparse.engine.backends.interface import Backend, Slices
+from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import random_bits
 from tsallis_sparse.engine.layers import first_layer, target_logits
 from tsallis_sparse.engine.own_loss import OwnLoss
@@ -222,8 +222,8 @@ class Step:
 
         def first_q() -> Scalar:
             rows = adaptation.sample_of(len(plan.labels)) if plan.sample is None else plan.sample
-            if isinstance(plan.sources, Slices):
-                logits = one_pass.logits(z, plan.sources, self.backend)[rows]
+            if plan.slices is not None:
+                logits = one_pass.logits(z, plan.slices, self.backend)[rows]
             else:
                 logits = scale[rows] * z[rows]
             if plan.sample is not None:
@@ -256,7 +256,7 @@ class Step:
     def _tsallis_loss(
         self, z: PyTree, scale: Array, plan: Plan, q: Scalar, balanced: bool
     ) -> Scalar:
-        if isinstance(plan.sources, Slices):
+        if plan.slices is not None:
             return one_pass.loss_share(z, plan, q, balanced, self.backend)
         if plan.joint is None:
             return self.backend.mean_loss(z, scale, plan.labels, q, balanced)
@@ -292,8 +292,8 @@ class Step:
         first: Array | None = None,
     ) -> tuple[PyTree, Array]:
         """The logits' two factors. The one-pass form stores none: its loss takes the weights."""
-        if isinstance(plan.sources, Slices):
-            return weights, jnp.ones(())
+        if plan.slices is not None:
+            return weights, plan.scale
         return self._logits(weights, operands, plan, key, first)
 
     def _logits(
@@ -305,8 +305,8 @@ class Step:
         first: Array | None = None,
     ) -> tuple[Array, Array]:
         def of_one(weights: PyTree, key: Array) -> tuple[Array, Array]:
-            if isinstance(plan.sources, Slices):
-                return one_pass.logits(weights, plan.sources, self.backend), jnp.ones(())
+            if plan.slices is not None:
+                return one_pass.logits(weights, plan.slices, self.backend), plan.scale
             if (graph := operands.graph) is not None and (x := operands.features) is not None:
                 masks = dropout_masks(key, x, self.settings) if plan is operands.train else None
                 with jax.named_scope("dense"):  # Sparse products name themselves.

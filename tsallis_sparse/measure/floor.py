@@ -8,8 +8,10 @@ import numpy as np
 
 from tsallis_sparse._util.caches import cache_bytes
 from tsallis_sparse.engine.backends import dense
+from tsallis_sparse.engine.backends.interface import SLICE, Slices
 from tsallis_sparse.engine.exchange import Exchange
-from tsallis_sparse.engine.plan import SparseInputs
+from tsallis_sparse.engine.layers import Weights
+from tsallis_sparse.engine.plan import Sources, SparseInputs
 from tsallis_sparse.engine.step import Operands, State
 from tsallis_sparse.measure.timing import seconds_of
 
@@ -27,8 +29,31 @@ class Work(NamedTuple):
 
 def least_work(state: State, operands: Operands, dropout: float, shards: int = 1) -> Work:
     """On one device. It leaves out whatever a kernel could skip, or find in a cache."""
-    inputs, hops = operands.train.sources.inputs, operands.train.sources.hops
-    first, *later = state.params.weights.matrices
+    weights, plan = state.params.weights, operands.train
+    if plan.slices is not None:
+        multiply_adds, moved = _one_pass_work(weights, plan.slices), 0.0
+    else:
+        multiply_adds, moved = _layered_work(weights, plan.sources, dropout, shards)
+    first, read = weights.matrices[0], sum(leaf.nbytes for leaf in jax.tree.leaves(plan))
+    moved += read / shards + 6 * first.nbytes
+    is_on_cpu = next(iter(first.devices())).platform == "cpu"
+    cached = cache_bytes().last if is_on_cpu else _GPU_CACHE_BYTES
+    return Work(flops=2 * multiply_adds, bytes=max(0, moved - cached))
+
+
+def _one_pass_work(weights: Weights, slices: Slices) -> float:
+    """An entry meets every unit, and is added to the half that are active."""
+    first, second = weights.matrices
+    depths = np.diff(slices.starts.addressable_data(0))  # type: ignore[union-attr]
+    of_targets = np.count_nonzero(depths) * (2 * first.size + 3 * second.size)
+    return SLICE * float(1.5 * depths.sum() * first.size + of_targets)
+
+
+def _layered_work(
+    weights: Weights, sources: Sources, dropout: float, shards: int
+) -> tuple[float, float]:
+    """Its multiply-adds, and the bytes that its stages write and read, in each direction."""
+    inputs, hops, (first, *later) = sources.inputs, sources.hops, weights.matrices
     # A product takes three passes: forward, and the gradients of its weights and of its input.
     # The first has no input to differentiate. Only its forward pass needs the units that the relu
     # then zeroes, which are half of them at the first weights.
@@ -40,14 +65,11 @@ def least_work(state: State, operands: Operands, dropout: float, shards: int = 1
         multiply_adds = (kept + active) * entries / shards * first.size / first.shape[-2]
     else:
         multiply_adds = (kept + active) * hops[0].to_next.shape[1] * first.size
-    # Operands are read once. What passes between stages is written and read, in each direction.
-    moved = sum(leaf.nbytes for leaf in jax.tree.leaves(operands.train)) / shards + 6 * first.nbytes
+    moved = 0
     for hop, w in zip(hops, later, strict=False):
         multiply_adds += 3 * active * hop.to_next.shape[1] * w.size
         moved += 4 * 4 * w.shape[-1] * sum(hop.to_next.shape)
-    is_on_cpu = next(iter(first.devices())).platform == "cpu"
-    cached = cache_bytes().last if is_on_cpu else _GPU_CACHE_BYTES
-    return Work(flops=2 * multiply_adds, bytes=max(0, moved - cached))
+    return multiply_adds, moved
 
 
 def sent_bytes(state: State, operands: Operands, shards: int) -> int:

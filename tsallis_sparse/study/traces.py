@@ -12,7 +12,7 @@ from tsallis_sparse._util.messages import warn
 from tsallis_sparse.engine.step import Operands, State
 from tsallis_sparse.study.store import Record
 
-STAGES = ("dense", "sparse", "exchange", "loss", "optimizer", "validation", "other")
+STAGES = ("one pass", "dense", "sparse", "exchange", "loss", "optimizer", "validation", "other")
 TRACE, PROGRAM = "trace.json.gz", "step.hlo"
 
 

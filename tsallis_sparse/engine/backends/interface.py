@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import scipy.sparse as sp
 
-from tsallis_sparse._util.arrays import Array, Float, Int, PyTree
+from tsallis_sparse._util.arrays import Array, Bool, Float, Int, PyTree
 from tsallis_sparse.engine.backends import dense
 
 ROW_BLOCK = 64  # The dense stages take a multiple of this many rows.
@@ -63,6 +63,7 @@ class Slices(NamedTuple):
 
     entries: Float[Array, "rows features SLICE"]
     starts: Int[Array, " slices+1"]  # Among the rows.
+    is_hub: Bool[Array, " slices"]
 
 
 class Sizes(NamedTuple):
@@ -70,6 +71,7 @@ class Sizes(NamedTuple):
 
     nodes: int
     targets: float
+    sources: float  # The targets and their neighbours.
     entries: float  # In the targets' rows of A + I.
     slots: float  # For those entries in the one-pass form, with its padding.
     features: int  # A bias is one more.

@@ -2,7 +2,8 @@
 
 Most of a step's work grows with the nodes. But each gathered row takes longer as the array that it
 comes from outgrows the caches, and that can be measured on a bare array, without the graph.
-Where `native` would stream its products instead, that form is measured.
+Where `native` would stream its products instead, that form is measured. Its one-pass form gathers
+nothing, and so grows in a straight line.
 """
 
 import math
@@ -12,7 +13,10 @@ from functools import partial
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.splits import GENERATED_TRAIN_SHARE
 from tsallis_sparse.engine import backends
+from tsallis_sparse.engine.backends.interface import Sizes
+from tsallis_sparse.engine.backends.native import BACKENDS
 from tsallis_sparse.engine.backends.native.tiled import TiledMatrix, stream_bytes
+from tsallis_sparse.engine.forms import takes_one_pass
 from tsallis_sparse.measure.contender import Stopped
 from tsallis_sparse.measure.rivals import DENSE, Savings
 from tsallis_sparse.measure.workloads import Workload
@@ -49,6 +53,8 @@ def predict(grid: Grid, contender: Series, nodes: int, device_bytes: int | None)
     known_bytes = row["step_bytes"] or 0
     step_bytes = (known_bytes - _stream_bytes(contender, known)) * growth
     step_bytes += _stream_bytes(contender, wanted)
+    if _takes_one_pass(contender, wanted) and not _takes_one_pass(contender, known):
+        step_bytes = 4 * _sizes(wanted).slots * _sizes(wanted).features
     added = _host_bytes(contender, wanted, 0 if device_bytes else step_bytes)
     added -= _host_bytes(contender, known, 0 if device_bytes else known_bytes)
     peak = round(_PEAK_MARGIN * (row["peak_bytes"] + added))
@@ -78,7 +84,7 @@ def _added_waiting(contender: Series, known: Workload, wanted: Workload) -> floa
     row, classes = contender.rows[known], block_model(known).classes
     savings, entries = row["savings"], 2 * row["edges"] + known.nodes
     gathers = savings and contender.name != DENSE and not _stream_bytes(contender, known)
-    if not gathers or wanted.nodes <= known.nodes:
+    if not gathers or wanted.nodes <= known.nodes or _takes_one_pass(contender, wanted):
         return 0
     # Each product of the step: the share of the nodes that it gathers from, and its width.
     if savings == Savings.ALL:
@@ -99,29 +105,49 @@ def _added_waiting(contender: Series, known: Workload, wanted: Workload) -> floa
     return entries * sum(longer[product] for product in products)
 
 
+def _is_native(contender: Series) -> bool:
+    return (contender.name, contender.device) == ("native", "cpu") and not contender.other
+
+
+def _takes_one_pass(contender: Series, point: Workload) -> bool:
+    settings = _settings(contender, point)
+    return _is_native(contender) and takes_one_pass(settings, BACKENDS["cpu"], _sizes(point))
+
+
 def _stream_bytes(contender: Series, point: Workload) -> float:
-    """0 where the contender gathers. A source's first entry lies in a full tile, which skips it."""
-    if (contender.name, contender.device) != ("native", "cpu") or contender.other:
+    """0 where nothing streams. A source's first entry lies in a full tile, which skips it."""
+    if not _is_native(contender) or _takes_one_pass(contender, point):
         return 0
-    graph = block_model(point)
-    targets, classes = GENERATED_TRAIN_SHARE * point.nodes, graph.classes
+    sizes = _sizes(point)
+    shape = int(sizes.sources), int(sizes.targets)
+    streams = sizes.classes in TiledMatrix.widths_that_pay(shape, sizes.entries, math.inf)
+    return stream_bytes(sizes.entries - sizes.sources, sizes.classes) if streams else 0
+
+
+def _sizes(point: Workload) -> Sizes:
+    """As in a random graph."""
+    graph, nodes = block_model(point), point.nodes
+    targets = point.train_count or GENERATED_TRAIN_SHARE * nodes
     entries = targets * (1 + graph.degree)
-    missed = (point.nodes - targets) * math.exp(-graph.degree * GENERATED_TRAIN_SHARE)
-    shape = int(point.nodes - missed), int(targets)
-    streams = classes in TiledMatrix.widths_that_pay(shape, entries, math.inf)
-    return stream_bytes(entries - shape[0], classes) if streams else 0
+    sources = nodes - (nodes - targets) * math.exp(-graph.degree * targets / nodes)
+    widths = graph.features, point.hidden or PRESETS["sbm"]["hidden"], graph.classes
+    return Sizes(nodes, targets, sources, entries, entries, *widths)
+
+
+def _settings(contender: Series, point: Workload) -> Settings:
+    given = point.given("hidden", "layers", "dropout", "train_count")
+    settings = Settings(**PRESETS["sbm"] | given)
+    return replace(
+        settings,
+        method=find_method(point.method),
+        backend=contender.name if contender.name in backends.NAMES else "segment",
+        architecture=contender.other or settings.architecture,
+    )
 
 
 def _host_bytes(contender: Series, point: Workload, step_bytes: float) -> float:
     """The graph, and the largest of drawing it, planning and stepping."""
-    graph, backend = (
-        block_model(point),
-        contender.name if contender.name in backends.NAMES else "segment",
-    )
-    settings = Settings(
-        **PRESETS["sbm"] | point.given("hidden", "layers", "dropout", "train_count")
-    )
-    settings = replace(settings, method=find_method(point.method), backend=backend)
-    settings = replace(settings, architecture=contender.other or settings.architecture)
-    planning = _PLANNING_MARGIN * Generated(graph).footprint(settings).planning_bytes()
+    graph = block_model(point)
+    footprint = Generated(graph).footprint(_settings(contender, point))
+    planning = _PLANNING_MARGIN * footprint.planning_bytes()
     return graph.graph_bytes() + max(graph.drawing_bytes(), planning, step_bytes)

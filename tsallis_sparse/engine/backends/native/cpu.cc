@@ -355,10 +355,11 @@ ffi::Error balanced_loss(ffi::ThreadPool pool, Reals z, Reals scale, Integers la
   return ffi::Error::Success();
 }
 
-Sliced sliced_operands(Reals entries, Integers starts, Reals w1, Reals w2, Reals bias) {
-  return {entries.typed_data(), starts.typed_data(), w1.typed_data(),
-          w2.typed_data(),      bias.typed_data(),   starts.dimensions()[0] - 1,
-          w1.dimensions()[0],   w1.dimensions()[1],  w2.dimensions()[1]};
+Sliced sliced_operands(Reals entries, Integers starts, Flags is_hub, Reals w1, Reals w2,
+                       Reals bias) {
+  return {entries.typed_data(), starts.typed_data(), is_hub.typed_data(),    w1.typed_data(),
+          w2.typed_data(),      bias.typed_data(),   is_hub.dimensions()[0], w1.dimensions()[0],
+          w1.dimensions()[1],   w2.dimensions()[1]};
 }
 
 // The first slice of each part, and the end of the last. Parts have equal work, hubs or none.
@@ -376,9 +377,9 @@ std::vector<Index> part_bounds(const Sliced& p) {
   return bounds;
 }
 
-ffi::Error sliced_logits(ffi::ThreadPool pool, Reals entries, Integers starts, Reals w1, Reals w2,
-                         Reals bias, Output logits) {
-  const Sliced p = sliced_operands(entries, starts, w1, w2, bias);
+ffi::Error sliced_logits(ffi::ThreadPool pool, Reals entries, Integers starts, Flags is_hub,
+                         Reals w1, Reals w2, Reals bias, Output logits) {
+  const Sliced p = sliced_operands(entries, starts, is_hub, w1, w2, bias);
   const std::vector<Index> bounds = part_bounds(p);
   ask_for_huge_pages(*logits);
   for_each_part(pool, bounds.size() - 1, [&](Index part) {
@@ -389,10 +390,10 @@ ffi::Error sliced_logits(ffi::ThreadPool pool, Reals entries, Integers starts, R
 }
 
 // Each result has a row for each label where the loss is balanced, and otherwise one row.
-ffi::Error sliced_loss(ffi::ThreadPool pool, Reals entries, Integers starts, Reals w1, Reals w2,
-                       Reals bias, Integers labels, Reals q, Output rows, Output loss,
+ffi::Error sliced_loss(ffi::ThreadPool pool, Reals entries, Integers starts, Flags is_hub, Reals w1,
+                       Reals w2, Reals bias, Integers labels, Reals q, Output rows, Output loss,
                        Output q_gradient, Output gradient, bool balanced) {
-  Sliced p = sliced_operands(entries, starts, w1, w2, bias);
+  Sliced p = sliced_operands(entries, starts, is_hub, w1, w2, bias);
   p.slices = std::lower_bound(p.starts, p.starts + p.slices, p.starts[p.slices]) - p.starts;
   const std::vector<Index> bounds = part_bounds(p);
   const Index parts = bounds.size() - 1, groups = rows->element_count(), size = weight_count(p);
@@ -423,7 +424,7 @@ ffi::Error sliced_loss(ffi::ThreadPool pool, Reals entries, Integers starts, Rea
 
 auto sliced_binding() {
   auto slices = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Reals>().Arg<Integers>();
-  return std::move(slices).Arg<Reals>().Arg<Reals>().Arg<Reals>();
+  return std::move(slices).Arg<Flags>().Arg<Reals>().Arg<Reals>().Arg<Reals>();
 }
 
 auto sliced_loss_binding() {

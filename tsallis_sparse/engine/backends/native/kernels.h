@@ -106,6 +106,7 @@ constexpr int kMaxSlicedFeatures = 17, kMaxSlicedClasses = 16;
 struct Sliced {
   const float* entries;        // [rows, features, kSlice]
   const std::int32_t* starts;  // Each slice's first row, and the end of the last.
+  const bool* is_hub;          // Of each slice. A hub's entries fill all lanes, and its label the first.
   const float *w1, *w2, *bias;
   Index slices, features, hidden, classes;
 };

@@ -26,6 +26,7 @@ namespace ffi = xla::ffi;
 using Reals = ffi::Buffer<ffi::F32>;
 using Integers = ffi::Buffer<ffi::S32>;
 using Offsets = ffi::Buffer<ffi::U16>;
+using Flags = ffi::Buffer<ffi::PRED>;
 using Output = ffi::Result<Reals>;
 
 template <class T>

@@ -12,7 +12,7 @@ namespace tsallis {
 namespace {
 
 constexpr int kSliceVectors = kSlice / kLanes;
-constexpr Index kFloatsInL1 = 3072;     // Of a hub's slice, so many are summed at a time.
+constexpr Index kFloatsInL1 = 3072;     // Of a deep slice, so many are summed at a time.
 constexpr Index kLongestRun = 256;      // Slices, so that no float32 sum grows long.
 constexpr float kLargestExponent = 10;  // Of a weight in a balanced run.
 
@@ -103,22 +103,28 @@ void forward(const Sliced& p, Index slice, float* units, float* logits) {
       }
       UNROLL for (int k = 0; k < count.value; ++k) {
         UNROLL for (int v = 0; v < kSliceVectors; ++v) {
-          store(logits + (first + k) * kBlock + v * kLanes, sums[k][v] + p.bias[first + k]);
+          store(logits + (first + k) * kBlock + v * kLanes, sums[k][v]);
         }
       }
     });
+  }
+  for (Index k = 0; k < p.classes; ++k, logits += kBlock) {
+    for (int lane = 1; p.is_hub[slice] && lane < kSlice; ++lane) logits[0] += logits[lane];
+    for (int v = 0; v < kSlice; v += kLanes) store(logits + v, load(logits + v) + p.bias[k]);
   }
 }
 
 // Adds to W2's and the bias's gradients, and replaces each H by its gradient.
 template <int K>
-void backward_second(const Sliced& p, const float* logit_gradients, float* units, Vec* sums) {
+void backward_second(const Sliced& p, bool is_hub, const float* logit_gradients, float* units,
+                     Vec* sums) {
   const Index hidden = p.hidden, stride = (1 + p.features) * kSlice;
   Vec g[K][kSliceVectors];
   UNROLL for (int k = 0; k < K; ++k) {
     UNROLL for (int v = 0; v < kSliceVectors; ++v) {
       g[k][v] = load(logit_gradients + k * kBlock + v * kLanes);
       sums[hidden * K + k] += g[k][v];
+      if (is_hub) g[k][v] = splat(logit_gradients[k * kBlock]);
     }
   }
   for (const float *w2 = p.w2, *end = w2 + hidden * K; w2 < end; w2 += K, units += stride) {
@@ -201,7 +207,8 @@ Run sliced_loss(const Sliced& p, const std::int32_t* labels, float q, bool balan
       pull_lanes(p.classes, logits + v * kLanes, label, weight, softmax[v].total);
     }
     with_constant<kMaxSlicedClasses>(p.classes, [&](auto classes) {
-      backward_second<classes.value>(p, logits, units, sums + p.hidden * p.features);
+      Vec* of_w2 = sums + p.hidden * p.features;
+      backward_second<classes.value>(p, p.is_hub[slice], logits, units, of_w2);
     });
     with_constant<kMaxSlicedFeatures>(
         p.features, [&](auto features) { backward_first<features.value>(p.hidden, units, sums); });

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from tsallis_sparse._util.arrays import Array
+from tsallis_sparse._util.caches import cache_bytes
 from tsallis_sparse.engine.backends.interface import SLICE, OnePass, Sizes, Slices
-from tsallis_sparse.engine.backends.native.library import call
+from tsallis_sparse.engine.backends.native.library import call, instruction_set
 
 _MOST_FEATURES, _MOST_CLASSES = 17, 16  # As in kernels.h.
+_LANES = {"portable": 4, "avx2": 8, "avx512": 16}
 
 
 def covers(features: int, classes: int) -> bool:
@@ -18,11 +20,35 @@ def covers(features: int, classes: int) -> bool:
 
 
 def pays(sizes: Sizes) -> bool:
-    return True
+    """By nanoseconds that were fitted with AVX2 to the workloads of `bench/studies/forms.py`.
+
+    Threads play no part in it, so that their number changes no bit of a result.
+    """
+    lanes = _LANES[instruction_set()]
+    return _one_pass_cost(sizes, lanes) < _layered_cost(sizes, lanes)
+
+
+def _one_pass_cost(sizes: Sizes, lanes: int) -> float:
+    spilling = max(1, sizes.features / max(8, lanes)) ** 0.5  # Sums outnumber the registers.
+    of_entries = sizes.slots * sizes.features * spilling
+    of_targets = sizes.targets * (sizes.features + sizes.classes)
+    return 20_000 + 0.29 / lanes * sizes.hidden * (of_entries + of_targets)
+
+
+def _layered_cost(sizes: Sizes, lanes: int) -> float:
+    dense = 0.29 / lanes * sizes.hidden * sizes.sources * (sizes.features + sizes.classes)
+    gathered_bytes = 4 * sizes.classes * (sizes.sources + sizes.targets)
+    missing = min(1, gathered_bytes / cache_bytes().last)
+    sparse = sizes.entries * (3.4 + 0.5 * sizes.classes * missing)
+    if sizes.shards == 1:
+        return dense + sparse
+    # Partial sums and their gradients: a guess of 1 GB/s, after two more waits of 50 µs.
+    messages = min(sizes.entries, sizes.targets * (sizes.shards - 1))
+    return dense + sparse + 100_000 * sizes.shards + 2 * 4 * sizes.classes * messages
 
 
 def logits(weights: Sequence[Array], slices: Slices) -> jax.Array:
-    shape = SLICE * (len(slices.starts) - 1), len(weights[-1])
+    shape = SLICE * len(slices.is_hub), len(weights[-1])
     return call("sliced_logits", [shape], *slices, *weights)[0]
 
 
