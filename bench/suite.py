@@ -5,7 +5,6 @@ from typing import Any
 
 import tsallis_sparse as ts
 from bench import releases
-from tsallis_sparse.measure import allocator
 from tsallis_sparse.measure.contender import Contender, Stopped
 from tsallis_sparse.measure.workloads import Workload
 
@@ -32,9 +31,7 @@ class Clock:
         if self._contender is not None:
             self._contender.close()
         self._entered = None
-        self._contender = Contender(
-            name, device(), in_process=allocator.is_tuned(), prelude=releases.PRELUDE
-        )
+        self._contender = Contender(name, device(), prelude=releases.PRELUDE)
         try:
             self._contender.enter(workload)
         except Stopped as stop:

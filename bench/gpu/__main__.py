@@ -29,10 +29,6 @@ class Folders:
     micro: Path
     page: Path
 
-    @property
-    def scale(self) -> Path:
-        return self.findings / "scale"
-
     @staticmethod
     def of(device: str, out: Path | None) -> "Folders":
         if device == "gpu" and out is None:
@@ -109,7 +105,7 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     max_nodes = arguments.max_nodes or (_REHEARSED_NODES if run.device == "cpu" else sys.maxsize)
     at_most = arguments.seconds / min(3, len(arguments.only))  # A hang must not take it all.
-    stages = schedule(max_nodes, folders.micro, folders.page / "profile", folders.scale)
+    stages = schedule(max_nodes, folders.micro, folders.page / "profile", folders.findings)
     for name, jobs in stages.items():
         if name in arguments.only and "check" not in run.failed:
             run.stage(name, jobs, min(at_most, end - time.monotonic()))
@@ -119,8 +115,8 @@ def main(argv: list[str] | None = None) -> int:
 
 def _conclude(run: Run) -> None:
     print(f"saved in {run.folders.findings}")
-    if (run.folders.scale / SCALING).exists():
-        results = [f for f in (_RESULTS / "scale", run.folders.scale) if f.exists()]
+    if (run.folders.findings / SCALING).exists():
+        results = [f for f in (_RESULTS / "scale", run.folders.findings) if f.exists()]
         write_report(results, run.folders.page)
         print(f"page: {run.folders.page / 'report.html'}")
     if run.unfinished:

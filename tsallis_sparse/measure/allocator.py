@@ -17,13 +17,9 @@ TUNABLES = {"GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.hugetlb=1"}
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # The names of mallopt's parameters.
 
 
-def is_tuned() -> bool:
-    return TUNABLES.items() <= os.environ.items()
-
-
 def restart_tuned(*arguments: str) -> None:
     """Replace this process by Python with these arguments, if that is needed to tune it."""
-    if sys.platform == "linux" and not is_tuned():
+    if sys.platform == "linux" and not TUNABLES.items() <= os.environ.items():
         os.execve(sys.executable, [sys.executable, *arguments], os.environ | TUNABLES)
 
 

@@ -61,7 +61,7 @@ def repeated(call: Callable[[], object], count: int) -> None:
         call()
 
 
-def seconds_a_call(call: Callable[[], object], bursts: int = 5) -> float:
+def seconds_a_call(call: Callable[[], object]) -> float:
     """The median, for work that is no training step."""
     stopwatch = Stopwatch(lambda count: burst_of(lambda: repeated(call, count)))
-    return median(stopwatch.burst() for _ in range(bursts))
+    return median(stopwatch.burst() for _ in range(5))
