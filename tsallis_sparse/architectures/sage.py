@@ -57,11 +57,12 @@ def logits(
         if mask is not None:
             h = h * mask
         inputs, outputs = layer.neighbours.shape
-        if inputs <= outputs:  # The sparse product takes the narrower side.
-            mean = dot(graph @ h, layer.neighbours)
+        # The sparse product takes the narrower side, and both matrices share one pass over H.
+        if inputs <= outputs:
+            h = dot(jnp.hstack([h, graph @ h]), jnp.vstack([layer.own, layer.neighbours]))
         else:
-            mean = graph @ dot(h, layer.neighbours)
-        h = dot(h, layer.own) + mean
+            both = dot(h, jnp.hstack([layer.own, layer.neighbours]))
+            h = both[:, :outputs] + graph @ both[:, outputs:]
         if layer.bias is not None:
             h = h + layer.bias[None]
     return h

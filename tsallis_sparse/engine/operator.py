@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from tsallis_sparse._util import memory
-from tsallis_sparse._util.arrays import PyTree
+from tsallis_sparse._util.arrays import Array, PyTree
 from tsallis_sparse.data.adjacency import Adjacency, batch_capacity, clean_adjacency
 from tsallis_sparse.data.normalized import Normalized
 from tsallis_sparse.engine.backends import choose_backend
@@ -43,7 +43,7 @@ class Operator:
         return transpose.multiply(factors.left, portable=portable)
 
 
-def multiply(form: Form, x: ArrayLike, values: jax.Array | None = None) -> jax.Array:
+def multiply(form: Form, x: ArrayLike, values: Array | None = None) -> jax.Array:
     """The matrix times [columns] or [columns, width]."""
     x = jnp.asarray(x)
     if x.ndim not in (1, 2) or x.shape[0] != form.shape[1]:
