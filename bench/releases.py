@@ -26,7 +26,7 @@ for name in ("bench", "tsallis_sparse.measure"):
 def skip_without_rivals() -> None:
     """Raises asv's signal to skip, on a commit whose step takes no other model."""
     try:
-        found = find_spec("tsallis_sparse.engine.architecture")
+        found = find_spec("tsallis_sparse.architectures")
     except ModuleNotFoundError:
         found = None
     if found is None:

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tsallis_sparse._util.checks import check_name
+from tsallis_sparse.settings import RUN_BACKEND
 
 if TYPE_CHECKING:
     from tsallis_sparse.engine.backends.interface import Backend
@@ -24,7 +25,7 @@ CHOICES = ("auto", *NAMES)
 def choose_backend(name: str, platform: str) -> "Backend":
     check_name("back end", name, CHOICES)
     if name == "auto":
-        name = _fastest(platform)
+        name = RUN_BACKEND.get() or _fastest(platform)
     module = import_module(f"{__name__}.{name}")
     return module.backend_for(platform) if name == "native" else module.BACKEND
 
