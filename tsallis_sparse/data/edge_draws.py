@@ -7,13 +7,15 @@ built without the others.
 """
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from tsallis_sparse._util.threads import threaded_map
 from tsallis_sparse.data.adjacency import sorted_unique
 
 BATCH = 2**18  # Draws, or features, drawn at a time.
+_WORTH_THREADS = 2**14  # Edges between two tiles. With fewer, threads mostly wait for the GIL.
 
 
 class Tile:
@@ -40,6 +42,35 @@ class Tile:
 
     def place_in(self, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return self.nodes_at(self.class_bounds[classes] + shares * self.class_lengths[classes])
+
+
+def edges_by_tile(
+    tiles: list[Tile],
+    wanted: list[Tile],
+    between: Callable[[Tile, Tile], np.ndarray],
+    entries: float,
+) -> Iterator[tuple[Tile, list[np.ndarray]]]:
+    """The edges of each wanted tile's rows, as keys of row << 32 | column, in no order.
+
+    `between` draws those of two tiles, the lower first. Each pair is drawn once, and its edges then
+    wait for the higher tile. The whole graph has about so many `entries`.
+    """
+    waiting: dict[Tile, list[np.ndarray]] = {tile: [] for tile in wanted}
+
+    def draw(tile: Tile) -> dict[Tile, np.ndarray]:
+        drawn = {other: between(other, tile) for other in tiles[: tiles.index(wanted[0])]}
+        return drawn | {other: between(tile, other) for other in tiles[tiles.index(tile) :]}
+
+    mapped = threaded_map if entries / len(tiles) ** 2 > _WORTH_THREADS else map
+    for tile, drawn in zip(wanted, mapped(draw, wanted), strict=True):
+        while drawn:
+            other, keys = drawn.popitem()
+            low, high = sorted((tile, other), key=lambda each: each.span.start)
+            if low is tile:
+                waiting[low].append(keys)
+            if high in waiting:
+                waiting[high].append(keys << 32 | keys >> 32)
+        yield tile, waiting.pop(tile)
 
 
 def distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:

@@ -5,7 +5,6 @@ The graph for a seed is pinned by tests; see `BlockModel.revision`.
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +15,10 @@ from tsallis_sparse._util.checks import check_count, check_range
 from tsallis_sparse._util.constants import SbmDefaults
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse._util.streams import Stream, random_stream
-from tsallis_sparse._util.threads import threaded_map, workers
+from tsallis_sparse._util.threads import ahead_map, threaded_map, workers
 from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
-from tsallis_sparse.data.edge_draws import BATCH, Tile, distinct, draws
+from tsallis_sparse.data.edge_draws import BATCH, Tile, distinct, draws, edges_by_tile
 from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.parts import bare, own_part
 from tsallis_sparse.data.power_law import fit_propensities
@@ -88,8 +87,8 @@ class BlockModel:
         return share * (4 * self.entries + self.nodes * (4 * self.features + 8)) + 6 * self.nodes
 
     def drawing_bytes(self) -> float:
-        """Beyond the graph: each thread sorts a copy of its tile's 64-bit edges."""
-        return 20 * self.entries * min(1, workers() * self.tile_nodes / self.nodes)
+        """Beyond the graph: each thread's tiles of 64-bit edges, and the quarter that may wait."""
+        return self.entries * min(20, 2 + 20 * workers() * self.tile_nodes / self.nodes)
 
     def edge_probabilities(self) -> tuple[float, float]:
         """For a pair inside a class, and for a pair across classes."""
@@ -187,33 +186,35 @@ def _adjacency(
     tiles = [Tile(span, labels, propensity, model.classes) for span in spans]
     wanted = [t for t in tiles if t.span.start < rows.stop and rows.start < t.span.stop]
 
-    def keys_of(tile: Tile, *attempt: int) -> Iterator[np.ndarray]:
-        for other in tiles:
-            low, high = (tile, other) if tile.span.start <= other.span.start else (other, tile)
-            random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start, *attempt)
-            for first, second in draws(random, rates, labels, low, high):
-                if tile is low:
-                    yield first.astype(np.int64) << 32 | second
-                if tile is high:
-                    yield second.astype(np.int64) << 32 | first
+    def between(low: Tile, high: Tile, *attempt: int) -> np.ndarray:
+        random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start, *attempt)
+        keys = (a.astype(np.int64) << 32 | b for a, b in draws(random, rates, labels, low, high))
+        return distinct(keys, model.entries * len(low.span) * len(high.span) / model.nodes**2)
 
     def has_its_degree(attempt: int) -> bool:
-        drawn = sum(len(distinct(keys_of(tile, attempt), model.entries)) for tile in tiles)
+        pairs = itertools.combinations_with_replacement(tiles, 2)
+        drawn = 2 * sum(len(between(*pair, attempt)) for pair in pairs)
         return abs(drawn - model.entries) <= max(_DEGREE_TOLERANCE * model.entries, 1)
 
     attempt = []
     if propensity is not None and model.entries < _FEW_ENTRIES:  # Every process finds the same.
         attempt.append(next(filter(has_its_degree, itertools.count())))
 
-    def rows_of(tile: Tile) -> tuple[range, np.ndarray, np.ndarray]:
-        edges = distinct(keys_of(tile, *attempt), model.entries * len(tile.span) / model.nodes)
+    def rows_of(drawn: tuple[Tile, list[np.ndarray]]) -> tuple[range, np.ndarray, np.ndarray]:
+        tile, pieces = drawn
+        edges = np.concatenate(pieces)
+        pieces.clear()
+        edges.sort()
         span = range(max(tile.span.start, rows.start), min(tile.span.stop, rows.stop))
         bounds = np.searchsorted(edges, np.arange(span.start, span.stop + 1, dtype=np.int64) << 32)
         return span, np.diff(bounds), edges[bounds[0] : bounds[-1]].astype(np.int32)
 
     indptr = np.zeros(len(rows) + 1, np.int64)
     indices = np.empty(0, np.int32)
-    for span, degrees, neighbours in threaded_map(rows_of, wanted):
+    by_tile = edges_by_tile(
+        tiles, wanted, lambda low, high: between(low, high, *attempt), model.entries
+    )
+    for span, degrees, neighbours in ahead_map(rows_of, by_tile, min(workers(), len(wanted) - 1)):
         indptr[span.start - rows.start + 1 : span.stop - rows.start + 1] = degrees
         filled = len(indices)
         indices.resize(filled + len(neighbours), refcheck=False)  # In place: no second copy.
