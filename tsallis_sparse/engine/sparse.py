@@ -51,6 +51,10 @@ class Sparse:
 
     Attributes:
         values: [entries], in the order in which they were given.
+
+    >>> m = ts.sparse(np.array([[1, 1], [0, 1]]))
+    >>> print(m.attend(np.zeros((2, 1)), np.zeros((2, 1)), np.array([[2], [4]])).ravel())
+    [3. 4.]
     """
 
     values: Float[Array, " entries"]
