@@ -228,3 +228,19 @@ def test_attention_under_vmap(backend):
     m, a, b = ts.sparse(A, backend), normal(6, 1), normal(4, 1)
     gradient = jax.grad(lambda x: jnp.sum(m.attend(a, b, x) ** 2))
     assert_close(jax.jit(jax.vmap(gradient))(XS), np.stack(list(map(jax.jit(gradient), XS))))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 5, 19)])
+def test_the_dense_product_and_its_gradients(backend, shape):
+    random, m = np.random.default_rng(0), ts.sparse(A, backend)
+    (nodes, inputs, outputs) = shape
+    x, w, g = (
+        random.normal(size=s) for s in ((nodes, inputs), (inputs, outputs), (nodes, outputs))
+    )
+    product, backward = jax.vjp(m.linear, np.float32(x), np.float32(w))
+    for ours, theirs in zip(
+        (product, *backward(np.float32(g))), (x @ w, g @ w.T, x.T @ g), strict=True
+    ):
+        assert_close(ours, theirs)
+    with pytest.raises(ValueError, match="linear takes"):
+        m.linear(x, w[0])

@@ -67,7 +67,7 @@ def logits(
             h = jax.nn.elu(h)
         if mask is not None:
             h = h * mask
-        z = dot(h, layer.matrix)
+        z = graph.linear(h, layer.matrix)
         receiving, sending = (dot(z, block_diag(*a).T) for a in (layer.receiver, layer.sender))
         h = graph.attend(receiving, sending, z, SLOPE)
         if layer.bias is not None:

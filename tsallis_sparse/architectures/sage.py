@@ -7,7 +7,6 @@ Hamilton, Ying and Leskovec (2017), "Inductive Representation Learning on Large 
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,8 +16,6 @@ import numpy as np
 import scipy.sparse as sp
 
 import tsallis_sparse as ts
-
-dot = partial(jnp.dot, precision="highest")  # A GPU's default would round to TF32.
 
 
 class Layer(NamedTuple):
@@ -59,9 +56,9 @@ def logits(
         inputs, outputs = layer.neighbours.shape
         # The sparse product takes the narrower side, and both matrices share one pass over H.
         if inputs <= outputs:
-            h = dot(jnp.hstack([h, graph @ h]), jnp.vstack([layer.own, layer.neighbours]))
+            h = graph.linear(jnp.hstack([h, graph @ h]), jnp.vstack([layer.own, layer.neighbours]))
         else:
-            both = dot(h, jnp.hstack([layer.own, layer.neighbours]))
+            both = graph.linear(h, jnp.hstack([layer.own, layer.neighbours]))
             h = both[:, :outputs] + graph @ both[:, outputs:]
         if layer.bias is not None:
             h = h + layer.bias[None]

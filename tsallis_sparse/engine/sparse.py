@@ -25,7 +25,9 @@ class _Pattern:
     rows: Int[Array, " entries"]
     columns: Int[Array, " entries"]
     numbered: Operator  # Its weights count the entries from 1, so that padding is 0.
+    # The back end's, which itself cannot be pickled:
     entry_dots: Callable[..., jax.Array] = field(metadata={"static": True})
+    dot: Callable[..., jax.Array] = field(metadata={"static": True})
     attend: Callable[..., jax.Array] | None = field(metadata={"static": True})
     weights = None
 
@@ -95,6 +97,24 @@ class Sparse:
 
     def __matmul__(self, x: ArrayLike) -> jax.Array:
         return self._constant @ x if self._constant else multiply(self._pattern, x, self.values)
+
+    def linear(self, x: ArrayLike, weights: ArrayLike) -> jax.Array:
+        """x @ weights for a dense x with a row for each node, by this matrix's back end.
+
+        It is in full float32, where a GPU's default rounds. On a CPU, "native" is faster than
+        XLA at such tall products, and has the derivatives that `attend` has.
+
+        Args:
+            x: [nodes, inputs].
+            weights: [inputs, outputs].
+        """
+        x, weights = jnp.asarray(x), jnp.asarray(weights)
+        if x.ndim != 2 or weights.ndim != 2 or x.shape[1] != len(weights):
+            raise ValueError(
+                f"linear takes [nodes, F] and [F, outputs], not {x.shape} and {weights.shape}"
+            )
+        is_float32 = x.dtype == weights.dtype == jnp.float32
+        return (self._pattern.dot if is_float32 else dense.dot)(x, weights)
 
     def attend(
         self, row_scores: ArrayLike, column_scores: ArrayLike, x: ArrayLike, slope: float = 0.2
@@ -178,7 +198,9 @@ def sparse(matrix: Adjacency, backend: str = "auto") -> Sparse:
         _numbered(chosen.format, columns, rows, entries.shape[::-1]),
     )
     pattern, from_one = (
-        jax.device_put(_Pattern(rows, columns, numbered, chosen.entry_dots, chosen.attend)),
+        jax.device_put(
+            _Pattern(rows, columns, numbered, chosen.entry_dots, chosen.dot, chosen.attend)
+        ),
         np.pad(values, (1, 0)),
     )
     weights = jax.device_put(jax.tree.map(from_one.take, numbered.weights))

@@ -11,6 +11,7 @@ from tsallis_sparse._util.arrays import Array
 from tsallis_sparse.engine.backends import dense
 from tsallis_sparse.engine.backends.dense import Keep
 from tsallis_sparse.engine.backends.interface import ROW_BLOCK
+from tsallis_sparse.engine.backends.native.csr import load_kernels
 from tsallis_sparse.engine.backends.native.library import call, instruction_set
 from tsallis_sparse.engine.padding import aligned_empty, padded
 
@@ -146,9 +147,14 @@ def _stored_backward(residuals: tuple[Array, Array, LayerOperands], cotangent: A
 _stored_mlp.defvjp(_stored_forward, _stored_backward)
 
 
-@jax.custom_vjp
 def dot(a: Array, b: Array) -> jax.Array:
     """a @ b for a tall `a`. XLA's sums would depend on the number of threads."""
+    load_kernels()  # It may have come from a pickle.
+    return _dot(a, b)
+
+
+@jax.custom_vjp
+def _dot(a: Array, b: Array) -> jax.Array:
     wide = _whole_vectors(b)
     return call("dot", [(len(a), wide.shape[1])], a, wide)[0][:, : b.shape[1]]
 
@@ -160,7 +166,7 @@ def _dot_backward(saved: Sequence[Array], cotangent: Array) -> Gradients:
     return dot(cotangent, b.T), b_gradient[:, : len(b)].T
 
 
-dot.defvjp(lambda a, b: (dot(a, b), (a, b)), _dot_backward)
+_dot.defvjp(lambda a, b: (dot(a, b), (a, b)), _dot_backward)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(4,))
