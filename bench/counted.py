@@ -1,4 +1,7 @@
-"""asv: the timed work again, in instructions. These compare across hours, and times do not."""
+"""asv: the timed work again, in instructions. These compare across hours, and times do not.
+
+jraph and compiling are not counted, since that time is JAX's, whose version is pinned.
+"""
 
 import gc
 import os

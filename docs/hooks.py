@@ -30,6 +30,7 @@ MEMBERS = {
     "Dataset": ["replace"],
     "Model": ["predict", "read", "save"],
     "Result": ["estimated_noise"],
+    "Sparse": ["shape", "rows", "columns", "T", "with_values", "attend"],
     "Trainer": ["train"],
     "gcn": ["graph", "init", "logits", "loss"],
 }

@@ -1,4 +1,8 @@
-"""Takes the samples from the two versions, and more of them where the verdict is unclear."""
+"""Takes the samples from the two versions, and more of them where the verdict is unclear.
+
+For time, one process for each version takes turns. A process keeps its luck with memory placement
+for life, so a pair of processes is one sample: the median of its paired ratios.
+"""
 
 import itertools
 import sys

@@ -1,4 +1,10 @@
-"""The least time for a step: that of its arithmetic or its traffic, at the device's best rate."""
+"""The least time for a step: that of its arithmetic or its traffic, at the device's best rate.
+
+It leaves out dropped units, the half of the units that the relu zeroes at the first weights,
+validation, and a last-level cache's worth of traffic. It assumes that arithmetic and traffic
+overlap, though the stages run one after another. A CPU's matrix rate is the better of XLA's and
+NumPy's.
+"""
 
 from typing import NamedTuple
 

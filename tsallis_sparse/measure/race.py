@@ -1,4 +1,9 @@
-"""Contenders take turns on one workload, once they are seen to do the same work."""
+"""Contenders take turns on one workload, once they are seen to do the same work.
+
+Their order reverses each round. One whose step takes over 0.1 s, and five times the fastest, stops
+after three rounds. The tolerance grows with the nodes, since PyTorch's float32 sums over ten
+million rows are off by 0.2%.
+"""
 
 import time
 from collections.abc import Mapping, Sequence

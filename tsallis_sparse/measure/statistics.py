@@ -1,4 +1,8 @@
-"""The 95% intervals and the fitted laws of every command."""
+"""The 95% intervals and the fitted laws of every command.
+
+With only two points, a slope's interval spans the slopes that their rounds allow. Where two lines
+fit with slopes 0.15 or more apart, both are given, with the point between them.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Where a time is taken."""
+"""Where a time is taken.
+
+A loop in which the process grew is taken again, up to twice.
+"""
 
 import math
 import time

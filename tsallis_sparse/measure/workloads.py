@@ -1,4 +1,7 @@
-"""What is timed: a graph, its noise, and the settings of a step."""
+"""What is timed: a graph, its noise, and the settings of a step.
+
+asv runs each named block model of up to a million nodes, and pytest-benchmark up to 100,000.
+"""
 
 import os
 from functools import lru_cache

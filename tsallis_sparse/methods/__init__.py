@@ -1,6 +1,10 @@
 """One file a method: `half_q.py`, with a function `half_q`, is `--method half-q`.
 
 Nothing lists them. `fixed_q.py` is the smallest. The folders hold the parts of the larger methods.
+
+A longer method is marked `@method`, and declares its `first_stage`, so that `prepare` need not run
+it. One that is more than a GCN returns `trainer.apply(predictor)`, so that its saved model gives
+the same answers.
 """
 
 import pkgutil

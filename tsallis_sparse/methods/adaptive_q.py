@@ -1,4 +1,11 @@
-"""The Tsallis loss, balanced by class, with a q that held-out labels set as training goes."""
+"""The Tsallis loss, balanced by class, with a q that held-out labels set as training goes.
+
+A run counts as locked in if both of these hold on the training and validation labels:
+- The predicted class shares are over 0.2 from the labels' in total variation.
+- Predictions of the classes that are predicted too often match their labels under 0.75 times as
+  often as the other predictions do. Noise alone can cause the first sign, but it leaves right
+  predictions equally often matched in every class.
+"""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""Train, smooth the predictions over the graph, and train again on every node's best class."""
+"""Train, smooth the predictions over the graph, and train again on every node's best class.
+
+The smoothing's two numbers were chosen from 2, 5 or 10 rounds and a weight of 0.8, 0.9 or 0.95, on
+SBMs and on LastFM Asia, with seeds from 1000 up, which no table uses.
+"""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""Which commits changed a benchmark or broke it, and what drifted with no commit to blame."""
+"""Which commits changed a benchmark or broke it, and what drifted with no commit to blame.
+
+A change's interval is Student's t, from the scatter of the commits around their levels. Where
+commits were skipped, its row says that one of those may be the cause.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise

@@ -1,4 +1,14 @@
-"""Learns the block model from a first guess, and starts again where that got stuck."""
+"""Learns the block model from a first guess, and starts again where that got stuck.
+
+1. A GCN gives the first beliefs.
+2. Each round passes a message both ways along every edge, as in Decelle et al. (2011), damped by a
+   half. It then estimates the parameters again from the beliefs. The rounds end when a node's
+   belief moves by less than 0.001 on average.
+3. The classes are renamed, if another naming agrees better with the labels.
+4. If two classes share their nodes, or one has under a third of the nodes that its labels suggest,
+   it starts again: with the two cut apart along their features, and from the labels spread over the
+   graph. It keeps the solution that best predicts each label without it.
+"""
 
 from collections.abc import Iterator
 

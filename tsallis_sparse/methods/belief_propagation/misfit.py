@@ -2,6 +2,11 @@
 
 The model holds that nothing but their classes links two nodes. Where more does, the messages
 count the same evidence many times, and the classes drift from the labels to the graph's clusters.
+
+It warns that the model does not fit when a sample of the graph has over 1.5 times the expected
+triangles, when neighbours' features correlate above 0.05 once their classes are accounted for, or
+when a node without its own label contradicts it over 0.8 times as often as guessing would. The
+first two allow for sampling error, so they are rarer on a small graph.
 """
 
 from collections.abc import Callable

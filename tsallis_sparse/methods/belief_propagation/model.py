@@ -1,4 +1,10 @@
-"""The block model's parameters: what they say of a node, and how beliefs estimate them."""
+"""The block model's parameters: what they say of a node, and how beliefs estimate them.
+
+They are a K × K affinity; each class's share; a Gaussian for each class, with one shared
+covariance; and a transition matrix, drawn toward uniform noise where a class has few labels. More
+than 128 columns are first reduced to 32 components, or to 2K if that is more. An edge lighter than
+the mean weight counts in proportion, and a heavier one counts once.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,28 @@
-"""How many of a graph's labels are wrong, and which."""
+"""How many of a graph's labels are wrong, and which.
+
+1. Up to 14 held-out predictors score every node's classes. Ten are ridge regressions on low-rank,
+   propagated features, or on the edges where there are no features, with each label left out
+   exactly. Three count the labels one and two steps away. One learns in ten folds what a
+   neighbour's label means, for graphs where unlike nodes link.
+2. One likelihood fit finds a weight for each predictor, a bias for each class, and a transition
+   matrix. A model is seldom wrong where it is confident, but random label noise is just as common
+   there. So the disagreement among confident predictions estimates the noise rate. The noise is
+   uniform unless the labels clearly favour some labels or some pairs of classes. A rare class, one
+   under a third of the mean size, has rates of its own, because its labels weigh too little in the
+   fit. These few parameters are the only ones that see every label, or 50,000 of them in a larger
+   graph.
+3. A label's suspicion is its posterior probability of being wrong. Up to 0.01 is added where the
+   coarsest predictor opposes it, which orders the labels that look right. The estimate leaves that
+   term out.
+4. `--check` cuts that ranking into eight strata, the most suspect the smallest, and draws from each
+   in turn. A label's chance is the number of rows of its stratum over `stratum_size`. The interval
+   is Wilson's score interval for a stratified sample without replacement, which stays wide enough
+   where a stratum shows no error.
+5. `auto`'s linear models learn from the checks alone, and score them in five folds. The checks'
+   likelihood then weighs that model, the held-out probabilities and what each given label implies.
+   The answers change only if the checks favour that by a standard error. Where a part of the
+   ranking has few checks, the labels alone speak for it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

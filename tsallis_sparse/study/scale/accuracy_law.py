@@ -5,6 +5,9 @@ labels times the square of the share that still tells the class, and one curve s
 Other noise can lower the ceiling, so there x is the labels, and each η has its own curve.
 
 A few sizes leave the three parameters loose, so they are drawn from their posterior, on a grid.
+
+A prediction's interval also allows for the law's misfit and, except under symmetric noise, for the
+scatter of single runs.
 """
 
 from collections import defaultdict

@@ -4,6 +4,9 @@ Most of a step's work grows with the nodes. But each gathered row takes longer a
 comes from outgrows the caches, and that can be measured on a bare array, without the graph.
 Where `native` would stream its products instead, that form is measured. Its one-pass form gathers
 nothing, and so grows in a straight line.
+
+Memory is the measured peak, plus the growth of the graph and of the largest of drawing it, planning
+and stepping.
 """
 
 import math

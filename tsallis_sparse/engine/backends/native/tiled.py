@@ -3,6 +3,9 @@
 Blocks of rows and of columns cut the matrix into tiles. The first pass takes a block of x, and
 copies each entry's row to its place in a stream. The second takes a block of the result, and adds
 the stream into it. A full tile skips the stream, because it reads its block of x almost in order.
+
+It is used where rows of up to 4 floats fill 3 last-level caches, or rows of up to 8 fill 12, and
+its stream fits in memory.
 """
 
 from collections.abc import Callable
