@@ -36,6 +36,9 @@ class Looped:
         usage = self.compiled.memory_analysis()
         self.temporary_bytes = usage and usage.temp_size_in_bytes
         adapts = getattr(training.operands, "held_out", None) is not None
+        self._start = training.state
+        if adapts:  # A run finds its first q once, at step 0, and so no sample should.
+            self._start = self._start._replace(step=self._start.step + _ADAPTIVE_PERIOD)
         is_fused = getattr(training.operands, "graph", None) is None
         self.details: dict[str, Any] = {
             "compile_seconds": compile_seconds,
@@ -45,11 +48,10 @@ class Looped:
         }
 
     def take(self, count: int) -> Any:
-        state, operands, *_ = self.training
-        return jax.block_until_ready(self.compiled(state, operands, count))
+        return jax.block_until_ready(self.compiled(self._start, self.training.operands, count))
 
     def first_step(self) -> dict[str, Any]:
-        state, loss = self.take(1)
+        state, loss = self.compiled(self.training.state, self.training.operands, 1)
         moments = optax.tree_utils.tree_get(state.optimizer, "mu")
         named = moments if isinstance(moments, dict) else named_weights(moments)
         return {"loss": float(loss), **{name: 10 * np.asarray(m) for name, m in named.items()}}

@@ -51,7 +51,7 @@ def profile(run: Run, out: Path) -> Record:
     }
     # A CUDA graph would hide from the trace which operation a kernel belongs to.
     single = step.jitted().lower(state, operands).compile({"xla_gpu_enable_command_buffer": ""})
-    jax.block_until_ready(single(state, operands))
+    state, _ = jax.block_until_ready(single(state, operands))
     stages = trace_stages(single, state, operands, min(affordable, _TRACED_STEPS), out, devices)
     allocator.return_freed_memory()
     return {

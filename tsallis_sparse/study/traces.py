@@ -30,7 +30,7 @@ def trace_stages(
     with jax.profiler.trace(out, create_perfetto_trace=True, profiler_options=options):
         for number in range(steps):
             with jax.profiler.StepTraceAnnotation("step", step_num=number):
-                jax.block_until_ready(compiled(state, operands))
+                state, _ = jax.block_until_ready(compiled(state, operands))
     raw = max(out.glob("plugins/profile/*/perfetto_trace.json.gz"), key=lambda p: p.stat().st_mtime)
     trace = json.loads(gzip.decompress(raw.read_bytes()))
     trace["traceEvents"] = [event for event in trace["traceEvents"] if event]
@@ -44,9 +44,11 @@ def trace_stages(
 def name_stages(events: list[Record], program: str, platform: str) -> dict[str, float]:
     """Puts its stage before each operation's name, and returns each stage's total seconds."""
     scopes = dict(re.findall(r'%?([\w.-]+) = [^\n]*op_name="([^"]*)"', program))
+    # The operations inside a branch or a loop have events of their own.
+    nesting = re.findall(r"%?([\w.-]+) = [^\n]* (?:conditional|while)\(", program)
     seconds = dict.fromkeys(STAGES, 0.0)
     for event in _on_streams(events) if platform == "gpu" else events:
-        if operation := event.get("args", {}).get("hlo_op"):
+        if (operation := event.get("args", {}).get("hlo_op")) and operation not in nesting:
             named = re.findall(rf"\b({'|'.join(STAGES)})\b", scopes.get(operation, ""))
             stage = named[-1] if named else "other"  # The innermost scope.
             event["name"] = f"{stage}: {event['name']}"
