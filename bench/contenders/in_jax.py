@@ -221,6 +221,7 @@ def one_pass(task: Task) -> Looped:
     def evaluate(state: _State, stacks: list[Slice]) -> tuple[jax.Array, Weights, None]:
         each = partial(jax.value_and_grad(loss), state.weights)
         parts = [jax.lax.map(each, stack) for stack in stacks]
-        return *jax.tree.map(lambda *arrays: jnp.concatenate(arrays).sum(0), *parts), None
+        value, gradients = jax.tree.map(lambda *arrays: jnp.concatenate(arrays).sum(0), *parts)
+        return value, gradients, None
 
     return looped(problem, evaluate, stacks)

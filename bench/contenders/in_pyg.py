@@ -1,6 +1,5 @@
 """PyG's layers, on a graph that is normalized and given its self loops once."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -16,7 +15,7 @@ from bench.contenders.in_torch import DEVICE, Bits, Eager, activate, as_csr, as_
 from bench.contenders.problem import Problem
 from tsallis_sparse.measure.rivals import Task
 
-Layer = tuple[Callable[..., Tensor], dict[str, Tensor]]  # With its weights, by our names.
+Layer = tuple[Any, dict[str, Tensor]]  # With its weights, by our names.
 
 
 def _gcn(problem: Problem, number: int, inputs: int, outputs: int) -> Layer:

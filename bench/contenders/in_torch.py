@@ -264,7 +264,7 @@ def one_pass(task: Task) -> Eager:
     def forward(operands: tuple[Tensor, Tensor], _: Bits) -> Tensor:
         (x, scale), w = operands, weights["w1"]
         columns = [x[..., f, None] for f in range(len(w))]
-        active = (sum(column * w[f] for f, column in enumerate(columns)) > 0).float()
+        active = torch.gt(sum(column * w[f] for f, column in enumerate(columns)), 0).float()
         hidden = sum((active * column).sum(1) * w[f] for f, column in enumerate(columns))
         return scale * (hidden @ weights["w2"])
 
