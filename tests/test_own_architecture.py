@@ -127,7 +127,7 @@ def test_a_changed_value_runs_no_old_program():
         ({"architecture": own(init=None)}, r"has no function init\(key, widths"),
         ({"architecture": own(init=lambda key, widths: [])}, "init failed.*'bias'"),
         ({"architecture": own(init=lambda *_, bias: {"heads": 4})}, r"\['heads'\] is of int"),
-        ({"architecture": own(graph=lambda a: a)}, "csr_array is none; ts.sparse"),
+        ({"architecture": own(graph=lambda a: a)}, "not a csr_array; ts.sparse"),
         ({"architecture": own(logits=lambda w, g, x, d: x.T)}, r"\(120, 4\), not \(4, 120\)"),
         (
             {"architecture": own(logits=lambda w, g, x, d: x @ x)},

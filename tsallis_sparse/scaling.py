@@ -64,12 +64,13 @@ def scale(
         method, loss: Each is compared with cross-entropy that stops early and has a tuned weight
             decay. Only the built-in methods' steps are timed.
         architecture: Each gets its own map, step times and laws. Yours is timed if it is a file.
-            Unless `nodes` are given, all but the GCN train on at most 10,000.
+            Unless `nodes` are given, all but the GCN train on at most 10,000. With any but the
+            GCN, only the lists that you give vary, beside `nodes` and `eta`.
         degree, degree_exponent, features, hidden: These vary one at a time, around the base graph.
             One value sets the base graph, and `degree_exponent=[None]` is no power law.
         contender: Back ends, "jraph", "dense", or "FILE.py:FUNCTION" for a function from Â, a SciPy
             CSR array, to a pytree that has `@`. By default, all but your own. Other architectures
-            than the GCN take only the back ends, and by default the fastest.
+            than the GCN take only the back ends, and with them the default is the fastest alone.
         predict: Sizes for which to predict time, memory and accuracy, without running them.
         target_accuracy: A share, for which to predict the labels that each method needs.
         processes: Numbers of processes, for strong and weak scaling on this machine's CPU.
@@ -113,11 +114,13 @@ def scale(
     )
     timed = [name for name, own in entrants.items() if own == {"method": name}] or [BASELINE]
     kinds = [kind for kind in noises or () if isinstance(kind, str)] or [start.noise]
+    has_others = any(each.name != "gcn" for each in architectures)
+    usual = {name: AXES[name] for name in ("nodes", "eta")} if has_others else AXES
     grid = Grid(
         {"nodes": nodes, "eta": eta, "method": timed, "degree": degree}
         | {"degree_exponent": degree_exponent, "features": features, "hidden": hidden},
         start.varied(noise=kinds[0]),
-        AXES if workload is None else {},
+        usual if workload is None else {},
     )
     names, sizes = list(dict.fromkeys(listed(contender or []))), listed(predict)
     for name in names:

@@ -105,6 +105,15 @@ def test_what_it_does_not_cover_is_layered(more):
     assert not is_one_pass(ts.sbm(200), **more)
 
 
+def test_padding_has_no_label_whatever_the_labels_type():
+    def unsigned(trainer, data):
+        return trainer.train(data.train_mask, data.labels.astype(np.uint8))
+
+    data = ts.sbm(200)
+    labels = ts.prepare(data, unsigned, steps=1, **ON_CPU).operands.train.labels
+    assert labels.max() == 3 and (labels >= 0).sum() == data.train_mask.sum() < len(labels)
+
+
 def test_the_planner_chooses_by_cost_and_memory(monkeypatch):
     monkeypatch.delenv(VARIABLE)
     large = ts.sbm(50_000)

@@ -50,8 +50,8 @@ class Bound:
         constants = tuple(None if isinstance(leaf, Array) else leaf for leaf in leaves)
         if odd := [c for c in constants if sp.issparse(c) or not isinstance(c, Hashable)]:
             raise ValueError(
-                f"architecture {architecture}: graph must return a pytree, and a "
-                f"{type(odd[0]).__name__} is none; ts.sparse makes one of a SciPy matrix"
+                f"architecture {architecture}: graph must return a pytree of arrays, and not a "
+                f"{type(odd[0]).__name__}; ts.sparse makes one of a SciPy matrix"
             )
         arrays = jax.device_put(arrays, device, may_alias=True)
         return Bound(arrays, constants, tree, architecture, classes)

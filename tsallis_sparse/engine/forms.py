@@ -18,7 +18,7 @@ def has_one_pass(settings: Settings, backend: Backend, features: int, classes: i
 
 
 def takes_one_pass(settings: Settings, backend: Backend, sizes: Sizes) -> bool:
-    """Where it costs less, unless the variable asks for it everywhere, or nowhere."""
+    """Where it costs less, unless the variable asks for it wherever it can run, or nowhere."""
     if (asked := os.environ.get(VARIABLE)) not in (None, "0", "1"):
         raise ValueError(f"{VARIABLE} must be 0 or 1, not {asked!r}")
     if not has_one_pass(settings, backend, sizes.features, sizes.classes):

@@ -23,7 +23,7 @@ def loss_share(weights: Weights, plan: Plan, q: Scalar, balanced: bool, backend:
     with jax.named_scope("one pass"):
         given = _with_bias(weights), plan.slices, plan.labels, q, balanced
         losses, rows = backend.one_pass.losses(*given)
-    rows = jax.lax.stop_gradient(rows)
+    rows = jax.lax.stop_gradient(rows)  # How many targets each loss is of.
     if plan.joint is None or not balanced:
         return (losses * (rows / (rows.sum() if plan.joint is None else plan.joint.targets))).sum()
     # A shard's rows of one label weigh as much as so many rows with their joint loss would.

@@ -68,24 +68,28 @@ class Planner(NamedTuple):
     def samples(self, lanes: list[np.ndarray]) -> list[np.ndarray]:
         """Each shard's `Plan.sample`, so that any layout samples what `ordered_targets` has.
 
-        A target's rank in that order follows from how many of each degree the shards have.
+        That order is by falling degree, and then by node, and so by shard. A target's rank in it
+        follows from how many targets of each degree each shard has.
         """
-        by_node = [sorted_by(own[own >= 0], np.flatnonzero(own >= 0)) for own in lanes]
-        every, first = np.diff(self.graph.adjacency.indptr), self.graph.rows.start
-        degrees = [every[own[rows] - first] for own, rows in zip(lanes, by_node, strict=True)]
-        (most,) = self.shards.largest([[own.max(initial=0)] for own in degrees])
-        own_counts = [np.bincount(most - own, minlength=most + 1)[None] for own in degrees]
-        counts = self.shards.all_shards(own_counts).T  # [falling degrees, shards]
-        ends = counts.cumsum()
+        shards, first = self.shards, self.graph.rows.start
+        by_node = np.diff(self.graph.adjacency.indptr)
+        ordered, keys = [], []  # Of each shard: its targets' places in that order, and -degree.
+        for nodes in lanes:
+            places = np.flatnonzero(nodes >= 0)
+            places = sorted_by(nodes[places], places)
+            ordered.append(sorted_by(-by_node[nodes[places] - first], places))
+            keys.append(-by_node[nodes[ordered[-1]] - first])
+        occurring = np.unique(shards.all_shards([np.unique(own) for own in keys]))
+        own_ends = [np.searchsorted(own, occurring, "right")[None] for own in keys]
+        ends_in_shard = shards.all_shards(own_ends).T  # [degrees, shards]
+        ends = np.diff(ends_in_shard, axis=0, prepend=0).cumsum()  # The same, over all shards.
         ranks = np.arange(*adaptation.sample_of(ends[-1]).indices(ends[-1]))
         groups = np.searchsorted(ends, ranks, "right")
-        own_ranks = counts.cumsum(axis=0).ravel()[groups] - (ends[groups] - ranks)
+        ranks_in_shard = ends_in_shard.ravel()[groups] - (ends[groups] - ranks)
         samples = [np.full(len(ranks), -1, np.int32) for _ in lanes]
-        for number, rows, own, sample in zip(
-            self.shards.numbers, by_node, degrees, samples, strict=True
-        ):
-            is_own = groups % self.shards.count == number
-            sample[is_own] = sorted_by(-own, rows)[own_ranks[is_own]]
+        for number, places, sample in zip(shards.numbers, ordered, samples, strict=True):
+            is_own = groups % shards.count == number
+            sample[is_own] = places[ranks_in_shard[is_own]]
         return samples
 
     def first_layer(self, training: list[Plan], validation: list[Plan]) -> list[FirstLayer]:

@@ -33,8 +33,9 @@ class Slicer:
 
     def __init__(self, layered: Planner, free_bytes: float) -> None:
         self.layered, self.graph, self.shards = layered, layered.graph, layered.shards
-        self.free_bytes = free_bytes  # On each shard.
         self.width = layered.features.shape[1] + layered.settings.bias
+        inputs = 4 * len(self.graph.rows) * self.width / len(self.shards.spans)
+        self.free_bytes = free_bytes - inputs  # On each shard.
 
     def plan(self, mask: np.ndarray, labels: np.ndarray, use: Use) -> list[Plan]:
         layered, by_label = self.layered, self.layered.is_balanced(use)
@@ -46,19 +47,22 @@ class Slicer:
         ]
         depths = [self._depths(targets[::SLICE]) for targets in lanes]
         slices, rows = self.shards.common([[max(1, len(d)), max(1, d.sum())] for d in depths])
-        sizes, needed = self._sizes(lanes, rows), 4 * SLICE * rows * self.width
+        sizes = self._sizes(lanes, rows)
+        # The entries, and each target's label and logits.
+        needed = 4 * SLICE * (rows * self.width + slices * (1 + layered.classes))
         wins = takes_one_pass(layered.settings, layered.backend, sizes)
         if self.shards.largest([[not wins or needed > self.free_bytes]])[0]:  # On any shard.
             del lanes
             return layered.plan(mask, labels, use)
         self.free_bytes -= needed
+        self.layered = layered._replace(spare_bytes=min(layered.spare_bytes, self.free_bytes))
 
         lanes = [padded(targets, SLICE * slices, fill=-1) for targets in lanes]
         samples = layered.samples(lanes) if by_label else [None] * len(lanes)
         joint = Joint(np.array(sizes.targets, np.float32)) if self.shards.count > 1 else None
         plans = []
         for targets, sample in zip(lanes, samples, strict=True):
-            own = np.where(targets < 0, UNLABELLED, self._at(labels, targets)).astype(np.int32)
+            own = np.where(targets < 0, UNLABELLED, self._at(labels, targets).astype(np.int32))
             plan = Plan(
                 Sources(None, ()), np.ones((1, 1), np.float32), own, joint=joint, sample=sample
             )
@@ -100,7 +104,7 @@ class Slicer:
         total, count = self.graph.partition.total, self.shards.count
         targets = int(total(sum(np.count_nonzero(targets >= 0) for targets in lanes)))
         by_degree = np.bincount(np.diff(self.graph.adjacency.indptr))
-        # As if the targets were drawn at random.
+        # The nodes that are next to no target, were the targets drawn at random.
         missed = by_degree @ (1 - targets / self.graph.nodes) ** np.arange(1, 1 + len(by_degree))
         return Sizes(
             nodes=self.graph.nodes,

@@ -172,6 +172,7 @@ class Step:
         if first is not None:
             state = state._replace(best=self._best(state, operands, validated_first))
         forward = partial(self._before_loss, operands=operands, plan=plan, key=key, first=first)
+        # The logits are scale * z. In the one-pass form, z is the weights.
         z, backward, scale = jax.vjp(forward, state.params.weights, has_aux=True)
 
         def objective(z: PyTree, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:

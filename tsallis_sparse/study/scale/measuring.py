@@ -48,13 +48,15 @@ class Measuring:
         self._device = self._saved["environment"]["device"]
         series = partial(Series, device=self._device, time_limit=time_limit)
         self._reference, self._contenders = series(JRAPH), list[Series]()
+        usual: Sequence[str] = BUILT_IN
+        if any(each.name != "gcn" for each in architectures):
+            usual = [backends.choose_backend("auto", self._device).name]
         for each in architectures:
             if each.name == "gcn":
-                own = [self._reference if n == JRAPH else series(n) for n in names or BUILT_IN]
+                own = [self._reference if n == JRAPH else series(n) for n in names or usual]
             else:
                 usable = [name for name in names if name in backends.NAMES]
-                usable = usable or [backends.choose_backend("auto", self._device).name]
-                own = [series(name, other=each) for name in usable]
+                own = [series(name, other=each) for name in usable or usual]
             self._contenders += own
         self._settings = time_limit, self._saved["environment"]["versions"]
 

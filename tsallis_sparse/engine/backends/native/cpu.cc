@@ -394,6 +394,7 @@ ffi::Error sliced_loss(ffi::ThreadPool pool, Reals entries, Integers starts, Fla
                        Reals w2, Reals bias, Integers labels, Reals q, Output rows, Output loss,
                        Output q_gradient, Output gradient, bool balanced) {
   Sliced p = sliced_operands(entries, starts, is_hub, w1, w2, bias);
+  // Slices of padding alone come last. They have no entry, and no label to add to.
   p.slices = std::lower_bound(p.starts, p.starts + p.slices, p.starts[p.slices]) - p.starts;
   const std::vector<Index> bounds = part_bounds(p);
   const Index parts = bounds.size() - 1, groups = rows->element_count(), size = weight_count(p);

@@ -86,6 +86,7 @@ void forward(const Sliced& p, Index slice, float* units, float* logits) {
   with_constant<kMaxSlicedFeatures>(p.features, [&](auto features) {
     constexpr Index kRowFloats = features.value * kSlice, kRows = kFloatsInL1 / kRowFloats;
     const Index first = p.starts[slice], end = p.starts[slice + 1];
+    // An empty slice takes one turn too, which clears `units`.
     for (Index row = first; row == first || row < end; row += kRows) {
       const float* entries = p.entries + row * kRowFloats;
       sum_rows<features.value, WithM>(p, entries, min(kRows, end - row), row > first, units);
@@ -187,7 +188,7 @@ Run sliced_loss(const Sliced& p, const std::int32_t* labels, float q, bool balan
   Index slice = begin;
   for (; slice < min(end, begin + kLongestRun); ++slice) {
     const std::int32_t* own = labels + slice * kSlice;
-    if (balanced && own[0] != labels[begin * kSlice]) break;
+    if (balanced && own[0] != labels[begin * kSlice]) break;  // A run has one label.
     forward<true>(p, slice, units, logits);
     Softmax softmax[kSliceVectors];
     UNROLL for (int v = 0; v < kSliceVectors; ++v) {
@@ -196,6 +197,7 @@ Run sliced_loss(const Sliced& p, const std::int32_t* labels, float q, bool balan
     if (balanced) {
       const float heaviest = heaviest_of(softmax, own, 1 - q);
       if (slice == begin) reference = heaviest;
+      // Where the weights could overflow, the next run begins, with a reference of its own.
       if ((1 - q) * (heaviest - reference) > kLargestExponent) break;
     }
     UNROLL for (int v = 0; v < kSliceVectors; ++v) {
