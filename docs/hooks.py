@@ -30,7 +30,7 @@ MEMBERS = {
     "Dataset": ["replace"],
     "Model": ["predict", "read", "save"],
     "Result": ["estimated_noise"],
-    "Sparse": ["shape", "rows", "columns", "T", "with_values", "attend"],
+    "Sparse": ["shape", "rows", "columns", "T", "with_values", "linear", "attend"],
     "Trainer": ["train"],
     "gcn": ["graph", "init", "logits", "loss"],
 }

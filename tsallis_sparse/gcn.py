@@ -47,9 +47,8 @@ def graph(adjacency: Adjacency) -> jraph.GraphsTuple:
         adjacency: [nodes, nodes], in any form that `propagator` takes. It is cleaned likewise.
 
     Returns:
-        A pytree. Its `nodes` are [nodes, 0] and its `globals` a mark, so that under `jit` it is
-        known how many nodes it has, and that it is Â. Padding stays, without self loops, and
-        batches that are padded alike give graphs of one shape.
+        A pytree. Its `nodes` are [nodes, 0] and its `globals` a mark, so that `jit` knows its size,
+        and that it is Â. Padding stays, without self loops, so padded batches keep one shape.
     """
     cleaned, padding = clean_adjacency(adjacency)[0], padding_nodes(adjacency)
     nodes = cleaned.shape[0] - padding

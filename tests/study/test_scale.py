@@ -216,7 +216,8 @@ def test_bad_input_is_refused_before_any_work(flag, cause, command, tmp_path, mo
     assert status == 2 and cause in said and not list(tmp_path.iterdir())
 
 
-def test_strong_and_weak_scaling_over_processes(command, tmp_path):
+def test_strong_and_weak_scaling_over_processes(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("TSALLIS_SPARSE_ONE_PASS", "0")
     flags = "--nodes 4000 --eta 0 --method shannon --degree 6 --degree-exponent none --features 4"
     flags += " --hidden 8 --contender segment --seeds 0 --device cpu --processes 2,1"
     status, printed, _ = command("scale", *flags.split(), "--out", tmp_path)
@@ -226,4 +227,4 @@ def test_strong_and_weak_scaling_over_processes(command, tmp_path):
     assert teams == [("strong", 1, 4000), ("strong", 2, 4000), ("weak", 1, 2000), ("weak", 2, 4000)]
     ratio = np.median(np.divide(rows[2]["samples"], rows[3]["samples"]))
     assert rows[3]["efficiency"] == pytest.approx(ratio) and rows[0]["sent_bytes"] == 0
-    assert rows[1]["sent_bytes"] == pytest.approx(2 * 16 * 500, rel=0.1)
+    assert rows[1]["sent_bytes"] == pytest.approx(2 * 16 * 500, rel=0.1)  # Rows, when layered.
