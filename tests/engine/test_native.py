@@ -24,6 +24,8 @@ data = ts.sbm(30_000, features=5, classes=7, degree_exponent=2.5)
 wide = ts.Dataset(data.adjacency, None, data.labels, data.train_mask)
 fits = [ts.fit(d, preset="noisygl", hidden=41, steps=3, backend="native") for d in (data, wide)]
 fits.append(ts.fit(wide, "adaptive-q", preset="noisygl", steps=6, backend="native"))
+os.environ["TSALLIS_SPARSE_ONE_PASS"] = "1"
+fits.append(ts.fit(data, "adaptive-q", hidden=41, steps=6, backend="native"))
 bits = hashlib.sha256(b"".join(fit.probabilities.tobytes() for fit in fits)).hexdigest()
 print(json.dumps([instruction_set(), bits, [fit.probabilities[:200].tolist() for fit in fits]]))
 """

@@ -1,9 +1,6 @@
 """The one-pass form against the reference in float64, and against the layered form."""
 
-import os
 import re
-import subprocess
-import sys
 
 import jax
 import numpy as np
@@ -129,7 +126,7 @@ def test_shards_exchange_only_their_gradients():
     program = step.lower(state, operands).as_text()
     assert not re.search("all_gather|all_to_all|reduce_scatter|collective_permute", program)
     reduced = re.findall(r"all_reduce.*?\}\) : \(tensor<(\w+)xf32>", program, re.DOTALL)
-    assert sorted(reduced) == ["32x4", "4x32"]
+    assert reduced == ["258"]  # The weights, the loss and q.
 
 
 def test_a_diverged_kernel_shows_in_the_loss():
@@ -143,11 +140,3 @@ def test_the_floor_counts_the_entries():
     entries, targets = data.adjacency[data.train_mask].nnz + 5000, 5000
     work = least_work(*ts.prepare(data, "learned-q", **ON_CPU)[:2], dropout=0)
     assert work.flops == pytest.approx(2 * 128 * (1.5 * entries + 5 * targets), rel=0.02)
-
-
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it pins a process to one core")
-def test_one_thread_gives_the_bits_of_several():
-    fit = "ts.fit(ts.sbm(30_000, degree_exponent=2.3), steps=5, device='cpu').probabilities"
-    program = "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-    program += f"import tsallis_sparse as ts; sys.stdout.buffer.write({fit}.tobytes())"
-    assert subprocess.check_output([sys.executable, "-c", program]) == eval(fit).tobytes()

@@ -254,7 +254,7 @@ def test_only_touched_logits_and_the_weights_gradients_travel_between_shards():
     program = training.step.lower(training.state, training.operands).as_text()
     assert not re.search("all_gather|all_to_all|reduce_scatter", program)
     reduced = re.findall(r"all_reduce.*?\}\) : \(tensor<(\w+)xf32>", program, re.DOTALL)
-    assert sorted(reduced) == ["32x4", "4x32"]
+    assert reduced == ["258"]  # The weights, the loss and q.
     sent = [int(rows) for rows in re.findall(r"collective_permute.*\(tensor<(\d+)x4xf32>", program)]
     others = data.adjacency[2000:][data.train_mask[2000:]]
     touched = np.count_nonzero(others[:, :2000].sum(axis=1))  # By the first shard.

@@ -28,10 +28,14 @@ def loss_share(weights: Weights, plan: Plan, q: Scalar, balanced: bool, backend:
         return (losses * (rows / (rows.sum() if plan.joint is None else plan.joint.targets))).sum()
     # A shard's rows of one label weigh as much as so many rows with their joint loss would.
     with jax.named_scope("exchange"):
-        losses, rows = jax.lax.all_gather(jnp.stack([losses, rows]), AXIS, axis=1)
+        every, rows = jax.lax.all_gather(
+            jax.lax.stop_gradient(jnp.stack([losses, rows])), AXIS, axis=1
+        )
     labels = jnp.where(rows > 0, jnp.arange(rows.shape[1])[None], -1).ravel()
-    counts = jax.lax.stop_gradient(rows).ravel()
-    return balanced_mean(-losses.ravel(), labels, q, rows.shape[1], counts=counts) / len(rows)
+    # Each shard differentiates the whole loss in its own part, so no gradient travels back.
+    every = every.at[jax.lax.axis_index(AXIS)].set(losses)
+    whole = balanced_mean(-every.ravel(), labels, q, rows.shape[1], counts=rows.ravel())
+    return whole - jax.lax.stop_gradient(whole) * (1 - 1 / len(rows))
 
 
 def _with_bias(weights: Weights) -> tuple[Array, Array, Array]:

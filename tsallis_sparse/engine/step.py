@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 from jax.tree_util import GetAttrKey
 
@@ -251,8 +252,11 @@ class Step:
 
     def _total(self, shares: Output) -> Output:
         """A shard computes its share of the loss, and so of each gradient and count."""
-        with jax.named_scope("exchange"):
-            return shares if self.mesh is None else jax.lax.psum(shares, AXIS)
+        if self.mesh is None:
+            return shares
+        with jax.named_scope("exchange"):  # As one array, since each has its own round of messages.
+            joined, split = ravel_pytree(shares)
+            return split(jax.lax.psum(joined, AXIS))
 
     def _tsallis_loss(
         self, z: PyTree, scale: Array, plan: Plan, q: Scalar, balanced: bool

@@ -1,5 +1,6 @@
 """The one-pass kernels of `sliced.h`, and what they cost beside the layered ones."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,6 +14,7 @@ from tsallis_sparse.engine.backends.native.library import call, instruction_set
 
 _MOST_FEATURES, _MOST_CLASSES = 17, 16  # As in kernels.h.
 _LANES = {"portable": 4, "avx2": 8, "avx512": 16}
+_LEAD = 1.1  # The estimates err by more, so a smaller one is as likely a loss.
 
 
 def covers(features: int, classes: int) -> bool:
@@ -25,7 +27,7 @@ def pays(sizes: Sizes) -> bool:
     Threads play no part in it, so that their number changes no bit of a result.
     """
     lanes = _LANES[instruction_set()]
-    return _one_pass_cost(sizes, lanes) < _layered_cost(sizes, lanes)
+    return _LEAD * _one_pass_cost(sizes, lanes) < _layered_cost(sizes, lanes)
 
 
 def _one_pass_cost(sizes: Sizes, lanes: int) -> float:
@@ -39,7 +41,12 @@ def _layered_cost(sizes: Sizes, lanes: int) -> float:
     dense = 0.29 / lanes * sizes.hidden * sizes.sources * (sizes.features + sizes.classes)
     gathered_bytes = 4 * sizes.classes * (sizes.sources + sizes.targets)
     missing = min(1, gathered_bytes / cache_bytes().last)
-    sparse = sizes.entries * (3.4 + 0.5 * sizes.classes * missing)
+    # Hubs leave fewer sources than an even graph has, and their own rows stay in the cache.
+    unreached = (sizes.nodes - sizes.targets) * math.exp(
+        (sizes.targets - sizes.entries) / sizes.nodes
+    )
+    evenness = min(1, sizes.sources / (sizes.nodes - unreached))
+    sparse = sizes.entries * evenness**2 * (3.4 + 0.5 * sizes.classes * missing)
     if sizes.shards == 1:
         return dense + sparse
     # Partial sums and their gradients: a guess of 1 GB/s, after two more waits of 50 µs.
