@@ -50,7 +50,7 @@ def edges_by_tile(
     between: Callable[[Tile, Tile], np.ndarray],
     entries: float,
 ) -> Iterator[tuple[Tile, list[np.ndarray]]]:
-    """The edges of each wanted tile's rows, as keys of row << 32 | column, in no order.
+    """The edges of each wanted tile's rows, as keys of row << 32 | column, with repeats.
 
     `between` draws those of two tiles, the lower first. Each pair is drawn once, and its edges then
     wait for the higher tile. The whole graph has about so many `entries`.
@@ -73,8 +73,8 @@ def edges_by_tile(
         yield tile, waiting.pop(tile)
 
 
-def distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
-    """Sorted. A likely pair gets many draws, so repeats are dropped whenever they pile up."""
+def collected(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
+    """A likely pair gets many draws, so repeats are dropped whenever they pile up."""
     held, count = [np.empty(0, np.int64)], 0
 
     def drained() -> np.ndarray:
@@ -88,7 +88,7 @@ def distinct(batches: Iterable[np.ndarray], expected: float) -> np.ndarray:
         if count > 1.5 * max(expected, len(held[0]), BATCH):
             held.append(sorted_unique(drained()))
             count = len(held[0])
-    return sorted_unique(drained())
+    return drained()
 
 
 def draws(

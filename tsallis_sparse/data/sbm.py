@@ -16,9 +16,9 @@ from tsallis_sparse._util.constants import SbmDefaults
 from tsallis_sparse._util.messages import warn
 from tsallis_sparse._util.streams import Stream, random_stream
 from tsallis_sparse._util.threads import ahead_map, threaded_map, workers
-from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of
+from tsallis_sparse.data.adjacency import MAX_NODES, compressed_rows, ends_of, sorted_unique
 from tsallis_sparse.data.dataset import MAX_CLASSES, Dataset, trusted
-from tsallis_sparse.data.edge_draws import BATCH, Tile, distinct, draws, edges_by_tile
+from tsallis_sparse.data.edge_draws import BATCH, Tile, collected, draws, edges_by_tile
 from tsallis_sparse.data.partition import Partition
 from tsallis_sparse.data.parts import bare, own_part
 from tsallis_sparse.data.power_law import fit_propensities
@@ -189,11 +189,11 @@ def _adjacency(
     def between(low: Tile, high: Tile, *attempt: int) -> np.ndarray:
         random = random_stream(seed, Stream.EDGES, low.span.start, high.span.start, *attempt)
         keys = (a.astype(np.int64) << 32 | b for a, b in draws(random, rates, labels, low, high))
-        return distinct(keys, model.entries * len(low.span) * len(high.span) / model.nodes**2)
+        return collected(keys, model.entries * len(low.span) * len(high.span) / model.nodes**2)
 
     def has_its_degree(attempt: int) -> bool:
         pairs = itertools.combinations_with_replacement(tiles, 2)
-        drawn = 2 * sum(len(between(*pair, attempt)) for pair in pairs)
+        drawn = 2 * sum(len(sorted_unique(between(*pair, attempt))) for pair in pairs)
         return abs(drawn - model.entries) <= max(_DEGREE_TOLERANCE * model.entries, 1)
 
     attempt = []
@@ -204,7 +204,7 @@ def _adjacency(
         tile, pieces = drawn
         edges = np.concatenate(pieces)
         pieces.clear()
-        edges.sort()
+        edges = sorted_unique(edges)
         span = range(max(tile.span.start, rows.start), min(tile.span.stop, rows.stop))
         bounds = np.searchsorted(edges, np.arange(span.start, span.stop + 1, dtype=np.int64) << 32)
         return span, np.diff(bounds), edges[bounds[0] : bounds[-1]].astype(np.int32)
@@ -214,7 +214,8 @@ def _adjacency(
     by_tile = edges_by_tile(
         tiles, wanted, lambda low, high: between(low, high, *attempt), model.entries
     )
-    for span, degrees, neighbours in ahead_map(rows_of, by_tile, min(workers(), len(wanted) - 1)):
+    threads = workers() if len(wanted) > 1 else 0
+    for span, degrees, neighbours in ahead_map(rows_of, by_tile, threads):
         indptr[span.start - rows.start + 1 : span.stop - rows.start + 1] = degrees
         filled = len(indices)
         indices.resize(filled + len(neighbours), refcheck=False)  # In place: no second copy.

@@ -160,7 +160,7 @@ def _team(row: Record) -> Record:
     if row["status"] != "ok":
         return cells | {"step": "failed"}
     cells |= {"step": duration(row["step_seconds"]), "peak of each": size(row["peak_bytes"])}
-    cells["sent a step"] = size(row["sent_bytes"])
+    cells["sent a step"] = f"{row['sent_bytes'] / 1e3:,.1f} KB"
     if row["speedup"] is not None:
         cells |= {
             "nodes a second": f"× {row['speedup']:.2f}",
