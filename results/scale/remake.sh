@@ -16,7 +16,6 @@ steps --method learned-q --nodes 1000000 --processes 1,2,4 --out "$out/four-proc
 steps --contender native,segment,gather --nodes 100000 --predict 1000000 --out "$out/small-predicted"
 steps --contender native,segment,gather --nodes 1000000 --out "$out/small-measured"
 steps --nodes 1000000 --predict 10000000 --out "$out/standard-predicted"
-steps --nodes 10000000 --out "$out/ten-million"
 
 # One workload from two commands.
 tsallis-sparse scale --workload sbm-1m --contender native,jraph --seeds 0 --out "$out/same-time"
