@@ -98,8 +98,7 @@ def draws(
 
     def ordered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Within a tile, each pair was offered in both orders."""
-        kept = first < second if low is high else slice(None)
-        return first[kept], second[kept]
+        return _kept(first < second, first, second) if low is high else (first, second)
 
     inside_rate, across_rate = rates
     counts = random.poisson(inside_rate * low.class_lengths * high.class_lengths)
@@ -109,8 +108,13 @@ def draws(
         yield ordered(low.place_in(classes, a), high.place_in(classes, b))
     for _, a, b in _uniform_pairs(random, random.poisson(across_rate * low.length * high.length)):
         first, second = low.nodes_at(a * low.length), high.nodes_at(b * high.length)
-        across = labels[first] != labels[second]
-        yield ordered(first[across], second[across])
+        yield ordered(*_kept(labels.take(first) != labels.take(second), first, second))
+
+
+def _kept(mask: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Indexing by a random mask would mispredict a branch for every other draw."""
+    places = np.flatnonzero(mask)
+    return first.take(places), second.take(places)
 
 
 def _uniform_pairs(
