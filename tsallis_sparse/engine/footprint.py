@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tsallis_sparse._util import memory
 from tsallis_sparse._util.threads import workers
 from tsallis_sparse.data.normalized import chunk_rows
+from tsallis_sparse.engine.backends.interface import expected_sources
 from tsallis_sparse.engine.backends.native.calls import stores_hidden
 from tsallis_sparse.engine.own_loss import sees_every_row
 from tsallis_sparse.engine.shards import Shards
@@ -199,8 +200,8 @@ class Footprint:
         degree, (_, *widths) = self.entries / self.nodes, self._widths
 
         def hop(rows: float, width: int, values: int = 0) -> _Product:
-            missed = (self.nodes - rows) * math.exp(-degree * rows / self.nodes)
-            return _Product(rows, self.nodes - missed, rows * (1 + degree), width, values)
+            sources = expected_sources(self.nodes, rows, degree)
+            return _Product(rows, sources, rows * (1 + degree), width, values)
 
         products = []
         for width in reversed(widths[1:]):

@@ -1,5 +1,6 @@
 """What a back end supplies: a sparse format, and any of the dense stages that it does better."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
@@ -78,6 +79,11 @@ class Sizes(NamedTuple):
     hidden: int
     classes: int
     shards: int = 1
+
+
+def expected_sources(nodes: float, targets: float, degree: float) -> float:
+    """How many nodes are targets or next to one, in a random graph."""
+    return nodes - (nodes - targets) * math.exp(-degree * targets / nodes)
 
 
 class OnePass(NamedTuple):

@@ -16,7 +16,7 @@ from functools import partial
 from tsallis_sparse._util import memory
 from tsallis_sparse.data.splits import GENERATED_TRAIN_SHARE
 from tsallis_sparse.engine import backends
-from tsallis_sparse.engine.backends.interface import Sizes
+from tsallis_sparse.engine.backends.interface import Sizes, expected_sources
 from tsallis_sparse.engine.backends.native import BACKENDS
 from tsallis_sparse.engine.backends.native.tiled import TiledMatrix, stream_bytes
 from tsallis_sparse.engine.forms import takes_one_pass
@@ -132,7 +132,7 @@ def _sizes(point: Workload) -> Sizes:
     graph, nodes = block_model(point), point.nodes
     targets = point.train_count or GENERATED_TRAIN_SHARE * nodes
     entries = targets * (1 + graph.degree)
-    sources = nodes - (nodes - targets) * math.exp(-graph.degree * targets / nodes)
+    sources = expected_sources(nodes, targets, graph.degree)
     widths = graph.features, point.hidden or PRESETS["sbm"]["hidden"], graph.classes
     return Sizes(nodes, targets, sources, entries, entries, *widths)
 

@@ -1,6 +1,5 @@
 """The one-pass kernels of `sliced.h`, and what they cost beside the layered ones."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 
 from tsallis_sparse._util.arrays import Array
 from tsallis_sparse._util.caches import cache_bytes
-from tsallis_sparse.engine.backends.interface import SLICE, OnePass, Sizes, Slices
+from tsallis_sparse.engine.backends.interface import SLICE, OnePass, Sizes, Slices, expected_sources
 from tsallis_sparse.engine.backends.native.library import call, instruction_set
 
 _MOST_FEATURES, _MOST_CLASSES = 17, 16  # As in kernels.h.
@@ -42,10 +41,8 @@ def _layered_cost(sizes: Sizes, lanes: int) -> float:
     gathered_bytes = 4 * sizes.classes * (sizes.sources + sizes.targets)
     missing = min(1, gathered_bytes / cache_bytes().last)
     # Hubs leave fewer sources than an even graph has, and their own rows stay in the cache.
-    unreached = (sizes.nodes - sizes.targets) * math.exp(
-        (sizes.targets - sizes.entries) / sizes.nodes
-    )
-    evenness = min(1, sizes.sources / (sizes.nodes - unreached))
+    degree = sizes.entries / sizes.targets - 1
+    evenness = min(1, sizes.sources / expected_sources(sizes.nodes, sizes.targets, degree))
     sparse = sizes.entries * evenness**2 * (3.4 + 0.5 * sizes.classes * missing)
     if sizes.shards == 1:
         return dense + sparse
