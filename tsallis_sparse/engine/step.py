@@ -16,10 +16,11 @@ from jax.tree_util import GetAttrKey
 
 from tsallis_sparse._util.arrays import Array, Float, Int, PyTree, Scalar, UInt32
 from tsallis_sparse._util.constants import LOWEST_LEARNED_Q
-from tsallis_sparse.engine import adaptation, one_pass
+from tsallis_sparse.engine import adaptation
 from tsallis_sparse.engine.architecture import Bound, dropout_masks
 from tsallis_sparse.engine.backends.interface import Backend
 from tsallis_sparse.engine.dropout import random_bits
+from tsallis_sparse.engine.forward import Factors, Forward, LayeredForward, OnePassForward
 from tsallis_sparse.engine.layers import first_layer, target_logits
 from tsallis_sparse.engine.own_loss import OwnLoss
 from tsallis_sparse.engine.plan import FirstLayer, Plan
@@ -172,21 +173,21 @@ class Step:
         first, validated_first = self._first_layer(state, operands)
         if first is not None:
             state = state._replace(best=self._best(state, operands, validated_first))
-        forward = partial(self._before_loss, operands=operands, plan=plan, key=key, first=first)
-        # The logits are scale * z. In the one-pass form, z is the weights.
-        z, backward, scale = jax.vjp(forward, state.params.weights, has_aux=True)
+        forward = self._forward(operands, plan, key, first)
+        # Where logits are stored, as for any loss of a user's, they are scale * z.
+        z, backward, scale = jax.vjp(forward.loss_inputs, state.params.weights, has_aux=True)
 
         def objective(z: PyTree, q_raw: Scalar | None, q: Scalar) -> tuple[Scalar, Scalar]:
             with jax.named_scope("loss"):
                 q = self._warmed(q if q_raw is None else learned_q(q_raw), state.step)
                 if self.loss is None:
-                    return self._tsallis_loss(z, scale, plan, q, self.balanced), q
+                    return forward.loss_share(z, scale, q, self.balanced), q
                 return self._own_loss(self.loss, scale * z, plan, q, state.step), q
 
         differentiate = jax.value_and_grad(objective, (0, 1), has_aux=True)
         given_q = operands.q
         if state.q is not None:
-            given_q = self._given_q(state.step, state.q, z, scale, plan)
+            given_q = self._given_q(state.step, state.q, forward, z, scale)
         (loss, q), (z_gradient, q_gradient) = differentiate(z, state.params.q_raw, given_q)
         loss, gradients = self._total((loss, Params(backward(z_gradient)[0], q_gradient)))
         # optax mixes integers with floats, which JAX's strict promotion would refuse.
@@ -219,15 +220,13 @@ class Step:
             return None, None
         return first_layer(state.params.w1, operands.first_layer, self.backend)
 
-    def _given_q(self, step: Array, q: Scalar, z: PyTree, scale: Array, plan: Plan) -> Scalar:
+    def _given_q(self, step: Array, q: Scalar, forward: Forward, z: PyTree, scale: Array) -> Scalar:
         """The q that held-out labels have set. At the first step, the model's logits set it."""
+        plan = forward.plan
 
         def first_q() -> Scalar:
             rows = adaptation.sample_of(len(plan.labels)) if plan.sample is None else plan.sample
-            if plan.slices is not None:
-                logits = one_pass.logits(z, plan.slices, self.backend)[rows]
-            else:
-                logits = scale[rows] * z[rows]
+            logits = forward.logits_at(rows, z, scale)
             if plan.sample is not None:
                 logits = self._total(jnp.where(plan.sample[:, None] < 0, 0, logits))
             return adaptation.first_q(q, logits)
@@ -246,9 +245,10 @@ class Step:
     def _held_out_loss(
         self, weights: PyTree, operands: Operands, plan: Plan, key: Array, q: Scalar
     ) -> Scalar:
-        z, scale = self._before_loss(weights, operands, plan, key)
+        forward = self._forward(operands, plan, key)
+        z, scale = forward.loss_inputs(weights)
         with jax.named_scope("validation"):
-            return self._tsallis_loss(z, scale, plan, q, balanced=False)
+            return forward.loss_share(z, scale, q, balanced=False)
 
     def _total(self, shares: Output) -> Output:
         """A shard computes its share of the loss, and so of each gradient and count."""
@@ -257,15 +257,6 @@ class Step:
         with jax.named_scope("exchange"):  # As one array, since each has its own round of messages.
             joined, split = ravel_pytree(shares)
             return split(jax.lax.psum(joined, AXIS))
-
-    def _tsallis_loss(
-        self, z: PyTree, scale: Array, plan: Plan, q: Scalar, balanced: bool
-    ) -> Scalar:
-        if plan.slices is not None:
-            return one_pass.loss_share(z, plan, q, balanced, self.backend)
-        if plan.joint is None:
-            return self.backend.mean_loss(z, scale, plan.labels, q, balanced)
-        return plan.joint.loss_share(self.backend, z, scale, plan.labels, q, balanced)
 
     def _own_loss(self, loss: OwnLoss, logits: Array, plan: Plan, q: Scalar, step: Array) -> Scalar:
         if (joint := plan.joint) is None:
@@ -279,8 +270,8 @@ class Step:
     def _best(self, state: State, operands: Operands, first: Array | None) -> Best | None:
         if state.best is None or operands.val is None:
             return None
-        weights, key = state.params.weights, operands.dropout_key
-        z, scale = self._logits(weights, operands, operands.val, key, first)
+        forward = self._forward(operands, operands.val, operands.dropout_key, first)
+        z, scale = forward.logits(state.params.weights)
         with jax.named_scope("validation"):
             scores = z if z.ndim == 2 else jax.nn.softmax(scale * z).sum(axis=0)
             correct = jnp.sum(scores.argmax(axis=1) == operands.val.labels, dtype=jnp.int32)
@@ -288,37 +279,22 @@ class Step:
             choose = partial(jnp.where, (correct > state.best.correct) & (state.step > 0))
             return jax.tree.map(choose, Best(state.params, correct, state.step), state.best)
 
-    def _before_loss(
-        self,
-        weights: PyTree,
-        operands: Operands,
-        plan: Plan,
-        key: Array,
-        first: Array | None = None,
-    ) -> tuple[PyTree, Array]:
-        """The logits' two factors. The one-pass form stores none: its loss takes the weights."""
+    def _forward(
+        self, operands: Operands, plan: Plan, key: Array, first: Array | None = None
+    ) -> Forward:
         if plan.slices is not None:
-            return weights, plan.scale
-        return self._logits(weights, operands, plan, key, first)
+            assert self.backend.one_pass is not None
+            return OnePassForward(plan, plan.slices, self.backend.one_pass)
 
-    def _logits(
-        self,
-        weights: PyTree,
-        operands: Operands,
-        plan: Plan,
-        key: Array,
-        first: Array | None = None,
-    ) -> tuple[Array, Array]:
-        def of_one(weights: PyTree, key: Array) -> tuple[Array, Array]:
-            if plan.slices is not None:
-                return one_pass.logits(weights, plan.slices, self.backend), plan.scale
+        def logits(weights: PyTree, key: Array) -> Factors:
             if (graph := operands.graph) is not None and (x := operands.features) is not None:
                 masks = dropout_masks(key, x, self.settings) if plan is operands.train else None
                 with jax.named_scope("dense"):  # Sparse products name themselves.
                     return graph.logits(weights, x, masks)[plan.nodes], plan.scale
             return target_logits(weights, plan, key, self.settings.dropout, self.backend, first)
 
-        return (jax.vmap(of_one) if key.ndim else of_one)(weights, key)
+        of_every_model = jax.vmap(logits) if key.ndim else logits
+        return LayeredForward(plan, self.backend, lambda weights: of_every_model(weights, key))
 
 
 def learned_q(q_raw: Scalar) -> Scalar:
