@@ -1,4 +1,4 @@
-// XLA's entry points on a CPU: they pick the instruction set, and split the work into parts.
+// XLA's entry points on a CPU: each unpacks its operands, and runs a kernel on the parts.
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -8,16 +8,10 @@
 #include "mean_loss.h"
 #include "operands.h"
 #include "parallel.h"
-
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
+#include "scratch.h"
 
 namespace tsallis {
 namespace {
-
-// In multiply-adds of a dense product: an entry of a sparse row, a logit, and another part's sum.
-constexpr Index kEntryCost = 32, kLogitCost = 64, kTermCost = 32;
 
 // TSALLIS_SPARSE_ISA names the widest instruction set to use.
 const Kernels& best_kernels() {
@@ -38,78 +32,6 @@ const Kernels& best_kernels() {
 const Kernels& kernels() {
   static const Kernels& chosen = best_kernels();
   return chosen;
-}
-
-// XLA maps large buffers afresh for each call. With small pages, faulting them in and then
-// missing the TLB on every gathered row takes longer than the arithmetic.
-void ask_for_huge_pages([[maybe_unused]] Reals buffer) {
-#if defined(MADV_HUGEPAGE)
-  constexpr std::uintptr_t kPage = 4096, kWorthIt = 2 << 20;
-  if (buffer.size_bytes() < kWorthIt) return;
-  const auto start = reinterpret_cast<std::uintptr_t>(buffer.untyped_data());
-  madvise(reinterpret_cast<void*>(start / kPage * kPage), buffer.size_bytes(), MADV_HUGEPAGE);
-#endif
-}
-
-struct alignas(64) Line {
-  float values[kMaxLanes];
-};
-
-// Zeroed, and aligned to a cache line.
-class Scratch {
- public:
-  explicit Scratch(Index floats) : lines_((floats + kMaxLanes - 1) / kMaxLanes) {}
-  float* data() { return reinterpret_cast<float*>(lines_.data()); }
-
- private:
-  std::vector<Line> lines_;
-};
-
-// Calls body(part, begin, end) on equal ranges of `units`.
-template <class Body>
-void for_each_range(ffi::ThreadPool& pool, Index parts, Index units, Body body) {
-  for_each_part(pool, parts,
-                [&](Index part) { body(part, units * part / parts, units * (part + 1) / parts); });
-}
-
-// Has body(sums, begin, end) add up each range apart, then adds the ranges in order.
-template <class Body>
-void sum_ranges(ffi::ThreadPool& pool, Index parts, Index units, Output total, Body body) {
-  const Index size = total->element_count();
-  std::vector<Scratch> sums(parts, Scratch(0));
-  for_each_range(pool, parts, units, [&](Index part, Index begin, Index end) {
-    sums[part] = Scratch(size);  // Zeroed by the thread that fills it, so it starts in its cache.
-    body(sums[part].data(), begin, end);
-  });
-  float* result = total->typed_data();
-  const Index slices = count_parts(parts * size * kTermCost, size);
-  for_each_range(pool, slices, size, [&](Index, Index begin, Index end) {
-    std::copy(sums[0].data() + begin, sums[0].data() + end, result + begin);
-    for (Index part = 1; part < parts; ++part) {
-      const float* terms = sums[part].data();
-      for (Index i = begin; i < end; ++i) result[i] += terms[i];
-    }
-  });
-}
-
-// Calls body(begin, end) on ranges of a sparse matrix's rows, for a product that is `width` wide.
-template <class Body>
-void for_each_row_range(ffi::ThreadPool& pool, Integers indptr, Index width, Body body) {
-  const std::int32_t* starts = indptr.typed_data();
-  const Index rows = indptr.element_count() - 1, cost = starts[rows] + rows;
-  // No sum depends on these parts, so a few become one for each thread, and none waits.
-  Index parts = count_parts(cost * (kEntryCost + 2 * width), rows);
-  if (const Index threads = pool.num_threads(); parts > threads && threads > 0) {
-    parts += (threads - parts % threads) % threads;
-  }
-  // Parts have equal numbers of entries plus rows, so that hubs do not fall to one thread.
-  const auto first_row = [&](Index part) -> Index {
-    const auto before = [&](const std::int32_t& start) {
-      return start + (&start - starts) < cost * part / parts;
-    };
-    return std::partition_point(starts, starts + rows, before) - starts;
-  };
-  for_each_part(pool, parts, [&](Index part) { body(first_row(part), first_row(part + 1)); });
 }
 
 ffi::Error spmm(ffi::ThreadPool pool, Integers indptr, Integers indices, Reals x,
@@ -369,10 +291,7 @@ std::vector<Index> part_bounds(const Sliced& p) {
   const Index parts = count_parts(cost * kSlice * p.features * p.hidden * kSlotCost, p.slices);
   std::vector<Index> bounds;
   for (Index part = 0; part <= parts; ++part) {
-    const auto before = [&](const std::int32_t& start) {
-      return start + kSliceCost * (&start - p.starts) < cost * part / parts;
-    };
-    bounds.push_back(std::partition_point(p.starts, p.starts + p.slices, before) - p.starts);
+    bounds.push_back(first_row(p.starts, p.slices, kSliceCost, part, parts));
   }
   return bounds;
 }
