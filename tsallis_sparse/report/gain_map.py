@@ -66,7 +66,8 @@ def draw_map(axis: Axes, cells: pd.DataFrame, sizes: list[int]) -> None:
         number, weight = f"{gain:+z.1f}".replace("-", "−"), "bold" if is_clear else "normal"
         axis.text(x, y, number, ha="center", va="bottom", color=ink, size=11, weight=weight)
         axis.text(x, y - 0.04, below, ha="center", va="top", color=ink, size=8)
-    axis.set(xlim=(-0.5, len(sizes) - 0.5), ylim=(-0.5, len(etas) - 0.5), xlabel="nodes")
+    axis.set(xlim=(-0.5, len(sizes) - 0.5), ylim=(-0.5, len(etas) - 0.5))
+    axis.set_xlabel("nodes\n(grey where the 95% interval includes 0)")
     axis.set_ylabel("label noise η")
     axis.set_xticks(range(len(sizes)), map(style.short_size, sizes))
     axis.set_yticks(range(len(etas)), [f"{eta:g}" for eta in etas])
