@@ -43,6 +43,8 @@ NAMES = ["backend", "compilations", "memory", *ERRORS, *TIMES]
 _SESSION_SECONDS, _MIN_PAIRS = 1.2, 3  # The median of three pairs ignores one stray.
 _SEED_BATCH, _MAX_SEEDS = 16, 128
 _RESIDENT_TOLERANCE, _TEMPORARY_TOLERANCE = 0.10, 0.05
+# The standard graph takes one pass, which would hide the kernels that most real graphs run.
+_MEMORIES = {"memory": {}, "memory/layered": {"TSALLIS_SPARSE_ONE_PASS": "0"}}
 _SIDES = "base", "head"
 
 
@@ -64,11 +66,12 @@ class Checks:
 
     def _memory(self) -> Iterator[Finding]:
         print("measuring memory", file=sys.stderr)
-        with self._probes() as probes:
-            base, head = _both(probes, "memory")
-        for name in base:
-            limit = _TEMPORARY_TOLERANCE if name == "temporaries" else _RESIDENT_TOLERANCE
-            yield verdicts.judge_amount(f"memory/{name}", "bytes", base[name], head[name], limit)
+        for check, variables in _MEMORIES.items():
+            with self._probes(**variables) as probes:
+                base, head = _both(probes, "memory")
+            for name, amount in base.items():
+                limit = _TEMPORARY_TOLERANCE if name == "temporaries" else _RESIDENT_TOLERANCE
+                yield verdicts.judge_amount(f"{check}/{name}", "bytes", amount, head[name], limit)
 
     def _compilations(self, probes: list[Contender], names: list[str]) -> Iterator[Finding]:
         base, head = _both(probes, "compilations")

@@ -1,12 +1,15 @@
 import json
 import subprocess
+from contextlib import nullcontext
 from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from bench.gate import builds, output, verdicts
+from bench.gate import builds, checks, output, verdicts
+from tsallis_sparse.engine import forms
 
 # Bursts of one commit against itself, as `--json` saved them.
 RECORDED = json.loads(Path(__file__).with_name("same-commit.json").read_text())
@@ -75,6 +78,21 @@ def test_error_is_judged_by_points_and_not_by_ratio(level, loss, verdict):
         verdicts.judge_error("", np.c_[base, base + loss + random.normal(0, 0.005, 32)]).verdict
         == verdict
     )
+
+
+def test_memory_that_only_the_layered_form_takes_is_a_regression(monkeypatch):
+    def probes(_, **variables):
+        head = 200 if variables.get(forms.VARIABLE) == "0" else 100
+        return nullcontext(
+            [SimpleNamespace(call=lambda _, n=n: {"temporaries": n}) for n in (100, head)]
+        )
+
+    monkeypatch.setattr(checks.Checks, "_probes", probes)
+    findings = checks.Checks(None, [], deadline=0).run(["memory"])
+    assert {finding.name: finding.verdict for finding in findings} == {
+        "memory/temporaries": "ok",
+        "memory/layered/temporaries": "regression",
+    }
 
 
 def test_exit_status():
