@@ -10,7 +10,6 @@ steps() {
     --degree 10.05 --degree-exponent none --features 4 --hidden 32 "$@"
 }
 steps --method learned-q --nodes 4000000 --processes 1,2 --out "$out/two-processes"
-steps --method learned-q --nodes 1000000 --processes 1,2,4 --out "$out/four-processes"
 
 # A prediction is made and saved before its size is run, in another folder.
 steps --contender native,segment,gather --nodes 100000 --predict 1000000 --out "$out/small-predicted"
