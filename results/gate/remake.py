@@ -24,7 +24,7 @@ class Trial(NamedTuple):
     edits: Mapping[str, str] = {}  # From the text that is there to what replaces it.
 
 
-# Each part of each kernel waits for 9% more, and the kernels are nine tenths of the step.
+# Each part of each kernel waits for 9% more.
 _PARTS = "void for_each_part(ffi::ThreadPool& pool, Index parts, const Body& body) {"
 _SLOWER = """void for_each_part(ffi::ThreadPool& pool, Index parts, const Body& fast) {
   const auto body = [&](Index part) {
@@ -51,7 +51,7 @@ _NATIVE = "engine/backends/native"
 
 TRIALS = {
     "no change": Trial(50, ["step/100k"]),
-    "step 8% slower": Trial(
+    "kernels 9% slower": Trial(
         10,
         ["step/100k"],
         f"{_NATIVE}/parallel.h",
